@@ -1,0 +1,1 @@
+"""berth: a Kubernetes secondary scheduler that is extended in Python."""

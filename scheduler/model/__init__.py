@@ -1,0 +1,1 @@
+"""Typed, trimmed API objects. Private: plugins import these from `scheduler.framework`."""
