@@ -1,0 +1,1 @@
+"""Developer tooling: a control plane on loopback, and what runs on it."""

@@ -1,0 +1,1 @@
+"""What tests are written with. docs/development.md is the guide."""
