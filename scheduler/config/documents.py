@@ -1,0 +1,282 @@
+"""Reads YAML or JSON into plain data, within limits, and finds the place of a field in the text.
+
+Scalars are typed as Kubernetes types them: keys and dates stay strings, `1e3` is a number, `12:30` is not.
+Places are not kept, as a cluster dump has millions. `Document.place` parses again to find one.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+from scheduler.config.errors import FieldPath, show
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TAG = "tag:yaml.org,2002:"
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for value, words in (
+        (None, ("", "~", "null")),
+        (True, ("true", "yes", "on")),
+        (False, ("false", "no", "off")),
+    )
+    for word in words
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|[1-9][0-9]*|(?P<octal>0[0-7]*))")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_LONGEST_NUMBER = 100
+
+
+@dataclass(frozen=True)
+class Limits:
+    size: int
+    """Bytes in the file."""
+    depth: int
+    """Mappings and lists inside one another. The reader recurses, so keep this under 200."""
+    aliased: int
+    """Characters that the file would gain if every alias were written out."""
+
+
+class DocumentError(Exception):
+    """A file that cannot be read. Its text is `file:line:column: cause`, or `file: cause`."""
+
+
+@dataclass(frozen=True)
+class Document:
+    """One document of a file. An alias shares its anchor's object, so copy `value` before changing it."""
+
+    value: Any
+    source: str
+    _text: str = field(repr=False)
+    _index: int
+
+    def place(self, path: FieldPath = ()) -> str:
+        """`file:line:column` of a field, or of its closest ancestor that is written out."""
+        events = yaml.parse(self._text, _LOADER)
+        try:
+            next(islice((e for e in events if isinstance(e, yaml.DocumentStartEvent)), self._index, None))
+            return _place(self.source, _find(events, path))
+        except yaml.YAMLError:  # JSON that is not YAML, such as an escaped surrogate pair
+            return self.source
+
+
+def read_file(path: Path, limits: Limits) -> list[Document]:
+    """The documents of a file, of which no more than the size limit is read."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.size + 1)
+    except OSError as error:
+        raise DocumentError(f"{path}: {error.strerror}") from None
+    return read_documents(data, str(path), limits)
+
+
+def read_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
+    """The documents in `data`, without the empty ones."""
+    if len(data) > limits.size:
+        raise DocumentError(f"{source}: larger than the limit of {limits.size:,} bytes")
+    text = _decode(data, source)
+    try:
+        values = [_read_json(text, limits.depth)]
+    except (ValueError, RecursionError):  # if it was meant as JSON, the YAML reader says where it is wrong
+        values = _read_yaml(text, source, limits)
+    return [Document(value, source, text, index) for index, value in enumerate(values) if value is not None]
+
+
+def _decode(data: bytes, source: str) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        raise DocumentError(f"{_place_after(source, before)}: not valid {error.encoding.upper()}") from None
+
+
+def _read_json(text: str, depth: int) -> Any:
+    """Many times faster than the YAML parser, which matters for dumps."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            raise ValueError("duplicate key")
+        return mapping
+
+    value = json.loads(text, object_pairs_hook=unique, parse_constant=str)
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    if level:
+        raise ValueError("too deep")
+    return value
+
+
+def _read_yaml(text: str, source: str, limits: Limits) -> list[Any]:
+    try:
+        return list(_Builder(text, source, limits).documents())
+    except yaml.MarkedYAMLError as error:
+        cause = f"invalid YAML: {error.problem}"
+        if error.context and error.context_mark:
+            cause += f" ({error.context} on line {error.context_mark.line + 1})"
+        if error.problem_mark and text.startswith("\t", error.problem_mark.index):
+            cause += "; indent with spaces, not tabs"
+        raise DocumentError(f"{_place(source, error.problem_mark)}: {cause}") from None
+    except yaml.reader.ReaderError as error:
+        character = chr(error.character)
+        place = _place_after(source, text.partition(character)[0])
+        raise DocumentError(f"{place}: the character {character!r} is not allowed") from None
+
+
+@dataclass(frozen=True)
+class _Anchor:
+    value: Any
+    size: int
+    height: int
+
+
+class _Builder:
+    """Builds values straight from the parser's events, so that a limit stops it before the work is done."""
+
+    def __init__(self, text: str, source: str, limits: Limits) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._source = source
+        self._limits = limits
+        self._anchors: dict[str, _Anchor] = {}
+        self._aliased = 0
+        self._deepest = 0  # within the anchored value that is being built
+        self._end = 0  # where the last value ended
+
+    def documents(self) -> Iterator[Any]:
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                self._anchors.clear()
+                yield self._value(next(self._events), 0)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._node(event, depth)
+        aliased, deepest, self._deepest = self._aliased, self._deepest, depth
+        value = self._node(event, depth)
+        size = self._end - event.start_mark.index + self._aliased - aliased
+        self._anchors[event.anchor] = _Anchor(value, size, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        anchor = self._anchors.get(event.anchor)
+        if anchor is None:
+            self._fail(event, f"the alias {show(event.anchor)} has no complete anchor before it")
+        self._aliased += anchor.size
+        if self._aliased > self._limits.aliased:
+            self._fail(event, f"aliases expand past the limit of {self._limits.aliased:,} characters")
+        self._reach(event, depth + anchor.height)
+        return anchor.value
+
+    def _node(self, event: Any, depth: int) -> Any:
+        if event.tag is not None and event.tag != "!" and not event.tag.startswith(_TAG):
+            self._fail(event, f"unknown tag {show(event.tag)}; put a value that starts with ! in quotes")
+        self._end = event.end_mark.index
+        if isinstance(event, yaml.ScalarEvent):
+            return _scalar(event)
+        self._reach(event, depth + 1)
+        if isinstance(event, yaml.MappingStartEvent):
+            return self._mapping(depth + 1)
+        return [self._value(item, depth + 1) for item in self._children()]
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for event in self._children():
+            key = self._value(event, depth)
+            if isinstance(key, dict | list):
+                self._fail(event, f"a key must be a string, not {show(key)}")
+            key = event.value if isinstance(event, yaml.ScalarEvent) else str(key)
+            if key in own:
+                self._fail(event, f"duplicate key {show(key)}")
+            value = self._value(next(self._events), depth)
+            if key == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, dict):
+                        self._fail(event, f"<< merges mappings, not {show(base)}")
+                    merged.update((name, item) for name, item in base.items() if name not in merged)
+            else:
+                own[key] = value
+        return merged | own if merged else own
+
+    def _children(self) -> Iterator[Any]:
+        for event in self._events:
+            self._end = event.end_mark.index
+            if isinstance(event, yaml.CollectionEndEvent):
+                return
+            yield event
+
+    def _reach(self, event: Any, depth: int) -> None:
+        if depth > self._limits.depth:
+            self._fail(event, f"nested deeper than the limit of {self._limits.depth} levels")
+        self._deepest = max(self._deepest, depth)
+
+    def _fail(self, event: Any, cause: str) -> NoReturn:
+        raise DocumentError(f"{_place(self._source, event.start_mark)}: {cause}")
+
+
+def _scalar(event: yaml.ScalarEvent) -> str | float | bool | None:
+    text: str = event.value
+    if event.tag is None:
+        if event.style:
+            return text
+    elif event.tag.removeprefix(_TAG) not in ("int", "float", "bool", "null"):
+        return text
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] in "+-.0123456789" and len(text) <= _LONGEST_NUMBER:
+        digits = text.replace("_", "")
+        if match := _INTEGER.fullmatch(digits):
+            return int(digits, 8 if match["octal"] else 0)
+        if _FLOAT.fullmatch(digits):
+            return float(digits)
+    return text
+
+
+def _find(events: Iterator[Any], path: FieldPath) -> Any:
+    """The mark of the last key or list item on `path` that the next value has."""
+    event = next(events)
+    mark = event.start_mark
+    for step in path:
+        if not isinstance(event, yaml.CollectionStartEvent):
+            break
+        keyed = isinstance(event, yaml.MappingStartEvent)
+        for index, child in enumerate(events):
+            if isinstance(child, yaml.CollectionEndEvent):
+                return mark
+            event = next(events) if keyed else child
+            if step == (getattr(child, "value", None) if keyed else index):
+                mark = child.start_mark
+                break
+            _skip(event, events)
+    return mark
+
+
+def _skip(event: Any, events: Iterator[Any]) -> None:
+    depth = int(isinstance(event, yaml.CollectionStartEvent))
+    while depth:
+        event = next(events)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+
+
+def _place(source: str, mark: Any) -> str:
+    return f"{source}:{mark.line + 1}:{mark.column + 1}"
+
+
+def _place_after(source: str, before: str) -> str:
+    lines = before.split("\n")
+    return f"{source}:{len(lines)}:{len(lines[-1]) + 1}"
