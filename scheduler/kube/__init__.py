@@ -1,0 +1,1 @@
+"""Talking to the API server: credentials, HTTP, discovery, list-and-watch and the Lease."""
