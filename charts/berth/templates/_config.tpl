@@ -1,0 +1,76 @@
+{{/* The KubeSchedulerConfiguration: the `config` value, completed from the other values. */}}
+{{- define "berth.config" -}}
+{{- $name := .Values.schedulerName -}}
+{{- if has $name (list "default-scheduler" "kube-scheduler") -}}
+  {{- fail (printf "schedulerName: %s belongs to the cluster's own scheduler; choose another name" $name) -}}
+{{- end -}}
+{{- $config := deepCopy (.Values.config | default dict) -}}
+{{- $config = merge $config (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") -}}
+
+{{- /* RBAC and the webhook name this Lease, and a rolling update runs two pods at once even with one replica. */ -}}
+{{- $election := $config.leaderElection | default dict -}}
+{{- range $field, $value := dict "leaderElect" true "resourceName" $name "resourceNamespace" .Release.Namespace -}}
+  {{- if and (hasKey $election $field) (ne (toString (get $election $field)) (toString $value)) -}}
+    {{- fail (printf "config.leaderElection.%s: the chart sets this to %v; remove it" $field $value) -}}
+  {{- end -}}
+  {{- $_ := set $election $field $value -}}
+{{- end -}}
+{{- $_ := set $config "leaderElection" $election -}}
+
+{{- $_ = set $config "profiles" ($config.profiles | default (list dict)) -}}
+{{- $names := list -}}
+{{- range $profile := $config.profiles -}}
+  {{- $_ := set $profile "schedulerName" ($profile.schedulerName | default $name) -}}
+  {{- $names = append $names $profile.schedulerName -}}
+  {{- if $.Values.binPacking -}}
+    {{- include "berth.applyBinPacking" $profile -}}
+  {{- end -}}
+  {{- with $.Values.nodePool -}}
+    {{- include "berth.applyNodePool" (list $profile .) -}}
+  {{- end -}}
+{{- end -}}
+{{- if not (has $name $names) -}}
+  {{- fail (printf "config.profiles: none is named %s; set schedulerName to one of: %s" $name (join ", " $names)) -}}
+{{- end -}}
+{{- toYaml $config -}}
+{{- end }}
+
+{{- define "berth.configName" -}}
+{{- include "berth.fullname" . }}-config-{{ include "berth.config" . | sha256sum | trunc 10 }}
+{{- end }}
+
+{{/* Changes a profile in place. The balance score goes, since it can cancel out what MostAllocated prefers. */}}
+{{- define "berth.applyBinPacking" -}}
+{{- include "berth.setPluginArg" (list . "binPacking" "NodeResourcesFit" "scoringStrategy" (dict "type" "MostAllocated")) -}}
+{{- $disabled := append (dig "plugins" "score" "disabled" list .) (dict "name" "NodeResourcesBalancedAllocation") -}}
+{{- $_ := mergeOverwrite . (dict "plugins" (dict "score" (dict "disabled" (uniq $disabled)))) -}}
+{{- end }}
+
+{{/* Changes a profile in place. Takes (list PROFILE LABELS). */}}
+{{- define "berth.applyNodePool" -}}
+{{- $expressions := list -}}
+{{- range $key, $value := last . -}}
+  {{- $expressions = append $expressions (dict "key" $key "operator" "In" "values" (list $value)) -}}
+{{- end -}}
+{{- $selector := dict "nodeSelectorTerms" (list (dict "matchExpressions" $expressions)) -}}
+{{- $affinity := dict "requiredDuringSchedulingIgnoredDuringExecution" $selector -}}
+{{- include "berth.setPluginArg" (list (first .) "nodePool" "NodeAffinity" "addedAffinity" $affinity) -}}
+{{- end }}
+
+{{/* Sets one argument of a plugin, and keeps its others. Takes (list PROFILE CHART_VALUE PLUGIN ARGUMENT VALUE). */}}
+{{- define "berth.setPluginArg" -}}
+{{- $profile := index . 0 }}{{ $source := index . 1 }}{{ $plugin := index . 2 }}{{ $argument := index . 3 -}}
+{{- $args := dict -}}
+{{- $entries := list -}}
+{{- range $profile.pluginConfig -}}
+  {{- if eq (toString .name) $plugin -}}
+    {{- $args = .args | default dict -}}
+  {{- else -}}
+    {{- $entries = append $entries . -}}
+  {{- end -}}
+{{- end -}}
+{{- if hasKey $args $argument -}}
+  {{- fail (printf "%s and config both set %s's %s in profile %s; remove one" $source $plugin $argument $profile.schedulerName) -}}
+{{- end -}}
+{{- $_ := set $profile "pluginConfig" (append $entries (dict "name" $plugin "args" (set $args $argument (last .)))) -}}
+{{- end }}

@@ -1,0 +1,82 @@
+{{/*
+A ServiceAccount with all that the scheduler may do. The pre-upgrade check gets a copy.
+Takes (dict "root" $ "component" COMPONENT "suffix" NAME_SUFFIX "annotations" ANNOTATIONS).
+*/}}
+{{- define "berth.schedulerIdentity" -}}
+{{- $name := print (include "berth.fullname" .root) .suffix -}}
+{{- $clusterName := print (include "berth.clusterName" .root) .suffix -}}
+{{- $labels := include "berth.labels" (list .root .component) | fromYaml -}}
+{{- $common := dict "labels" $labels -}}
+{{- with .annotations }}{{ $_ := set $common "annotations" . }}{{ end -}}
+{{- $namespaced := merge (dict "name" $name "namespace" .root.Release.Namespace) $common | toYaml -}}
+{{- $clusterWide := merge (dict "name" $clusterName) $common | toYaml -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- $namespaced | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- $clusterWide | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- $clusterWide | nindent 2 }}
+{{ include "berth.grant" (list .root "ClusterRole" $clusterName $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- $namespaced | nindent 2 }}
+rules:
+  # RBAC cannot limit `create` to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .root.Values.schedulerName | quote }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- $namespaced | nindent 2 }}
+{{ include "berth.grant" (list .root "Role" $name $name) }}
+{{- end }}
+
+{{/* The body of a binding. Takes (list $ ROLE_KIND ROLE SERVICE_ACCOUNT). */}}
+{{- define "berth.grant" -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ last . }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}

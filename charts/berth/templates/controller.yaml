@@ -1,0 +1,88 @@
+{{- if .Values.webhook.enabled }}
+{{- $name := include "berth.controllerName" . }}
+{{- $metadata := include "berth.metadata" (list . "controller" $name) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- $metadata | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- $metadata | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .Values.schedulerName | quote }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- $metadata | nindent 2 }}
+{{ include "berth.grant" (list . "Role" $name $name) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- $metadata | nindent 2 }}
+spec:
+  replicas: {{ .Values.controller.replicaCount }}
+  strategy:
+    type: RollingUpdate
+    {{- /* A node's port fits one pod, so there may be no room for an extra one. */}}
+    rollingUpdate:
+      maxSurge: {{ ternary 0 1 .Values.webhook.hostNetwork }}
+      maxUnavailable: {{ ternary 1 0 .Values.webhook.hostNetwork }}
+  selector:
+    matchLabels:
+      {{- include "berth.selectorLabels" (list . "controller") | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "berth.labels" (list . "controller") | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- if .Values.webhook.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- include "berth.pod" . | nindent 6 }}
+      {{- include "berth.spread" (list . "controller") | nindent 6 }}
+      containers:
+        - name: controller
+          args:
+            - controller
+            - --scheduler-name={{ .Values.schedulerName }}
+            - --lease={{ .Release.Namespace }}/{{ .Values.schedulerName }}
+            - --cert-dir=/etc/berth/tls
+            - --listen=:{{ .Values.webhook.port }}
+            - --log-level={{ .Values.logLevel }}
+          {{- include "berth.container" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.controller.resources | nindent 12 }}
+          ports:
+            - name: webhook
+              containerPort: {{ .Values.webhook.port }}
+          # The port opens once the controller has reached the API server.
+          readinessProbe:
+            tcpSocket: {port: webhook}
+            periodSeconds: 5
+          livenessProbe:
+            tcpSocket: {port: webhook}
+            initialDelaySeconds: 60
+          # Keep answering until the API server has dropped this endpoint.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          volumeMounts:
+            - name: tls
+              mountPath: /etc/berth/tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ include "berth.webhookSecret" . | quote }}
+---
+{{ include "berth.disruptionBudget" (list . "controller" $name) }}
+{{- end }}

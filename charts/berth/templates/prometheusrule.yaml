@@ -1,0 +1,50 @@
+{{- if .Values.prometheusRule.enabled }}
+{{- /* Only berth_* series, and only this release's. */}}
+{{- $job := include "berth.metricsName" . }}
+{{- $release := printf "namespace=%q, job=%q" .Release.Namespace $job -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "berth.monitoringMetadata" (list . .Values.prometheusRule (include "berth.fullname" .)) | nindent 2 }}
+spec:
+  groups:
+    - name: {{ include "berth.clusterName" . }}
+      rules:
+        - alert: BerthNoLeader
+          expr: absent(berth_leader{ {{- $release -}} } == 1)
+          for: 2m
+          labels:
+            severity: critical
+            namespace: {{ .Release.Namespace | quote }}
+            job: {{ $job }}
+          annotations:
+            summary: No replica of {{ .Values.schedulerName }} is leading, so its pods stay pending.
+        - alert: BerthPodPendingTooLong
+          expr: max by (namespace, job) (berth_oldest_pending_pod_seconds{ {{- $release -}} }) > 900
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A pod has waited {{ "{{ $value | humanizeDuration }}" }} for a node.
+        - alert: BerthBindErrors
+          expr: sum by (namespace, job, profile) (rate(berth_bind_errors_total{ {{- $release -}} }[5m])) > 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: Bindings of profile {{ "{{ $labels.profile }}" }} keep failing.
+        - alert: BerthWatchStale
+          expr: berth_informer_staleness_seconds{ {{- $release -}} } > 90
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Replica {{ "{{ $labels.instance }}" }} has an old view of {{ "{{ $labels.resource }}" }}.
+        - alert: BerthPluginErrors
+          expr: sum by (namespace, job, plugin, extension_point) (rate(berth_plugin_errors_total{ {{- $release -}} }[5m])) > 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: Plugin {{ "{{ $labels.plugin }}" }} keeps failing in {{ "{{ $labels.extension_point }}" }}.
+{{- end }}

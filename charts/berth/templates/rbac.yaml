@@ -1,0 +1,1 @@
+{{ include "berth.schedulerIdentity" (dict "root" . "component" "scheduler" "suffix" "") }}

@@ -1,0 +1,90 @@
+# What pods put in spec.schedulerName. It also names the Lease. One release for each name in a cluster.
+schedulerName: berth
+
+# Fill busy nodes first. The default spreads pods out.
+binPacking: false
+
+# Node labels. If there are any, berth uses only the nodes that have them all.
+nodePool: {}
+
+# Fields of a KubeSchedulerConfiguration, such as profiles or clientConnection. The chart adds the Lease,
+# gives schedulerName to a profile that has no name, and applies binPacking and nodePool to every profile.
+config: {}
+
+# debug, info, warning or error.
+logLevel: info
+
+image:
+  # What you gave `make push` as IMAGE.
+  repository: berth
+  # Empty means the tag in repository, or else the chart's appVersion.
+  tag: ""
+  # sha256:… It beats any tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The scheduler's pods: one leader, and standbys.
+replicaCount: 2
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxSurge: 1
+    maxUnavailable: 0
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# These apply to every pod of the release.
+priorityClassName: ""
+runtimeClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# Give berth its own share of the API server, and keep Lease renewals out of that queue.
+flowSchema:
+  enabled: true
+
+# Close every port but the metrics port and the webhook's.
+networkPolicy:
+  enabled: false
+  # The NetworkPolicy peers that may read metrics. Empty means anyone.
+  metricsFrom: []
+
+# `labels` are the ones by which your Prometheus or Grafana finds each object.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# Send the pods of namespaces labelled berth.scheduler/default=true to berth.
+webhook:
+  enabled: false
+  port: 9443
+  # For clusters whose API server cannot reach pod addresses.
+  hostNetwork: false
+  # With none of these, Helm generates a certificate and keeps it across upgrades.
+  tls:
+    certManager: false
+    # A Secret with tls.crt and tls.key, and the PEM certificate of the authority that signed them.
+    existingSecret: ""
+    caBundle: ""
+
+# The pods that serve the webhook.
+controller:
+  replicaCount: 2
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi

@@ -1,0 +1,361 @@
+# Rendered from charts/berth by `make deploy`. Do not edit.
+---
+# Source: berth/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth
+  namespace: "berth"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: "berth"
+      app.kubernetes.io/component: scheduler
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth
+  namespace: berth
+---
+# Source: berth/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: berth-config-1c87df019e
+  namespace: "berth"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Argo CD renders without reading the cluster. This keeps an old config until the new pods are healthy.
+    argocd.argoproj.io/sync-options: PruneLast=true
+immutable: true
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    leaderElection:
+      leaderElect: true
+      resourceName: berth
+      resourceNamespace: berth
+    profiles:
+    - schedulerName: berth
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: "berth"
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth
+  namespace: berth
+rules:
+  # RBAC cannot limit `create` to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["berth"]
+    verbs: [get, update]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth
+  namespace: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: "berth"
+---
+# Source: berth/templates/metrics.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-metrics
+  namespace: "berth"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # Each replica has its own series, and one that is not ready has the most telling ones.
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+  ports:
+    - name: metrics
+      port: 10259
+      targetPort: metrics
+---
+# Source: berth/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth
+  namespace: "berth"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  # A pod that crashes just after it turns ready must not replace a working one.
+  minReadySeconds: 10
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+    type: RollingUpdate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: "berth"
+      app.kubernetes.io/component: scheduler
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: "berth"
+        app.kubernetes.io/component: scheduler
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: berth
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: "berth"
+              app.kubernetes.io/component: scheduler
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: "berth"
+              app.kubernetes.io/component: scheduler
+      containers:
+        - name: scheduler
+          args:
+            - run
+            - --config=/etc/berth/config.yaml
+            - --listen=0.0.0.0:10259
+            - --log-level=info
+          image: "berth:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [berth]
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests:
+              cpu: 500m
+              memory: 512Mi
+          volumeMounts:
+            - name: config
+              mountPath: /etc/berth
+              readOnly: true
+            - name: tmp
+              mountPath: /tmp
+          ports:
+            - name: metrics
+              containerPort: 10259
+          startupProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+      volumes:
+        - name: config
+          configMap:
+            name: berth-config-1c87df019e
+        - name: tmp
+          emptyDir: {}
+---
+# Source: berth/templates/flowschema.yaml
+# The lower precedence is matched first, so a Lease renewal never waits behind bindings.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth-leader-election
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchingPrecedence: 250
+  priorityLevelConfiguration:
+    name: leader-election
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: berth
+            namespace: berth
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, update]
+          namespaces: ["berth"]
+---
+# Source: berth/templates/flowschema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchingPrecedence: 850
+  priorityLevelConfiguration:
+    name: berth
+  distinguisherMethod:
+    type: ByNamespace
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: berth
+            namespace: berth
+      resourceRules:
+        - apiGroups: ["*"]
+          resources: ["*"]
+          verbs: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+---
+# Source: berth/templates/flowschema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: Limited
+  limited:
+    # The share of workload-high, where kube-scheduler's requests go.
+    nominalConcurrencyShares: 40
+    lendablePercent: 50
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 50}
