@@ -1,0 +1,299 @@
+"""The cluster as berth sees it: what the watches report, plus what berth has decided since.
+
+A pod moves through these states, always by UID:
+
+    waiting ──assume──→ assumed ──watch shows its node──→ bound ──deleted or finished──→ gone
+       ↑──────forget───────┘
+
+An assumption never expires: only the binder or the watch ends it.
+"""
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, Generic
+
+from msgspec.structs import replace
+
+from scheduler.cache import events
+from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Action, Event
+from scheduler.cache.placements import Placements
+from scheduler.cache.store import WritableStore
+from scheduler.cache.table import NodeTable
+from scheduler.cache.trial import Trial
+from scheduler.model.node import NODES, Node
+from scheduler.model.pod import Pod
+from scheduler.model.pod_decoding import PODS
+from scheduler.model.resource import Json, Resource, T
+from scheduler.model.wire import only_fields
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed(Generic[T]):
+    """Where the objects of one resource enter the cache."""
+
+    resource: Resource[T]
+    put: Callable[[T], None]
+    delete: Callable[[str], None]
+    keys: Callable[[], Iterable[str]]
+
+
+class Cache:
+    def __init__(self, scheduler_names: Collection[str] = ()) -> None:
+        self.table = NodeTable()
+        self.nodes = WritableStore(NODES)
+        self.pods = WritableStore(PODS)
+        """Every pod that has not finished. An assumed pod appears with its node."""
+        self.finished = WritableStore(FINISHED_PODS)
+        """The Succeeded and Failed pods of `scheduler_names`."""
+        self.assumed: dict[str, Pod] = {}
+        """Assumed pods by UID, as the API server last showed them: without a node."""
+        self.evicting: set[str] = set()
+        """UIDs of victims, from the decision to evict them until they are gone."""
+        self._scheduler_names = scheduler_names
+        self._placements = Placements(self.table, self.pods)
+        self.aggregate = self._placements.aggregate
+        self.nominations = self._placements.nominations
+        self._stores: dict[Resource[Any], WritableStore[Any]] = {NODES: self.nodes, PODS: self.pods}
+        self._kept_fields: dict[Resource[Any], frozenset[str]] = {}
+        self._listeners: list[Callable[[Event], None]] = []
+
+    # Setting up
+
+    def store(self, resource: Resource[T]) -> WritableStore[T]:
+        """The resource's store. Asking for it before the feeds are taken gets the resource watched."""
+        if resource not in self._stores:
+            self._stores[resource] = WritableStore(resource)
+        return self._stores[resource]
+
+    def keep(self, resource: Resource[Pod] | Resource[Node], paths: Iterable[str]) -> None:
+        """Keep these dotted paths of the JSON of every node, or of every bound pod."""
+        self._kept_fields[resource] = self._kept_fields.get(resource, frozenset()).union(paths)
+
+    def subscribe(self, listener: Callable[[Event], None]) -> None:
+        """The listener is called once the cache shows the change."""
+        self._listeners.append(listener)
+
+    def feeds(self) -> list[Feed[Any]]:
+        return [self.feed(resource) for resource in self._stores]
+
+    def feed(self, resource: Resource[Any]) -> Feed[Any]:
+        store = self._stores[resource]
+        reading = self._keeping_fields(resource)
+        if store is self.pods:
+            return Feed(
+                reading, self.put_pod, self.delete_pod, lambda: [*store.keys(), *self.finished.keys()]
+            )
+        if store is self.nodes:
+            return Feed(reading, self.put_node, self.delete_node, store.keys)
+        return Feed(
+            reading, lambda obj: self._put(resource, obj), lambda k: self._delete(resource, k), store.keys
+        )
+
+    def _keeping_fields(self, resource: Resource[Any]) -> Resource[Any]:
+        paths = self._kept_fields.get(resource)
+        if not paths:
+            return resource
+
+        def decode(json: Json) -> Any:
+            obj = resource.decode(json)
+            return obj if obj.json else replace(obj, json=only_fields(json, paths))
+
+        return dataclasses.replace(resource, decode=decode)
+
+    # What the watches report. An object under a known name with a new UID replaces a deleted one.
+
+    def put_node(self, node: Node) -> None:
+        old = self.nodes.get(node.name)
+        if old is not None and old.uid != node.uid:
+            self.delete_node(node.name)
+            old = None
+        action = Action.ADD if old is None else events.node_actions(old, node)
+        if old is not None and self._kept_fields_differ(NODES, old, node):
+            action |= Action.UPDATE_OTHER
+        self.nodes.put(node)
+        info = self.table.info(node.name)
+        self.table.set_node(info, node, changed=old is None or bool(action) or old.images != node.images)
+        if action:
+            info.outside_changes += 1
+            self._emit(NODES, action, old, node)
+
+    def delete_node(self, name: str) -> None:
+        if old := self.nodes.pop(name):
+            info = self.table.infos[name]
+            info.outside_changes += 1
+            self.table.set_node(info, None)
+            self.table.release_if_unused(info)
+            self._emit(NODES, Action.DELETE, old, None)
+
+    def put_pod(self, pod: Pod) -> None:
+        old = self.pods.get(pod.name, pod.namespace)
+        if pod.finished:
+            self._finish(old, pod)
+            return
+        if old is None or old.uid != pod.uid:
+            self.delete_pod(pod.key)
+            old = None
+        elif old.resource_version == pod.resource_version and pod.resource_version:
+            return
+        elif pod.unreadable and not old.unreadable:
+            pod = _with_last_known_spec(old, pod)
+        self._observe(old, pod)
+
+    def delete_pod(self, key: str) -> None:
+        if old := self.pods.get(key):
+            self._observe(old, None)
+            self.evicting.discard(old.uid)
+        elif self.finished.get(key):
+            self._emit(FINISHED_PODS, Action.DELETE, self.finished.pop(key), None)
+
+    def _finish(self, old: Pod | None, pod: Pod) -> None:
+        known = self.finished.get(pod.key)
+        if known is not None and known.uid == pod.uid:
+            self.finished.put(pod)
+            return
+        self.delete_pod(pod.key)
+        if pod.scheduler_name in self._scheduler_names:
+            self.finished.put(pod)
+            self._emit(FINISHED_PODS, Action.ADD, old if old and old.uid == pod.uid else None, pod)
+
+    def _observe(self, stored: Pod | None, pod: Pod | None) -> None:
+        """Apply the API server's next version of a pod, under an assumption if one still stands."""
+        either = pod or stored
+        assert either is not None
+        assumed = self.assumed.pop(either.uid, None)
+        before, current = assumed or stored, pod
+        if assumed and stored and pod and not pod.node_name:
+            self.assumed[pod.uid] = pod
+            current = replace(pod, node_name=stored.node_name)
+        self._placements.replace(stored, current)
+        if current and current.node_name and not _same_footprint(stored, current):
+            self.table.infos[current.node_name].outside_changes += 1
+
+        # berth's own nomination stands until the API server reports a different one than before.
+        nominated = self.nominated_node(either)
+        if pod and pod.nominated_node_name != (before.nominated_node_name if before else ""):
+            nominated = pod.nominated_node_name
+        if nominated or either.uid in self.nominations:
+            waiting = current is not None and not current.node_name and not current.terminating
+            self.nominate(current or either, nominated if waiting else "")
+
+        self._emit_pod_change(PENDING_PODS, _if_waiting(before), _if_waiting(pod))
+        self._emit_placement(stored, current)
+
+    def _put(self, resource: Resource[T], obj: T) -> None:
+        store = self._stores[resource]
+        old = store.get(obj.key)
+        if old is not None and old.uid != obj.uid:
+            self._delete(resource, obj.key)
+            old = None
+        store.put(obj)
+        if action := Action.ADD if old is None else events.object_actions(old, obj):
+            self._emit(resource, action, old, obj)
+
+    def _delete(self, resource: Resource[Any], key: str) -> None:
+        if old := self._stores[resource].pop(key):
+            self._emit(resource, Action.DELETE, old, None)
+
+    # What berth decides
+
+    def waiting(self, pod: Pod) -> Pod | None:
+        """The latest version of this very pod, if it still exists and has no node, not even an assumed one."""
+        latest = self.pods.get(pod.name, pod.namespace)
+        return latest if latest and latest.uid == pod.uid and not latest.node_name else None
+
+    def assume(self, pod: Pod, node_name: str) -> Pod:
+        """Count a waiting pod on a node ahead of its binding. Returns it as placed."""
+        latest = self.waiting(pod)
+        if latest is None:
+            raise ValueError(f"pod {pod.key} is not waiting, so it cannot be assumed")
+        placed = replace(latest, node_name=node_name)
+        self.assumed[pod.uid] = latest
+        self._placements.replace(latest, placed)
+        if pod.uid in self.nominations:
+            self.nominate(placed, "")
+        self._emit(PODS, Action.ADD, None, placed)
+        return placed
+
+    def forget(self, pod: Pod) -> None:
+        """Release an assumption, unless the watch has settled it already."""
+        if latest := self.assumed.pop(pod.uid, None):
+            placed = self.pods.get(pod.name, pod.namespace)
+            self._placements.replace(placed, latest)
+            self._emit(PODS, Action.DELETE, placed, None)
+
+    def nominated_node(self, pod: Pod) -> str:
+        info = self.nominations.get(pod.uid)
+        return info.name if info else ""
+
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        """Hold room for a waiting pod, or with "" stop. To others, room given up looks like a deletion."""
+        info = self.nominations.get(pod.uid)
+        held = replace(info.nominees[pod.uid], node_name=info.name) if info else None
+        self._placements.nominate(pod, node_name)
+        if held is None:
+            return
+        if held.node_name in (node_name, pod.node_name):
+            self._emit_pod_change(PODS, held, replace(pod, node_name=held.node_name))
+        else:
+            self._emit(PODS, Action.DELETE, held, None)
+
+    def trial(self) -> Trial:
+        return Trial(self._placements, self.pods)
+
+    # Events
+
+    def _emit_placement(self, old: Pod | None, new: Pod | None) -> None:
+        old, new = (pod if pod and pod.node_name else None for pod in (old, new))
+        if old and new and old.node_name != new.node_name:  # Somebody else bound a pod that berth assumed.
+            self._emit(PODS, Action.DELETE, old, None)
+            old = None
+        self._emit_pod_change(PODS, old, new)
+
+    def _emit_pod_change(self, resource: Resource[Pod], old: Pod | None, new: Pod | None) -> None:
+        if old and new:
+            action = events.pod_actions(old, new)
+            if resource is PODS and self._kept_fields_differ(PODS, old, new):
+                action |= Action.UPDATE_OTHER
+            # The queue holds the latest version of a waiting pod, so it hears of every update.
+            if action or resource is PENDING_PODS:
+                self._emit(resource, action, old, new)
+        elif old or new:
+            self._emit(resource, Action.ADD if new else Action.DELETE, old, new)
+
+    def _kept_fields_differ(self, resource: Resource[Any], old: Pod | Node, new: Pod | Node) -> bool:
+        # Whole objects are kept for extenders, and differ on every heartbeat.
+        paths = self._kept_fields.get(resource, frozenset()) - {""}
+        if not paths or old.json == new.json:
+            return False
+        return only_fields(old.json or b"{}", paths) != only_fields(new.json or b"{}", paths)
+
+    def _emit(self, resource: Resource[Any], action: Action, old: Any, new: Any) -> None:
+        event = Event(resource, action, old, new)
+        for listener in self._listeners:
+            listener(event)
+
+
+def _if_waiting(pod: Pod | None) -> Pod | None:
+    return pod if pod and not pod.node_name else None
+
+
+def _same_footprint(old: Pod | None, new: Pod) -> bool:
+    return old is not None and (old.node_name, old.requests, old.labels) == (
+        new.node_name,
+        new.requests,
+        new.labels,
+    )
+
+
+def _with_last_known_spec(old: Pod, unreadable: Pod) -> Pod:
+    """An unreadable update neither frees the pod's room nor blocks its whole node."""
+    if not unreadable.node_name:
+        return unreadable
+    return replace(
+        old,
+        resource_version=unreadable.resource_version,
+        labels=unreadable.labels,
+        node_name=unreadable.node_name,
+        phase=unreadable.phase,
+        terminating=unreadable.terminating,
+    )

@@ -1,0 +1,147 @@
+"""A set of nodes in array form."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from scheduler.cache.node_info import NodeInfo
+from scheduler.model.node import Node
+from scheduler.model.quantity import INT64_MAX
+from scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
+
+if TYPE_CHECKING:
+    from scheduler.cache.table import NodeTable
+
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+
+# Up to this many nodes are judged directly, so that the cost does not depend on the cluster's size.
+_FEW = 8
+
+
+class Nodes:
+    """The nodes that a filter or a score is asked about.
+
+    Each array has one element per node, in the order of iteration, and is read-only. The object is
+    valid only during the call that it was passed to.
+    """
+
+    __slots__ = ("_holding", "_indices", "_table", "rows")
+
+    def __init__(
+        self, table: "NodeTable", indices: Ints, *, contiguous: bool = False, holding: int | None = None
+    ) -> None:
+        self._table = table
+        self._indices = indices
+        self._holding = holding
+        self.rows: slice | Ints = slice(0, len(indices)) if contiguous else indices
+        """Picks these nodes out of a column of the node table. Experimental."""
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __iter__(self) -> Iterator[Node]:
+        return map(self._table.nodes_by_row.__getitem__, self._indices.tolist())
+
+    def __getitem__(self, which: Mask | Ints | slice) -> "Nodes":
+        """The nodes that a mask, an array of positions or a slice picks."""
+        return Nodes(self._table, self._indices[which], holding=self._holding)
+
+    def allocatable(self, resource: str) -> Ints:
+        """Millicores for `cpu`, else whole units; 0 where a node lacks the resource."""
+        return self._pick(self._table.allocatable(resource))
+
+    def requested(self, resource: str) -> Ints:
+        """The total over each node's pods. `pods` is their number."""
+        return self._pick(self._table.requested(resource))
+
+    def free(self, resource: str) -> Ints:
+        """Allocatable less requested and, in a filter, less what nominated pods hold. May be negative."""
+        table, priority = self._table, self._holding
+        free = table.allocatable(resource)[self.rows] - table.requested(resource)[self.rows]
+        if priority is None:
+            return free
+        held = self.cached(
+            ("held", resource, priority),
+            lambda nodes: np.array(
+                [min(info.held(resource, priority), INT64_MAX) for info in nodes.infos()], np.int64
+            ),
+            reads_pods=True,
+        )
+        return np.maximum(free, held - INT64_MAX) - held
+
+    def label_is(self, key: str, *values: str) -> Mask:
+        """Which nodes have this label with one of these values or, given none, with any value."""
+        return self._meeting(Requirement(key, "In" if values else "Exists", values))
+
+    # The methods below serve the engine and the built-in plugins, and are experimental.
+
+    @property
+    def indices(self) -> Ints:
+        """The row of each node."""
+        return self._indices
+
+    def infos(self) -> list[NodeInfo]:
+        by_row: list[Any] = self._table.by_row
+        return [by_row[row] for row in self._indices.tolist()]
+
+    def holding_for(self, priority: int | None) -> "Nodes":
+        """The same nodes, on which nominees of at least this priority hold their room."""
+        return Nodes(self._table, self._indices, contiguous=isinstance(self.rows, slice), holding=priority)
+
+    def cached(
+        self, key: Hashable, compute: Callable[["Nodes"], NDArray[Any]], *, reads_pods: bool = False
+    ) -> NDArray[Any]:
+        """`compute(self)`, through `NodeTable.derived` where that pays."""
+        if len(self._indices) <= _FEW:
+            return compute(self)
+        return self._table.derived(key, compute, reads_pods=reads_pods)[self.rows]
+
+    def per_value(
+        self, name: Hashable, extract: Callable[[Node], Any], judge: Callable[[Any], Any], dtype: DTypeLike
+    ) -> NDArray[Any]:
+        """`judge(extract(node))` for each node, with one call of `judge` per distinct value, and for None."""
+        if len(self._indices) <= _FEW:
+            return np.array([judge(extract(node)) for node in self], dtype)
+        categories = self._table.categories(name, extract)
+        return np.array([judge(value) for value in categories.values], dtype)[categories.ids[self.rows]]
+
+    def matching(self, selector: Selector | NodeSelectorTerm | NodeSelector) -> Mask:
+        return self.cached(selector, lambda nodes: nodes._evaluate(selector))
+
+    def _evaluate(self, selector: Selector | NodeSelectorTerm | NodeSelector) -> Mask:
+        if isinstance(selector, Selector):
+            selector = NodeSelectorTerm(selector)
+        if len(self._indices) <= _FEW:
+            return np.array([selector.matches(node.name, node.labels) for node in self], np.bool_)
+        if isinstance(selector, NodeSelector):
+            mask = np.zeros(len(self), np.bool_)
+            for term in selector.terms:
+                mask |= self._evaluate(term)
+            return mask
+        mask = np.ones(len(self), np.bool_)
+        for requirement in selector.labels.requirements:
+            mask &= self._meeting(requirement)
+        for requirement in selector.name:
+            named = np.isin(self._indices, self._table.named(requirement.values or ())._indices)
+            mask &= named if requirement.operator == "In" else ~named
+        return mask
+
+    def _meeting(self, requirement: Requirement) -> Mask:
+        label = self._table.label(requirement.key)
+        if requirement.operator in ("Gt", "Lt"):
+            admitted = np.array([requirement.admits(value) for value in label.values], np.bool_)
+        else:
+            # Only a missing label and the listed values can be judged unlike the rest.
+            admitted = np.full(len(label.values), requirement.operator in ("NotIn", "Exists"))
+            for value in (None, *(requirement.values or ())):
+                if value in label.id_of:
+                    admitted[label.id_of[value]] = requirement.admits(value)
+        return admitted[label.ids[self.rows]]
+
+    def _pick(self, column: Ints) -> Ints:
+        picked = column[self.rows]
+        picked.flags.writeable = False  # A slice shares the table's memory.
+        return picked

@@ -1,0 +1,267 @@
+"""The node table: a row per node, and columns that make a filter a mask and a score a vector."""
+
+import hashlib
+import heapq
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.cache.bounded import Bounded
+from scheduler.cache.node_info import NodeInfo, demand
+from scheduler.cache.nodes import Ints, Mask, Nodes
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.quantity import INT64_MAX
+
+# One below what oversized requests saturate to, so that such a request fits nowhere.
+_MAX_ALLOCATABLE = INT64_MAX - 1
+
+
+def name_hash(name: str) -> int:
+    """The same in every process, unlike `hash`."""
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
+
+
+class Categories:
+    """One property of the nodes, such as a label, as small integers. Id 0 is None, and rows with no node."""
+
+    def __init__(self) -> None:
+        self.ids: Ints = np.zeros(0, np.int64)
+        self.values: list[Any] = [None]
+        self.id_of: dict[Hashable, int] = {None: 0}
+
+    def intern(self, value: Hashable) -> int:
+        number = self.id_of.get(value)
+        if number is None:
+            number = self.id_of[value] = len(self.values)
+            self.values.append(value)
+        return number
+
+
+class _Derived:
+    """A computed column, correct as of one version of the table."""
+
+    __slots__ = ("categories", "values", "version")
+
+    def __init__(self) -> None:
+        self.values: NDArray[Any] | None = None
+        self.version = -1
+        self.categories: Categories | None = None
+
+
+class _Changes:
+    """When each row last changed in some respect, and the columns that depend on that."""
+
+    def __init__(self, limit: int) -> None:
+        self.version = 0
+        self.changed_at: Ints = np.zeros(0, np.int64)
+        self.columns: Bounded[Hashable, _Derived] = Bounded(limit)
+
+    def touch(self, row: int) -> None:
+        self.version += 1
+        self.changed_at[row] = self.version
+
+    def column(self, key: Hashable) -> _Derived:
+        return self.columns.get(key) or self.columns.put(key, _Derived())
+
+
+class NodeTable:
+    """A name keeps its row for as long as it has a `NodeInfo`. Freed rows are used again."""
+
+    def __init__(self) -> None:
+        self.infos: dict[str, NodeInfo] = {}
+        self.by_row: list[NodeInfo | None] = []
+        self.nodes_by_row: list[Any] = []
+        """The `Node` of each row, or None."""
+        self.largest_allocatable: dict[str, int] = {}
+        """An upper bound per resource, for choosing arithmetic that cannot overflow."""
+        self._free_rows: list[int] = []
+        self._capacity = 0
+        self._present: Mask = np.zeros(0, np.bool_)
+        self._hashes: NDArray[np.uint64] = np.zeros(0, np.uint64)
+        self._zeros: Ints = np.zeros(0, np.int64)
+        self._allocatable: dict[str, Ints] = {}
+        self._requested: dict[str, Ints] = {}
+        self._non_zero: dict[str, Ints] = {"cpu": self._zeros, "memory": self._zeros}
+        self._node_changes = _Changes(limit=1024)
+        self._any_changes = _Changes(limit=128)
+        self._all: Nodes | None = None
+        self._grow(16)
+
+    # Reading. Every column is indexed by row, is at least `size` long, and must not be written to.
+
+    @property
+    def size(self) -> int:
+        """The number of rows, with or without a node."""
+        return len(self.by_row)
+
+    @property
+    def node_version(self) -> int:
+        """Rises whenever a node appears, goes, or changes by more than a heartbeat."""
+        return self._node_changes.version
+
+    @property
+    def present(self) -> Mask:
+        return self._present[: self.size]
+
+    @property
+    def hashes(self) -> NDArray[np.uint64]:
+        return self._hashes
+
+    def allocatable(self, resource: str) -> Ints:
+        return self._allocatable.get(resource, self._zeros)
+
+    def requested(self, resource: str) -> Ints:
+        """Zero throughout for a resource that no node has offered."""
+        return self._requested.get(resource, self._zeros)
+
+    def non_zero_requested(self, resource: str) -> Ints:
+        return self._non_zero[resource] if resource in self._non_zero else self.requested(resource)
+
+    def all(self) -> Nodes:
+        if self._all is None:
+            rows = np.flatnonzero(self.present)
+            self._all = Nodes(self, rows, contiguous=len(rows) == self.size)
+        return self._all
+
+    def named(self, names: Iterable[str]) -> Nodes:
+        """Those of these nodes that exist."""
+        infos = (self.infos.get(name) for name in names)
+        return Nodes(self, np.array(sorted({info.row for info in infos if info and info.node}), np.int64))
+
+    def derived(
+        self, key: Hashable, compute: Callable[[Nodes], NDArray[Any]], *, reads_pods: bool = False
+    ) -> NDArray[Any]:
+        """A column of `size` rows that is kept under `key`, and recomputed only where nodes have changed.
+
+        `compute` must judge each node by itself, or with `reads_pods` by its pods and nominees too.
+        Rows with no node are zero. The result is valid until the table next changes.
+        """
+        changes = self._any_changes if reads_pods else self._node_changes
+        return self._repair(changes, changes.column(key), compute)
+
+    def categories(self, key: Hashable, extract: Callable[[Node], Hashable]) -> Categories:
+        column = self._node_changes.column(key)
+        if column.categories is None or len(column.categories.values) > 2 * self.size + 16:
+            column.categories, column.values = Categories(), None  # Sheds values that no node has any more.
+        categories = column.categories
+        categories.ids = self._repair(
+            self._node_changes,
+            column,
+            lambda nodes: np.array([categories.intern(extract(node)) for node in nodes], np.int64),
+        )
+        return categories
+
+    def label(self, key: str) -> Categories:
+        return self.categories(("label", key), lambda node: node.labels.get(key))
+
+    def _repair(
+        self, changes: _Changes, column: _Derived, compute: Callable[[Nodes], NDArray[Any]]
+    ) -> NDArray[Any]:
+        size, values = self.size, column.values
+        if values is None:
+            nodes = self.all()
+            fresh = compute(nodes)
+            values = np.zeros(self._capacity, fresh.dtype)
+            values[nodes.rows] = fresh
+        elif column.version != changes.version:
+            stale = (changes.changed_at[:size] > column.version).nonzero()[0]
+            if len(self.all()) < size:
+                values[stale] = 0
+                stale = stale[self._present[stale]]
+            values[stale] = compute(Nodes(self, stale))
+        column.values, column.version = values, changes.version
+        return values[:size]
+
+    # Writing, for the cache alone.
+
+    def info(self, name: str) -> NodeInfo:
+        """The name's `NodeInfo`, made if need be."""
+        info = self.infos.get(name)
+        if info is None:
+            if self._free_rows:
+                row = heapq.heappop(self._free_rows)
+            else:
+                row = self.size
+                self.by_row.append(None)
+                self.nodes_by_row.append(None)
+                if row == self._capacity:
+                    self._grow(2 * self._capacity)
+            info = self.infos[name] = self.by_row[row] = NodeInfo(name, row)
+            self._hashes[row] = name_hash(name)
+            self._all = None
+        return info
+
+    def release_if_unused(self, info: NodeInfo) -> None:
+        if info.node is None and not info.pods and not info.nominees:
+            del self.infos[info.name]
+            self.by_row[info.row] = None
+            heapq.heappush(self._free_rows, info.row)
+
+    def set_node(self, info: NodeInfo, node: Node | None, *, changed: bool = True) -> None:
+        row = info.row
+        info.node = self.nodes_by_row[row] = node
+        if not changed:
+            return
+        if self._present[row] != (node is not None):
+            self._present[row] = node is not None
+            self._all = None
+        offered = node.allocatable if node else {}
+        for resource, amount in offered.items():
+            if resource not in self._allocatable:
+                self._add_resource(resource)
+            self.largest_allocatable[resource] = max(self.largest_allocatable[resource], amount)
+        for resource, column in self._allocatable.items():
+            column[row] = max(0, min(offered.get(resource, 0), _MAX_ALLOCATABLE))
+        self._node_changes.touch(row)
+        self._any_changes.touch(row)
+
+    def add(self, pod: Pod, node: NodeInfo) -> None:
+        node.pods[pod.uid] = pod
+        self._count(pod, node, 1)
+
+    def remove(self, pod: Pod, node: NodeInfo) -> None:
+        del node.pods[pod.uid]
+        self._count(pod, node, -1)
+
+    def touch(self, info: NodeInfo) -> None:
+        """Mark columns that read pods as stale in this row."""
+        self._any_changes.touch(info.row)
+
+    def _count(self, pod: Pod, info: NodeInfo, sign: int) -> None:
+        # Totals are exact Python integers and only their copies in the columns saturate,
+        # so removing an oversized pod restores the true total.
+        row, totals = info.row, info.requested
+        for resource in pod.requests.keys() | ("pods",):
+            total = totals.pop(resource, 0) + sign * demand(pod, resource)
+            if total:
+                totals[resource] = total
+            if (column := self._requested.get(resource)) is not None:
+                column[row] = total if total < INT64_MAX else INT64_MAX
+        for resource, column in self._non_zero.items():
+            total = info.non_zero[resource] + sign * pod.non_zero_requests.get(resource, 0)
+            info.non_zero[resource] = total
+            column[row] = total if total < INT64_MAX else INT64_MAX
+        self._any_changes.touch(row)
+
+    def _add_resource(self, resource: str) -> None:
+        self.largest_allocatable[resource] = 0
+        self._allocatable[resource] = np.zeros(self._capacity, np.int64)
+        requested = self._requested[resource] = np.zeros(self._capacity, np.int64)
+        for info in self.infos.values():
+            requested[info.row] = min(info.requested.get(resource, 0), INT64_MAX)
+        self._any_changes.columns.clear()
+
+    def _grow(self, capacity: int) -> None:
+        def grown(column: NDArray[Any]) -> NDArray[Any]:
+            return np.pad(column, (0, capacity - len(column)))
+
+        self._capacity = capacity
+        self._present, self._hashes, self._zeros = map(grown, (self._present, self._hashes, self._zeros))
+        for columns in (self._allocatable, self._requested, self._non_zero):
+            columns.update({resource: grown(column) for resource, column in columns.items()})
+        for changes in (self._node_changes, self._any_changes):
+            changes.changed_at = grown(changes.changed_at)
+            changes.columns.clear()

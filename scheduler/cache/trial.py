@@ -1,0 +1,59 @@
+"""The undo log: try a change on the real state, look, and take it back."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+from msgspec.structs import replace
+
+from scheduler.cache.placements import Placements
+from scheduler.cache.store import Store
+from scheduler.model.pod import Pod
+
+
+class Trial:
+    """A `with` block whose changes are rolled back on leaving. Trials nest.
+
+    It emits no events, and must not span an `await`: nobody else may see its state.
+    """
+
+    def __init__(self, placements: Placements, pods: Store[Pod]) -> None:
+        self._placements = placements
+        self._pods = pods
+        self._undo: list[Callable[[], object]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.rollback()
+
+    def add(self, pod: Pod, node_name: str) -> Pod:
+        """Place a pod, which ends its nomination. Returns it as placed."""
+        self.unnominate(pod)
+        placed = pod if pod.node_name == node_name else replace(pod, node_name=node_name)
+        self._swap(pod, placed)
+        return placed
+
+    def remove(self, pod: Pod) -> None:
+        self._swap(pod, None)
+
+    def unnominate(self, pod: Pod) -> None:
+        if info := self._placements.nominations.get(pod.uid):
+            self.on_rollback(partial(self._placements.nominate, info.nominees[pod.uid], info.name))
+            self._placements.nominate(pod, "")
+
+    def on_rollback(self, undo: Callable[[], object]) -> None:
+        self._undo.append(undo)
+
+    def checkpoint(self) -> int:
+        return len(self._undo)
+
+    def rollback(self, checkpoint: int = 0) -> None:
+        while len(self._undo) > checkpoint:
+            self._undo.pop()()
+
+    def _swap(self, pod: Pod, new: Pod | None) -> None:
+        old = self._pods.get(pod.name, pod.namespace)
+        self._placements.replace(old, new)
+        self.on_rollback(partial(self._placements.replace, new, old))

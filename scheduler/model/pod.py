@@ -1,0 +1,98 @@
+"""A pod, as far as scheduling is concerned."""
+
+from typing import Any
+
+from scheduler.model.affinity import (
+    NO_NODE_AFFINITY,
+    NO_POD_AFFINITY,
+    NodeAffinity,
+    PodAffinity,
+    SpreadConstraint,
+)
+from scheduler.model.resource import Object
+from scheduler.model.selectors import EVERYTHING, Selector
+from scheduler.model.taints import Toleration
+from scheduler.model.wire import Owner, Value, Wire, as_dict
+
+
+class HostPort(Value):
+    ip: str
+    protocol: str
+    port: int
+
+
+class Volume(Wire):
+    """A volume that bears on placement."""
+
+    name: str
+    source: str
+    """The source's field name, such as `persistentVolumeClaim`."""
+    spec: dict[str, Any]
+
+
+class PodResourceClaim(Value):
+    name: str
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class Condition(Wire):
+    type: str
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
+
+
+class Pod(Object, kw_only=True):
+    """A pod. It is shared and must not be changed."""
+
+    annotations: dict[str, str] = {}
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+    """Empty while the pod waits. A pod whose binding is under way already has its node here."""
+    priority: int = 0
+    created: float = 0.0
+    """Seconds since the epoch."""
+    terminating: bool = False
+    requests: dict[str, int] = {}
+    """What the whole pod takes: millicores for `cpu`, else whole units, such as bytes."""
+
+    # The fields below serve the built-in plugins and are not part of the public API.
+    generation: int = 0
+    controller: Owner | None = None
+    non_zero_requests: dict[str, int] = {}
+    incoming_requests: dict[str, int] = {}
+    node_selector: Selector = EVERYTHING
+    node_affinity: NodeAffinity = NO_NODE_AFFINITY
+    pod_affinity: PodAffinity = NO_POD_AFFINITY
+    spread: tuple[SpreadConstraint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    scheduling_gates: tuple[str, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+    may_preempt: bool = True
+    phase: str = "Pending"
+    status_reason: str = ""
+    started: float | None = None
+    nominated_node_name: str = ""
+    scheduled_condition: Condition | None = None
+    preempted: bool = False
+    """It has the DisruptionTarget condition that preemption sets."""
+    unsupported: tuple[str, ...] = ()
+    """Fields that restrict placement and that berth cannot evaluate."""
+    unreadable: str = ""
+    """Why decoding failed. Only the pod's identity, node and phase are then known."""
+    json: bytes = b""
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """The pod as the API server sent it: whole while it waits, then the fields of `Handle.keep`."""
+        return as_dict(self.json)
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")

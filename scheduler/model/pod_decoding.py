@@ -1,0 +1,245 @@
+"""From a pod's JSON to a `Pod`."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Raw, field
+
+from scheduler.model import wire
+from scheduler.model.affinity import decode_affinity, decode_spread
+from scheduler.model.pod import Condition, HostPort, Pod, PodResourceClaim, Volume
+from scheduler.model.quantity import INT64_MAX
+from scheduler.model.requests import Sizing, pod_requests
+from scheduler.model.resource import Json, Resource
+from scheduler.model.selectors import EVERYTHING, Selector
+from scheduler.model.taints import decode_tolerations
+from scheduler.model.wire import ABSENT, Metadata, Wire, shared
+
+_Source = dict[str, Any] | None
+
+
+class _Volume(Wire):
+    name: str
+    persistent_volume_claim: _Source = None
+    ephemeral: _Source = None
+    csi: _Source = None
+    aws_elastic_block_store: _Source = None
+    azure_disk: _Source = None
+    azure_file: _Source = None
+    cinder: _Source = None
+    gce_persistent_disk: _Source = None
+    iscsi: _Source = None
+    portworx_volume: _Source = None
+    rbd: _Source = None
+    vsphere_volume: _Source = None
+
+
+_SOURCES = [(source.name, source.encode_name) for source in msgspec.structs.fields(_Volume)[1:]]
+
+
+class _Port(Wire):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = ""
+
+
+class _Container(Wire):
+    name: str = ""
+    image: str = ""
+    restart_policy: str | None = None
+    resources: Raw = ABSENT
+    ports: list[_Port] | None = None
+
+
+class _Gate(Wire):
+    name: str
+
+
+class _Spec(Wire):
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+    priority: int | None = None
+    preemption_policy: str | None = None
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+    resources: Raw = ABSENT
+    overhead: Raw = ABSENT
+    node_selector: Raw = ABSENT
+    affinity: Raw = ABSENT
+    topology_spread_constraints: Raw = ABSENT
+    tolerations: Raw = ABSENT
+    scheduling_gates: list[_Gate] | None = None
+    volumes: list[_Volume] | None = None
+    resource_claims: tuple[PodResourceClaim, ...] | None = None
+    workload_ref: _Source = None
+    scheduling_group: _Source = None
+
+
+class _ContainerStatus(Wire):
+    name: str = ""
+    resources: Raw = ABSENT
+    allocated_resources: Raw = ABSENT
+
+
+class _Status(Wire):
+    phase: str = "Pending"
+    reason: str = ""
+    start_time: str | None = None
+    nominated_node_name: str = ""
+    resize: str = ""
+    resources: Raw = ABSENT
+    allocated_resources: Raw = ABSENT
+    conditions: list[Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+    resource_claim_statuses: tuple[PodResourceClaim, ...] | None = None
+
+
+class _Pod(Wire):
+    metadata: Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+class _Placement(Wire):
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+
+
+class _Outcome(Wire):
+    phase: str = "Pending"
+    conditions: Raw = ABSENT
+
+
+class _BarePod(Wire):
+    metadata: Metadata
+    spec: _Placement = field(default_factory=_Placement)
+    status: _Outcome = field(default_factory=_Outcome)
+
+
+_decode_whole = msgspec.json.Decoder(_Pod).decode
+_decode_bare = msgspec.json.Decoder(_BarePod).decode
+_decode_node_selector: Callable[[Raw], Selector] = shared(dict[str, str], Selector.of, EVERYTHING)
+
+
+def decode_pod(json: Json) -> Pod:
+    try:
+        return _build(_decode_whole(json), json)
+    except ValueError as error:
+        bare = _decode_bare(json)
+        return Pod(
+            **bare.metadata.identity(),
+            scheduler_name=bare.spec.scheduler_name,
+            node_name=bare.spec.node_name,
+            phase=bare.status.phase,
+            terminating=bare.metadata.deletion_timestamp is not None,
+            requests={"pods": INT64_MAX},  # Its size is unknown, so it may fill its node.
+            unreadable=str(error),
+            json=b"" if bare.spec.node_name else bytes(json),
+        )
+
+
+def _build(pod: _Pod, json: Json) -> Pod:
+    meta, spec, status = pod.metadata, pod.spec, pod.status
+    containers, init_containers = spec.containers or [], spec.init_containers or []
+    sidecars = [container for container in init_containers if container.restart_policy == "Always"]
+    conditions = {condition.type: condition for condition in status.conditions or ()}
+    resize, disruption = conditions.get("PodResizePending"), conditions.get("DisruptionTarget")
+    requests = pod_requests(
+        _sizings(containers, status.container_statuses, init=False),
+        _sizings(init_containers, status.init_container_statuses, init=True),
+        Sizing(bytes(spec.resources), False, bytes(status.resources), bytes(status.allocated_resources)),
+        bytes(spec.overhead),
+        # Before 1.33 the verdict was a field of its own.
+        (resize.reason if resize else status.resize) == "Infeasible",
+    )
+    node_affinity, pod_affinity = decode_affinity(spec.affinity)
+    waiting = not spec.node_name
+    return Pod(
+        name=meta.name,
+        namespace=sys.intern(meta.namespace),
+        uid=meta.uid,
+        resource_version=meta.resource_version,
+        labels=wire.decode_labels(meta.labels),
+        annotations=wire.decode_annotations(meta.annotations),
+        scheduler_name=sys.intern(spec.scheduler_name),
+        node_name=sys.intern(spec.node_name),
+        priority=spec.priority or 0,
+        created=wire.epoch_seconds(meta.creation_timestamp) if meta.creation_timestamp else 0.0,
+        terminating=meta.deletion_timestamp is not None,
+        requests=requests.actual,
+        generation=meta.generation,
+        controller=wire.decode_controller(meta.owner_references),
+        non_zero_requests=requests.non_zero,
+        incoming_requests=requests.incoming,
+        node_selector=_decode_node_selector(spec.node_selector),
+        node_affinity=node_affinity,
+        pod_affinity=pod_affinity,
+        spread=decode_spread(spec.topology_spread_constraints),
+        tolerations=decode_tolerations(spec.tolerations),
+        host_ports=_host_ports(sidecars + containers),
+        images=tuple([sys.intern(container.image) for container in init_containers + containers]),
+        scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
+        volumes=_volumes(spec.volumes) if spec.volumes else (),
+        resource_claims=spec.resource_claims or (),
+        resource_claim_statuses=status.resource_claim_statuses or (),
+        may_preempt=spec.preemption_policy != "Never",
+        phase=sys.intern(status.phase),
+        status_reason=status.reason,
+        started=wire.epoch_seconds(status.start_time) if status.start_time else None,
+        nominated_node_name=status.nominated_node_name,
+        scheduled_condition=conditions.get("PodScheduled") if waiting else None,
+        preempted=disruption is not None
+        and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
+        unsupported=_unsupported(spec) if waiting else (),
+        json=bytes(json) if waiting else b"",
+    )
+
+
+def _sizings(
+    containers: list[_Container], statuses: list[_ContainerStatus] | None, *, init: bool
+) -> tuple[Sizing, ...]:
+    by_name = {status.name: status for status in statuses} if statuses else {}
+    sizings = []
+    for container in containers:
+        spec, sidecar = bytes(container.resources), init and container.restart_policy == "Always"
+        status = by_name.get(container.name)
+        if status is None or (init and not sidecar):
+            sizings.append(Sizing(spec, sidecar))
+        else:
+            sizings.append(Sizing(spec, sidecar, bytes(status.resources), bytes(status.allocated_resources)))
+    return tuple(sizings)
+
+
+def _host_ports(containers: list[_Container]) -> tuple[HostPort, ...]:
+    ports = [
+        HostPort(port.host_ip or "0.0.0.0", port.protocol or "TCP", port.host_port)
+        for container in containers
+        for port in container.ports or ()
+        if port.host_port > 0
+    ]
+    return tuple(ports)
+
+
+def _volumes(volumes: list[_Volume]) -> tuple[Volume, ...]:
+    return tuple(
+        Volume(volume.name, source, spec)
+        for volume in volumes
+        for attribute, source in _SOURCES
+        if (spec := getattr(volume, attribute)) is not None
+    )
+
+
+def _unsupported(spec: _Spec) -> tuple[str, ...]:
+    present = {
+        "spec.workloadRef": spec.workload_ref,
+        "spec.schedulingGroup": spec.scheduling_group,
+        "spec.resourceClaims": spec.resource_claims,
+        "spec.volumes": spec.volumes and any(v.source != "csi" for v in _volumes(spec.volumes)),
+    }
+    return tuple([path for path, value in present.items() if value])
+
+
+PODS = Resource("v1", "Pod", "pods", decode_pod)
