@@ -123,11 +123,13 @@ def _read_yaml(text: str, source: str, limits: Limits) -> list[Any]:
     try:
         return list(_Builder(text, source, limits).documents())
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
+            raise DocumentError(f"{_place(source, error.problem_mark)}: {_too_deep(limits)}") from None
         cause = f"invalid YAML: {error.problem}"
         if error.context and error.context_mark:
             cause += f" ({error.context} on line {error.context_mark.line + 1})"
-        if error.problem_mark and text.startswith("\t", error.problem_mark.index):
-            cause += "; indent with spaces, not tabs"
+        if error.problem_mark:
+            cause += _invisible_cause(text, error.problem_mark.index)
         raise DocumentError(f"{_place(source, error.problem_mark)}: {cause}") from None
     except yaml.reader.ReaderError as error:
         character = chr(error.character)
@@ -222,7 +224,7 @@ class _Builder:
 
     def _reach(self, event: Any, depth: int) -> None:
         if depth > self._limits.depth:
-            self._fail(event, f"nested deeper than the limit of {self._limits.depth} levels")
+            self._fail(event, _too_deep(self._limits))
         self._deepest = max(self._deepest, depth)
 
     def _fail(self, event: Any, cause: str) -> NoReturn:
@@ -271,6 +273,18 @@ def _skip(event: Any, events: Iterator[Any]) -> None:
     while depth:
         event = next(events)
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+
+
+def _invisible_cause(text: str, index: int) -> str:
+    if text.startswith("\t", index):
+        return "; indent with spaces, not tabs"
+    if "\u00a0" in text[max(0, index - 200) : index + 200]:
+        return "; there is a no-break space (U+00A0) nearby"
+    return ""
+
+
+def _too_deep(limits: Limits) -> str:
+    return f"nested deeper than the limit of {limits.depth} levels"
 
 
 def _place(source: str, mark: Any) -> str:

@@ -62,7 +62,7 @@ class Profile:
 
 class _Entry(msgspec.Struct, frozen=True):
     name: str
-    weight: Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)] = 0
+    weight: Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)] = 0
 
 
 class _PluginSet(msgspec.Struct, frozen=True):
