@@ -84,11 +84,7 @@ class ControlPlane:
     def request(self, method: str, path: str, body: object = None) -> tuple[int, bytes]:
         """One request as the administrator, on a connection of its own."""
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self._tls, timeout=120)
-        with contextlib.closing(connection):
-            connection.request(method, path, None if body is None else json.dumps(body), headers)
-            response = connection.getresponse()
-            return response.status, response.read()
+        return self._https(self.port, method, path, body, headers)
 
     def kubeconfig_for(self, user: Mapping[str, Any], **cluster: Any) -> Path:
         """A kubeconfig file with this `user` entry; keywords replace fields of the cluster entry."""
@@ -168,14 +164,26 @@ class ControlPlane:
             *flags,
         )
 
-    def start_kube_scheduler(self, fields: Mapping[str, Any] | None = None, *flags: str) -> Process:
-        """Start kube-scheduler on `scheduler_config(fields)`, so under the name berth unless told another."""
+    def start_kube_scheduler(
+        self, fields: Mapping[str, Any] | None = None, *flags: str, ready: bool = True
+    ) -> Process:
+        """Start kube-scheduler on `scheduler_config(fields)`; if `ready`, wait until it has synced."""
         config = scheduler_config(fields)
         connection = {**config.get("clientConnection", {}), "kubeconfig": str(self.kubeconfig)}
         path = self._write("scheduler", {**config, "clientConnection": connection})
-        return self._spawn(
-            binary("kube-scheduler", self.version), f"--config={path}", "--secure-port=0", *flags
+        port = free_port()
+        scheduler = self._spawn(
+            binary("kube-scheduler", self.version),
+            f"--config={path}",
+            "--bind-address=127.0.0.1",
+            f"--secure-port={port}",
+            f"--tls-cert-file={self._serving.certificate}",
+            f"--tls-private-key-file={self._serving.key}",
+            *flags,
         )
+        if ready:
+            scheduler.wait_until(lambda: self._https(port, "GET", "/readyz", None, {})[0] == 200)
+        return scheduler
 
     def save_etcd(self, destination: Path) -> None:
         """Stop the servers, and keep their data for other control planes to start from."""
@@ -200,6 +208,15 @@ class ControlPlane:
             "--unsafe-no-fsync",
         )
         self.etcd.wait_until(lambda: is_listening(self.etcd_port))
+
+    def _https(
+        self, port: int, method: str, path: str, body: object, headers: Mapping[str, str]
+    ) -> tuple[int, bytes]:
+        connection = http.client.HTTPSConnection("127.0.0.1", port, context=self._tls, timeout=120)
+        with contextlib.closing(connection):
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            response = connection.getresponse()
+            return response.status, response.read()
 
     def _spawn(self, program: Path, *flags: str) -> Process:
         process = Process([program, *flags], self.directory / f"{program.name}-{next(self._serial)}.log")

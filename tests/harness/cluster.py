@@ -45,7 +45,8 @@ class SharedControlPlane:
     If that cannot be trusted, it is replaced.
     """
 
-    def __init__(self):
+    def __init__(self, version=None):
+        self._version = version
         self._running = contextlib.ExitStack()
         self._plane = None
 
@@ -56,7 +57,7 @@ class SharedControlPlane:
     @contextlib.contextmanager
     def lend(self):
         if self._plane is None:
-            self._plane = self._running.enter_context(ControlPlane())
+            self._plane = self._running.enter_context(ControlPlane(version=self._version))
             self._pristine = self._read()
         apiserver = self._plane.apiserver
         reusable = False
