@@ -1,0 +1,58 @@
+# Needs Python 3.11 or later, and make. docs/development.md describes the targets.
+
+PYTHON ?= python3
+JOBS ?= 3
+ARGS ?=
+BIN := .venv/bin
+VENV := .venv/.installed
+
+.PHONY: test lint format tools demo up bench parity test-versions constraints
+
+test: lint tools
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+lint: $(VENV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+tools: $(VENV)
+	$(BIN)/python -m hack.tools
+
+demo: $(VENV)
+	$(BIN)/python -m hack.demo
+
+up: $(VENV)
+	$(BIN)/python -m hack.demo --keep
+
+bench: $(VENV)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+parity: tools
+	$(BIN)/python -m tests.parity $(ARGS)
+
+test-versions: $(VENV)
+	set -e; for version in $$($(BIN)/python -c 'import hack.tools as t; print(*t.KUBERNETES_VERSIONS)'); do \
+		echo "Kubernetes $$version"; \
+		BERTH_KUBERNETES_VERSION=$$version $(BIN)/pytest tests/scenarios -k core.yaml $(ARGS); \
+	done
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear .run/constraints
+	.run/constraints/bin/pip install --quiet --editable '.[dev]'
+	.run/constraints/bin/pip freeze --exclude-editable > constraints.txt
+	rm -r .run/constraints
+
+$(VENV): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "berth needs Python 3.11 or later; set PYTHON")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+-include hack/release.mk

@@ -1,0 +1,75 @@
+"""Boots a local control plane, lets berth place a sample workload, and shows the outcome."""
+
+import argparse
+import contextlib
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hack.berth import Berth
+from hack.controlplane import ControlPlane
+from hack.tools import binary
+
+WORKLOAD = Path(__file__).with_name("demo.yaml")
+METRICS = (
+    "scheduler_schedule_attempts_total",
+    "scheduler_pending_pods",
+    "scheduler_scheduling_algorithm_duration_seconds_sum",
+    "scheduler_scheduling_algorithm_duration_seconds_count",
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", action="store_true", help="go on running until interrupted")
+    keep = parser.parse_args().keep
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    console = Console(highlight=False)
+    kubectl = binary("kubectl")
+
+    console.print("Starting etcd, kube-apiserver and berth on loopback")
+    with ControlPlane() as plane, contextlib.ExitStack() as running:
+        berth = Berth(plane.kubeconfig, plane.directory)
+        running.callback(berth.kill)
+        berth.wait_ready()
+        subprocess.run([kubectl, "--kubeconfig", plane.kubeconfig, "create", "-f", WORKLOAD], check=True)
+        berth.wait_until(lambda: all(_outcome(pod) for pod in _pods(plane)))
+
+        table = Table("pod", "node", "why it waits", box=None)
+        for pod in _pods(plane):
+            node = pod["spec"].get("nodeName")
+            table.add_row(pod["metadata"]["name"], node or "-", Text("" if node else _outcome(pod)))
+        console.print("", table, "")
+        for line in berth.get("/metrics")[1].splitlines():
+            if line.startswith(METRICS):
+                print(line)
+
+        if keep:
+            print(f"\nexport KUBECONFIG={plane.kubeconfig} PATH={kubectl.parent}:$PATH")
+            print(f"Metrics: http://127.0.0.1:{berth.port}/metrics\nLog: {berth.log_path}")
+            print("Ctrl-C stops everything.", flush=True)
+            berth.wait_until(lambda: False, timeout=float("inf"))
+
+
+def _pods(plane: ControlPlane) -> list[dict[str, Any]]:
+    return list(json.loads(plane.request("GET", "/api/v1/pods")[1])["items"])
+
+
+def _outcome(pod: dict[str, Any]) -> str:
+    """The pod's node, or else why it has none; empty until berth has decided."""
+    messages = (each.get("message", "") for each in pod["status"].get("conditions", []))
+    return str(pod["spec"].get("nodeName") or "".join(messages))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        print("\nStopped.", file=sys.stderr)
