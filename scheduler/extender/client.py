@@ -1,0 +1,171 @@
+"""The calls to one extender."""
+
+import asyncio
+import contextlib
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
+
+import aiohttp
+import msgspec
+
+from scheduler.config import ExtenderConfig
+from scheduler.extender import wire
+from scheduler.extender.tls import TLS
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.victims import Victims
+
+_SCORE_SCALE = 10  # extenders score up to 10, plugins up to 100
+# A filter reply may echo every node, indented and with its empty fields spelled out.
+_REPLY_BYTES = 16 * 2**20
+_REPLY_BYTES_PER_REQUEST_BYTE = 4
+
+
+class ExtenderError(Exception):
+    """A call gave no usable answer. A `bind` that raises this may have bound the pod all the same."""
+
+
+class Extender:
+    """Calls are made inside `async with`, and only for the verbs that the extender has.
+
+    Whether a failure is passed over (`ignorable`, and always for `prioritize`) is for the caller to decide.
+    """
+
+    def __init__(self, config: ExtenderConfig) -> None:
+        """Raises `ExtenderError` if the TLS files cannot be loaded."""
+        self.name = _without_credentials(config.url_prefix)
+        self.ignorable = config.ignorable
+        self.weight = config.weight
+        self.filters = bool(config.filter_verb)
+        self.prioritizes = bool(config.prioritize_verb)
+        self.preempts = bool(config.preempt_verb)
+        self.binds = bool(config.bind_verb)
+        self._config = config
+        self._managed = frozenset(resource.name for resource in config.managed_resources)
+        try:
+            self._tls = TLS(config)
+        except (OSError, ValueError) as error:
+            raise ExtenderError(f"extender {self.name}: cannot load tlsConfig: {error}") from None
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            headers={"Content-Type": "application/json"},
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    def is_interested(self, pod: Pod) -> bool:
+        """Whether the pod asks for a managed resource; with none configured, every pod is of interest."""
+        if not self._managed:
+            return True
+        spec = msgspec.json.decode(pod.json, type=_Pod).spec
+        resources = (each.resources for each in (*(spec.containers or ()), *(spec.init_containers or ())))
+        return any(
+            not self._managed.isdisjoint([*(r.requests or ()), *(r.limits or ())]) for r in resources if r
+        )
+
+    async def filter(self, pod: Pod, nodes: Sequence[Node]) -> wire.Filtered:
+        cached = self._config.node_cache_capable
+        request = wire.nodes_request(pod, nodes, cached=cached)
+        with self._explained("filter"):
+            body = await self._post(self._config.filter_verb, request)
+            return wire.read_filter(body, {node.name for node in nodes}, cached=cached)
+
+    async def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> dict[str, int]:
+        """What to add to each node's total score."""
+        request = wire.nodes_request(pod, nodes, cached=self._config.node_cache_capable)
+        with self._explained("prioritize"):
+            body = await self._post(self._config.prioritize_verb, request)
+            return wire.read_prioritize(body, {node.name for node in nodes}, self.weight * _SCORE_SCALE)
+
+    async def preempt(self, pod: Pod, victims: Mapping[str, Victims]) -> dict[str, Victims]:
+        """The candidate nodes that the extender keeps, each with the victims that it keeps."""
+        request = wire.preempt_request(pod, victims, cached=self._config.node_cache_capable)
+        with self._explained("preempt"):
+            chosen = wire.read_preempt(await self._post(self._config.preempt_verb, request), victims)
+            for node, each in chosen.items():
+                if not each.pods and not self.ignorable:
+                    raise wire.ReplyError(f"the reply names no victim on node {node!r}")
+            return {node: each for node, each in chosen.items() if each.pods}
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        with self._explained("bind"):
+            wire.read_bind(await self._post(self._config.bind_verb, wire.bind_request(pod, node_name)))
+
+    async def _post(self, verb: str, request: bytes) -> bytes:
+        url = f"{self._config.url_prefix.rstrip('/')}/{verb}"
+        secure = url.lower().startswith("https:")
+        hostname = self._config.tls_config.server_name if secure else None
+        limit = _REPLY_BYTES + _REPLY_BYTES_PER_REQUEST_BYTE * len(request)
+        async with (
+            asyncio.timeout(self._config.http_timeout),
+            self._session.post(
+                url, data=io.BytesIO(request), ssl=self._tls.context(), server_hostname=hostname or None
+            ) as response,
+        ):
+            if response.status != 200:
+                text = wire.printable((await response.content.read(200)).decode(errors="replace"))
+                raise wire.ReplyError(f"HTTP {response.status}{': ' if text else ''}{text}")
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > limit:
+                    raise wire.ReplyError(f"the reply is larger than the limit of {limit:,} bytes")
+            return bytes(body)
+
+    @contextlib.contextmanager
+    def _explained(self, call: str) -> Iterator[None]:
+        try:
+            yield
+        except (wire.ReplyError, aiohttp.ClientError, OSError, ValueError) as error:
+            raise ExtenderError(f"extender {self.name}: {call}: {self._reason(error)}") from None
+
+    def _reason(self, error: Exception) -> str:
+        """The same fault gives the same text, so that a pod's condition is not written again and again."""
+        match error:
+            case wire.ReplyError():
+                return str(error)
+            case TimeoutError():
+                return f"no reply within {self._config.http_timeout:g}s"
+            case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
+                return "not a valid http:// or https:// URL"
+            case aiohttp.ClientConnectorCertificateError():
+                return f"cannot connect: {error.certificate_error}"
+            case aiohttp.ClientConnectorError():
+                return f"cannot connect: {error.os_error}"
+            case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError():
+                return "the reply was cut off"
+            case aiohttp.TooManyRedirects():
+                return "too many redirects"
+            case aiohttp.ClientResponseError():
+                return f"the reply is not HTTP: {wire.printable(error.message)}"
+            case _:
+                return wire.printable(_without_credentials(str(error))) or type(error).__name__
+
+
+def _without_credentials(text: str) -> str:
+    return re.sub(r"//[^/]*@", "//", text)
+
+
+class _Resources(msgspec.Struct):
+    requests: dict[str, msgspec.Raw] | None = None
+    limits: dict[str, msgspec.Raw] | None = None
+
+
+class _Container(msgspec.Struct):
+    resources: _Resources | None = None
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+
+
+class _Pod(msgspec.Struct):
+    spec: _Spec

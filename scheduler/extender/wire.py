@@ -1,0 +1,170 @@
+"""The bodies of requests and replies. A reply that is of no use raises `ReplyError`.
+
+Replies are read as Go reads them: keys in any case, unknown keys passed over, null for a zero value.
+"""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from scheduler.config.errors import show
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.victims import Victims
+
+_NULL = msgspec.Raw(b"null")
+_LONGEST_TEXT = 1000
+_LARGEST_SCORE = 2**56  # leaves room to add scores up in an int64
+
+
+class ReplyError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """A node is in one of these at most. One that is in none was refused without a reason."""
+
+    passed: list[str]
+    failed: dict[str, str]
+    unresolvable: dict[str, str]
+
+
+def nodes_request(pod: Pod, nodes: Sequence[Node], *, cached: bool) -> bytes:
+    return msgspec.json.encode(
+        {
+            "Pod": _whole(pod),
+            "Nodes": None if cached else {"metadata": {}, "items": [_whole(node) for node in nodes]},
+            "NodeNames": [node.name for node in nodes] if cached else None,
+        }
+    )
+
+
+def preempt_request(pod: Pod, victims: Mapping[str, Victims], *, cached: bool) -> bytes:
+    by_node = {
+        node: {
+            "Pods": [{"UID": victim.uid} if cached else _whole(victim) for victim in each.pods],
+            "NumPDBViolations": each.pdb_violations,
+        }
+        for node, each in victims.items()
+    }
+    return msgspec.json.encode(
+        {
+            "Pod": _whole(pod),
+            "NodeNameToVictims": None if cached else by_node,
+            "NodeNameToMetaVictims": by_node if cached else None,
+        }
+    )
+
+
+def bind_request(pod: Pod, node_name: str) -> bytes:
+    return msgspec.json.encode(
+        {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": node_name}
+    )
+
+
+def read_filter(body: bytes, offered: Collection[str], *, cached: bool) -> Filtered:
+    reply = _Object(body)
+    reply.check_error()
+    names = reply.get("NodeNames", list[str]) if cached else None
+    if names is None:
+        names = [node.child("metadata").get("name", str) or "" for node in reply.child("Nodes").each("items")]
+    failed, unresolvable = (
+        reply.get(key, dict[str, str | None]) or {} for key in ("FailedNodes", "FailedAndUnresolvableNodes")
+    )
+    for name in (*names, *failed, *unresolvable):
+        _check_offered(name, offered)
+    passed = dict.fromkeys(names)
+    return Filtered(
+        passed=list(passed),
+        failed={
+            n: printable(why or "") for n, why in failed.items() if n not in passed and n not in unresolvable
+        },
+        unresolvable={n: printable(why or "") for n, why in unresolvable.items() if n not in passed},
+    )
+
+
+def read_prioritize(body: bytes, offered: Collection[str], factor: int) -> dict[str, int]:
+    scores = dict.fromkeys(offered, 0)
+    for entry in map(_Object, _decode(body, list[msgspec.Raw], "the body") or ()):
+        host = entry.get("Host", str) or ""
+        _check_offered(host, offered)
+        # Like kube-scheduler we take scores outside 0 to 10, since extenders in use give them.
+        scores[host] += (entry.get("Score", int) or 0) * factor
+        if abs(scores[host]) > _LARGEST_SCORE:
+            raise ReplyError(f"the score of node {show(host)} is too large")
+    return scores
+
+
+def read_preempt(body: bytes, offered: Mapping[str, Victims]) -> dict[str, Victims]:
+    chosen = {}
+    for node, raw in (_Object(body).get("NodeNameToMetaVictims", dict[str, msgspec.Raw]) or {}).items():
+        _check_offered(node, offered)
+        entry = _Object(raw)
+        pods = {pod.uid: pod for pod in offered[node].pods}
+        uids = dict.fromkeys(victim.get("UID", str) or "" for victim in entry.each("Pods"))
+        for uid in uids:
+            if uid not in pods:
+                raise ReplyError(
+                    f"the reply names pod {show(uid)}, which was not offered on node {show(node)}"
+                )
+        chosen[node] = Victims(tuple(pods[uid] for uid in uids), entry.get("NumPDBViolations", int) or 0)
+    return chosen
+
+
+def read_bind(body: bytes) -> None:
+    _Object(body).check_error()
+
+
+def printable(text: str) -> str:
+    """An extender's text, made fit for a pod's condition: one line, of bounded length."""
+    text = text[:_LONGEST_TEXT]
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text).strip()
+
+
+def _whole(item: Pod | Node) -> msgspec.Raw:
+    if not item.json:
+        raise ValueError(f"the JSON of {item.name} was not kept")
+    return msgspec.Raw(item.json)
+
+
+def _check_offered(node: str, offered: Collection[str]) -> None:
+    if node not in offered:
+        raise ReplyError(f"the reply names node {show(node)}, which was not offered")
+
+
+@functools.cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind | None)
+
+
+def _decode(data: bytes | msgspec.Raw, kind: Any, what: str) -> Any:
+    try:
+        return _decoder(kind).decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        start = bytes(memoryview(data)[:60]).decode(errors="replace")
+        raise ReplyError(f"garbled reply: {what} ({start!r}): {printable(str(error))}") from None
+
+
+class _Object:
+    """A JSON object whose members are decoded on demand, so that echoed nodes cost little."""
+
+    def __init__(self, data: bytes | msgspec.Raw, what: str = "an object") -> None:
+        members = _decode(data, dict[str, msgspec.Raw], what) or {}
+        self._members: dict[str, msgspec.Raw] = {key.lower(): raw for key, raw in members.items()}
+
+    def get(self, key: str, kind: Any) -> Any:
+        return _decode(self._members.get(key.lower(), _NULL), kind, key)
+
+    def child(self, key: str) -> "_Object":
+        return _Object(self._members.get(key.lower(), _NULL), key)
+
+    def each(self, key: str) -> list["_Object"]:
+        return [_Object(raw, key) for raw in self.get(key, list[msgspec.Raw]) or ()]
+
+    def check_error(self) -> None:
+        if error := self.get("Error", str):
+            raise ReplyError(printable(error))
