@@ -79,7 +79,7 @@ class Credentials:
         if self._identity is None or now >= self._identity.expires:
             await self._finish_renewal()
         if self._identity is None or (self._failure and now >= self._identity.expires):
-            raise CredentialsError(self._failure)
+            raise CredentialsError(self._failure or "the renewal was interrupted")
         return self._identity
 
     async def reload(self, rejected: Identity) -> Identity:
@@ -119,7 +119,6 @@ class Credentials:
             await asyncio.wait([self._renewal])  # a caller that gives up leaves it running
 
     async def _renew(self, reload: bool) -> None:
-        self._failure = self._failure if self._identity else "credentials are not ready"
         try:
             if reload:
                 self._reread_kubeconfig()

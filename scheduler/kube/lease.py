@@ -19,7 +19,7 @@ import structlog
 
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client, path
-from scheduler.kube.errors import ApiError, KubeError, ReplyLost
+from scheduler.kube.errors import ApiError, Fenced, KubeError, ReplyLost
 from scheduler.model.resource import Json, Object, Resource
 
 log = structlog.get_logger()
@@ -135,7 +135,8 @@ class Elector:
                     await self._renew()
                 self._report(None)
             except (KubeError, TimeoutError) as error:
-                if self.leading():
+                # Running out of time says less than the fault that used the time up.
+                if not (self._released or (self.problem and isinstance(error, TimeoutError | Fenced))):
                     self._note(error)
 
     async def release(self) -> None:

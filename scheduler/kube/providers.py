@@ -5,6 +5,7 @@ import base64
 import contextlib
 import os
 import signal
+import ssl
 from datetime import datetime
 from subprocess import DEVNULL, PIPE
 from typing import Annotated, Any
@@ -101,6 +102,10 @@ def oidc_token(provider: AuthProvider) -> Issued:
     from kubernetes.client import Configuration
     from kubernetes.config.kube_config import KubeConfigLoader
 
+    if not any(key.startswith("idp-certificate-authority") for key in provider.config):
+        # Given no authority, the official client would not verify the issuer at all.
+        trusted = ssl.get_default_verify_paths()
+        provider.config["idp-certificate-authority"] = trusted.cafile or trusted.openssl_cafile
     user = {"auth-provider": {"name": provider.name, "config": provider.config}}
     document = {
         "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],

@@ -122,6 +122,7 @@ class Reflector(Generic[T]):
         self._version = ""  # after half a list the sink is ahead of the old version
         seen = set()
         async for page in _pages(self._client, self.resource, min(_LIST_TIMEOUT, self._silence)):
+            self._alive_at = time.monotonic()
             for item in page.items or ():
                 obj = _decode(self.resource, item)
                 if obj is None:
@@ -142,7 +143,7 @@ class Reflector(Generic[T]):
         self._announce_list(started)
 
     async def _delete_all_but(self, seen: set[str]) -> None:
-        known = self._sink.keys()
+        known = self._sink.keys()  # may be a live view
         for key in [key for key in known if key not in seen]:
             self._sink.delete(key)
             if self._pacer.due():
