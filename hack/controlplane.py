@@ -81,9 +81,15 @@ class ControlPlane:
         finally:
             self._cleanup = outer
 
-    def request(self, method: str, path: str, body: object = None) -> tuple[int, bytes]:
+    def request(
+        self, method: str, path: str, body: object = None, *, accept: str = "application/json"
+    ) -> tuple[int, bytes]:
         """One request as the administrator, on a connection of its own."""
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        headers = {
+            "Authorization": f"Bearer {self.token}",
+            "Content-Type": "application/json",
+            "Accept": accept,
+        }
         return self._https(self.port, method, path, body, headers)
 
     def kubeconfig_for(self, user: Mapping[str, Any], **cluster: Any) -> Path:

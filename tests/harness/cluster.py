@@ -1,11 +1,10 @@
 """A control plane as one test sees it, and the sharing of one control plane among many tests."""
 
 import contextlib
-import http.client
 import json
-from base64 import b64decode, b64encode
 
 from hack.controlplane import ControlPlane
+from hack.etcd import Etcd
 from tests.harness.api import Api
 from tests.harness.waiting import eventually
 
@@ -58,6 +57,7 @@ class SharedControlPlane:
     def lend(self):
         if self._plane is None:
             self._plane = self._running.enter_context(ControlPlane(version=self._version))
+            self._etcd = self._running.enter_context(contextlib.closing(Etcd(self._plane.etcd_port)))
             self._pristine = self._read()
         apiserver = self._plane.apiserver
         reusable = False
@@ -74,15 +74,12 @@ class SharedControlPlane:
         added = sorted(stored.keys() - self._pristine.keys())
         if any(key.startswith(_LINGERING) for key in added):
             return False
-        changed = [
-            key
+        changed = {
+            key: value
             for key, value in self._pristine.items()
             if stored.get(key) != value and not key.startswith(_LINGERING)
-        ]
-        writes = [{"requestDeleteRange": {"key": _encode(key)}} for key in added]
-        writes += [{"requestPut": {"key": _encode(key), "value": self._pristine[key]}} for key in changed]
-        for start in range(0, len(writes), 100):
-            self._etcd("txn", {"success": writes[start : start + 100]})
+        }
+        self._etcd.write(put=changed, delete=added)
 
         for resource in ("pods", "nodes"):
             eventually(lambda resource=resource: not self._cached(resource))
@@ -96,17 +93,5 @@ class SharedControlPlane:
         return json.loads(self._plane.request("GET", f"/api/v1/{resource}?resourceVersion=0")[1])["items"]
 
     def _read(self):
-        reply = self._etcd("range", {"key": _encode("/registry/"), "range_end": _encode("/registry0")})
-        stored = {b64decode(pair["key"]).decode(): pair["value"] for pair in reply["kvs"]}
+        stored = self._etcd.read("/registry/")
         return {key: value for key, value in stored.items() if not key.startswith(_KEPT)}
-
-    def _etcd(self, verb, body):
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._plane.etcd_port)) as connection:
-            connection.request("POST", f"/v3/kv/{verb}", json.dumps(body))
-            response = connection.getresponse()
-            assert response.status == 200, response.read()
-            return json.load(response)
-
-
-def _encode(key):
-    return b64encode(key.encode()).decode()
