@@ -1,0 +1,1 @@
+"""`berth controller`: what is done with kopf, which needs a process to itself."""

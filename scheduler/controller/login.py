@@ -1,0 +1,43 @@
+"""Gives kopf the scheduler's credentials. Its own logins lack --context, proxy-url and tls-server-name."""
+
+import asyncio
+from typing import Any
+
+import aiohttp
+import kopf
+
+from scheduler.kube.credentials import RENEWAL_PAUSE, Credentials, CredentialsError, Identity
+
+
+def register(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
+    identity: Identity | None = None
+
+    async def authenticate(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """A token rotates more often than kopf logs in."""
+        nonlocal identity
+        try:
+            identity = await credentials.identity()
+        except CredentialsError as error:
+            raise aiohttp.ClientConnectionError(str(error)) from None  # which kopf retries
+        request.headers.extend(identity.headers)
+        request.server_hostname = credentials.tls_server_name
+        return await send(request)
+
+    @kopf.on.login(registry=registry, backoff=5)
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        """kopf calls this at the start, and again straight after each 401."""
+        try:
+            if identity is not None:
+                await asyncio.sleep(RENEWAL_PAUSE)
+                await credentials.reload(identity)
+            tls = (await credentials.identity()).ssl_context
+        except CredentialsError as error:
+            raise kopf.TemporaryError(str(error), delay=5) from None
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+            proxy=credentials.proxy,
+            middlewares=[authenticate],
+        )
+        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)

@@ -1,0 +1,32 @@
+"""The mutating webhook that sets `schedulerName`.
+
+The chart's webhook configuration chooses the namespaces, so every pod that arrives here has opted in.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import kopf
+
+from scheduler.controller.leader import Leadership
+
+HANDLER = "scheduler-name"  # also the path that the API server calls
+
+
+def register(registry: kopf.OperatorRegistry, scheduler_name: str, leadership: Leadership) -> None:
+    # kopf turns an exception into a denial, which failurePolicy does not excuse: nothing here may raise.
+    @kopf.on.mutate("v1", "pods", id=HANDLER, registry=registry)
+    async def set_scheduler_name(*, body: kopf.Body, patch: kopf.Patch, **request: Any) -> None:
+        if request["operation"] == "CREATE" and leadership.held and _is_eligible(body):
+            patch.spec["schedulerName"] = scheduler_name
+
+
+def _is_eligible(pod: Mapping[str, Any]) -> bool:
+    """A node's own agents must start even when berth cannot, and a pod that names a node needs nobody."""
+    spec = pod.get("spec") or {}
+    owners = (pod.get("metadata") or {}).get("ownerReferences") or []
+    return (
+        spec.get("schedulerName") in (None, "", "default-scheduler")
+        and not spec.get("nodeName")
+        and not any(owner.get("kind") == "DaemonSet" for owner in owners)
+    )
