@@ -37,7 +37,7 @@ push_with_manifest() {
     # A list of its own: building into an old one would add to it.
     list=localhost/berth-manifest:$$
     trap '"$engine" manifest rm "$list" >/dev/null 2>&1 || true' EXIT
-    "$engine" build --layers --platform "$platforms" --manifest "$list" "$@"
+    "$engine" build --platform "$platforms" --manifest "$list" "$@"
     "$engine" manifest push --all "$list" "docker://$image"
 }
 
@@ -58,7 +58,7 @@ engine=${ENGINE:-$(find_engine)}
 set -- ${BASE:+--build-arg "BASE=$BASE"} .
 case $action:$engine in
     build:docker) docker build --tag "$image" "$@" ;;
-    build:podman | build:buildah) "$engine" build --layers --tag "$image" "$@" ;;
+    build:podman | build:buildah) "$engine" build --tag "$image" "$@" ;;
     push:docker) push_with_docker "$@" ;;
     push:podman | push:buildah) push_with_manifest "$@" ;;
     *) fail "ENGINE=$engine is not docker, podman or buildah" ;;

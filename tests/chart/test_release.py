@@ -108,10 +108,15 @@ def test_two_releases_coexist_and_one_packs_its_own_pool(cluster, release, run):
     packer = Release(cluster, "berth-packer")
     release.install()
     packer.install(**BUILT_IN_OPTIONS)
+    # By default, the pods behind a Service are spread over nodes.
+    service = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
+    cluster.create({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": service})
     for scheduler in [run(scheduler_pod(each)) for each in (release, packer)]:
         scheduler.wait_ready()
 
-    packed = [place(cluster, packer, number, requests={"cpu": 1}) for number in range(5)]
+    packed = [
+        place(cluster, packer, number, requests={"cpu": 1}, labels={"app": "web"}) for number in range(5)
+    ]
 
     assert len(set(packed[:4])) == 1
     assert set(packed) == {"batch-1", "batch-2"}

@@ -39,11 +39,21 @@
 {{- include "berth.fullname" . }}-config-{{ include "berth.config" . | sha256sum | trunc 10 }}
 {{- end }}
 
-{{/* Changes a profile in place. The balance score goes, since it can cancel out what MostAllocated prefers. */}}
+{{/*
+Changes a profile in place. The balance score can cancel out what MostAllocated prefers, and the built-in
+default topology spread outweighs it, so both go. Constraints that a pod or the profile states still hold.
+*/}}
 {{- define "berth.applyBinPacking" -}}
 {{- include "berth.setPluginArg" (list . "binPacking" "NodeResourcesFit" "scoringStrategy" (dict "type" "MostAllocated")) -}}
 {{- $disabled := append (dig "plugins" "score" "disabled" list .) (dict "name" "NodeResourcesBalancedAllocation") -}}
 {{- $_ := mergeOverwrite . (dict "plugins" (dict "score" (dict "disabled" (uniq $disabled)))) -}}
+{{- $spreads := false -}}
+{{- range .pluginConfig -}}
+  {{- $spreads = or $spreads (eq (toString .name) "PodTopologySpread") -}}
+{{- end -}}
+{{- if not $spreads -}}
+  {{- include "berth.setPluginArg" (list . "binPacking" "PodTopologySpread" "defaultingType" "List") -}}
+{{- end -}}
 {{- end }}
 
 {{/* Changes a profile in place. Takes (list PROFILE LABELS). */}}

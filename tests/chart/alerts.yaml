@@ -1,0 +1,91 @@
+# Unit tests for `promtool test rules`. rules.yaml is rendered for release berth in namespace berth.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: no leader, though another release has one
+    interval: 1m
+    input_series:
+      - series: berth_leader{namespace="berth", job="berth-metrics", instance="a"}
+        values: 1x5 0x10
+      - series: berth_leader{namespace="berth", job="berth-metrics", instance="b"}
+        values: 0x16
+      - series: berth_leader{namespace="berth", job="berth-gpu-metrics", instance="c"}
+        values: 1x30
+    alert_rule_test:
+      - {eval_time: 7m, alertname: BerthNoLeader, exp_alerts: []}
+      - eval_time: 8m
+        alertname: BerthNoLeader
+        exp_alerts: &no-leader
+          - exp_labels: {severity: critical, namespace: berth, job: berth-metrics}
+            exp_annotations: {summary: "No replica of berth is leading, so its pods stay pending."}
+      # By now both replicas are gone.
+      - {eval_time: 30m, alertname: BerthNoLeader, exp_alerts: *no-leader}
+
+  - name: a failover is no alert
+    interval: 1m
+    input_series:
+      - series: berth_leader{namespace="berth", job="berth-metrics", instance="a"}
+        values: 1 1 1 stale
+      - series: berth_leader{namespace="berth", job="berth-metrics", instance="b"}
+        values: 0 0 0 0 1 1 1
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BerthNoLeader, exp_alerts: []}
+
+  - name: a pod keeps waiting
+    interval: 1m
+    input_series:
+      - series: berth_oldest_pending_pod_seconds{namespace="berth", job="berth-metrics", instance="a"}
+        values: 0+60x30
+      - series: berth_oldest_pending_pod_seconds{namespace="other", job="berth-metrics", instance="c"}
+        values: 9000x30
+    alert_rule_test:
+      - {eval_time: 20m, alertname: BerthPodPendingTooLong, exp_alerts: []}
+      - eval_time: 21m
+        alertname: BerthPodPendingTooLong
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: berth, job: berth-metrics}
+            exp_annotations: {summary: A pod has waited 21m 0s for a node.}
+
+  - name: lasting bind errors alert, and one burst does not
+    interval: 1m
+    input_series:
+      - series: berth_bind_errors_total{namespace="berth", job="berth-metrics", profile="berth"}
+        values: 0+1x20
+      - series: berth_bind_errors_total{namespace="berth", job="berth-metrics", profile="burst"}
+        values: 0 500x20
+    alert_rule_test:
+      - {eval_time: 10m, alertname: BerthBindErrors, exp_alerts: []}
+      - eval_time: 12m
+        alertname: BerthBindErrors
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: berth, job: berth-metrics, profile: berth}
+            exp_annotations: {summary: Bindings of profile berth keep failing.}
+
+  - name: one watch falls silent
+    interval: 1m
+    input_series:
+      - series: berth_informer_staleness_seconds{namespace="berth", job="berth-metrics", instance="a", resource="pods"}
+        values: 0+60x10
+      - series: berth_informer_staleness_seconds{namespace="berth", job="berth-metrics", instance="a", resource="nodes"}
+        values: 89x10
+    alert_rule_test:
+      - {eval_time: 6m, alertname: BerthWatchStale, exp_alerts: []}
+      - eval_time: 7m
+        alertname: BerthWatchStale
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: berth, job: berth-metrics, instance: a, resource: pods}
+            exp_annotations: {summary: Replica a has an old view of pods.}
+
+  - name: a plugin keeps failing
+    interval: 1m
+    input_series:
+      - series: berth_plugin_errors_total{namespace="berth", job="berth-metrics", plugin="SameRack", extension_point="Filter"}
+        values: 0+3x20
+      - series: berth_plugin_errors_total{namespace="berth", job="berth-metrics", plugin="Healed", extension_point="Score"}
+        values: 7x20
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: BerthPluginErrors
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: berth, job: berth-metrics, plugin: SameRack, extension_point: Filter}
+            exp_annotations: {summary: Plugin SameRack keeps failing in Filter.}
