@@ -23,15 +23,16 @@ class Api:
     def __init__(self, kubeconfig):
         self.kubeconfig = kubeconfig
         self.client = config.new_client_from_config(str(kubeconfig), persist_config=False)
+        self._token = self.client.configuration.get_api_key_with_prefix("BearerToken")
         self._resources = {}
 
     def request(self, method, path, body=None, *, content_type="application/json", **query):
         query = urlencode({key: value for key, value in query.items() if value is not None})
-        settings = self.client.configuration
+        url = f"{self.client.configuration.host}{path}?{query}"
         headers = {"Accept": "application/json", "Content-Type": content_type}
-        if token := settings.get_api_key_with_prefix("BearerToken"):
-            headers["Authorization"] = token
-        response = self.client.call_api(method, f"{settings.host}{path}?{query}", headers, body)
+        if self._token:
+            headers["Authorization"] = self._token
+        response = self.client.call_api(method, url, headers, body)
         data = response.read()
         if response.status >= 400:
             raise ApiError(response.status, f"{method} {path}: {response.status} {data.decode()}")

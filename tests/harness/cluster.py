@@ -1,6 +1,7 @@
 """A control plane as one test sees it, and the sharing of one control plane among many tests."""
 
 import contextlib
+import functools
 import json
 
 from hack.controlplane import ControlPlane
@@ -44,8 +45,8 @@ class SharedControlPlane:
     If that cannot be trusted, it is replaced.
     """
 
-    def __init__(self, version=None):
-        self._version = version
+    def __init__(self, *args, **kwargs):
+        self._boot = functools.partial(ControlPlane, *args, **kwargs)
         self._running = contextlib.ExitStack()
         self._plane = None
 
@@ -56,7 +57,7 @@ class SharedControlPlane:
     @contextlib.contextmanager
     def lend(self):
         if self._plane is None:
-            self._plane = self._running.enter_context(ControlPlane(version=self._version))
+            self._plane = self._running.enter_context(self._boot())
             self._etcd = self._running.enter_context(contextlib.closing(Etcd(self._plane.etcd_port)))
             self._pristine = self._read()
         apiserver = self._plane.apiserver

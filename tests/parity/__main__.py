@@ -1,26 +1,16 @@
 """Compares many generated decisions with kube-scheduler's; exits 1 if any differs."""
 
 import argparse
-import contextlib
 import json
 import sys
 import time
 from collections import Counter
 from pathlib import Path
 
-from tests.harness.cluster import Cluster, SharedControlPlane
 from tests.parity import oracle
 from tests.parity.compare import disagreements, save
 
 PER_WORLD = 250
-
-
-def recordings(first_seed, decisions):
-    with contextlib.closing(SharedControlPlane(oracle.VERSION)) as shared:
-        for seed, done in enumerate(range(0, decisions, PER_WORLD), first_seed):
-            with shared.lend() as plane:
-                recording = oracle.record(Cluster(plane), seed, min(PER_WORLD, decisions - done))
-            yield recording
 
 
 def main():
@@ -33,7 +23,9 @@ def main():
 
     started, outcomes, differing = time.monotonic(), Counter(), 0
     saved = (json.loads(path.read_text()) for path in options.replay or ())
-    for recording in saved if options.replay else recordings(options.seed, options.decisions):
+    for recording in (
+        saved if options.replay else oracle.recordings(options.seed, options.decisions, PER_WORLD)
+    ):
         outcomes.update(
             "scored" if step["scores"] else "with one feasible node" if step["node"] else "refused"
             for step in recording["steps"]

@@ -4,16 +4,19 @@ The recording is plain JSON: {"seed", "config", "steps"}, where a step is {"appl
 {"delete": OBJECT} or {"pod": OBJECT, "scores", "node", "message"}. Objects are as the server returned them.
 """
 
+import contextlib
 import json
 import re
 import time
 from collections import Counter
 
 from tests.harness import objects
+from tests.harness.cluster import Cluster, SharedControlPlane
 from tests.harness.waiting import PATIENCE
 from tests.parity.world import Change, World, merged
 
 VERSION = "1.34.3"
+_APISERVER_FLAGS = ("--enable-priority-and-fairness=false",)  # It only costs time here.
 
 # Each pod gets exactly one attempt, so no retry can run while the cluster is being changed.
 _ONE_ATTEMPT = {"podInitialBackoffSeconds": 86400, "podMaxBackoffSeconds": 86400}
@@ -22,7 +25,16 @@ _LINE = re.compile(r'\] "([^"]+)" (.*)')
 _FIELD = re.compile(r'(\w+)=(?:"((?:[^"\\]|\\.)*)"|(\S+))')
 
 
-def record(cluster, seed, decisions):
+def recordings(first_seed, decisions, per_world):
+    """Recordings of consecutive seeds, with `decisions` in all."""
+    with contextlib.closing(SharedControlPlane(_APISERVER_FLAGS, version=VERSION)) as shared:
+        for seed, done in enumerate(range(0, decisions, per_world), first_seed):
+            with shared.lend() as plane:
+                recording = _record(Cluster(plane), seed, min(per_world, decisions - done))
+            yield recording
+
+
+def _record(cluster, seed, decisions):
     world = World(seed)
     steps = [{"apply": cluster.create(manifest)} for manifest in world.objects]
     marker = cluster.create(objects.pod("marker", nodeName="nowhere"))
@@ -31,7 +43,7 @@ def record(cluster, seed, decisions):
     with scheduler.log_path.open() as file:
         oracle = _Oracle(cluster, world, _Log(scheduler, file), steps, marker)
         while decisions > 0:
-            batch = min(decisions, world.dice.randint(4, 16))
+            batch = min(decisions, world.dice.randint(6, 24))
             oracle.decide([world.pod() for _ in range(batch)])
             oracle.change()
             decisions -= batch
@@ -62,9 +74,9 @@ class _Oracle:
 
     def change(self):
         world = self._world
-        for _ in range(world.dice.randint(1, 4)):
+        for _ in range(world.dice.randint(2, 6)):
             self._make(world.change())
-        while len(world.placed) > 3 * len(world.nodes):
+        while len(world.placed) > 4 * len(world.nodes):
             self._make(world.delete_pod())
 
         # An event is logged before it is handled, but events of one kind are handled in order. So once a
@@ -83,9 +95,10 @@ class _Oracle:
         elif change.verb == "terminate":
             self._steps.append({"apply": cluster.terminate(manifest)})
         elif change.verb == "delete":
-            before = cluster.get(manifest)
-            cluster.delete(manifest)
-            self._steps.append({"delete": before})
+            # Deleting a pod returns it, and deleting a node returns only a Status.
+            node = cluster.get(manifest) if manifest["kind"] == "Node" else None
+            reply = cluster.delete(manifest)
+            self._steps.append({"delete": node or reply})
         else:
             before = cluster.get(manifest) if manifest["kind"] == "Node" else None
             after = cluster.patch(manifest, change.patch, subresource=change.subresource)
