@@ -23,9 +23,14 @@ def register(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
             raise aiohttp.ClientConnectionError(str(error)) from None  # which kopf retries
         request.headers.extend(identity.headers)
         request.server_hostname = credentials.tls_server_name
-        return await send(request)
+        try:
+            return await send(request)
+        except aiohttp.ClientError as error:
+            # kopf logs an error's repr, which can hold the request's headers or the proxy's password.
+            cause = getattr(error, "strerror", None) or getattr(error, "status", "")
+            raise aiohttp.ClientConnectionError(f"{type(error).__name__} {cause}") from None
 
-    @kopf.on.login(registry=registry, backoff=5)
+    @kopf.on.login(id="login", registry=registry)
     async def login(**_: Any) -> kopf.AiohttpSession:
         """kopf calls this at the start, and again straight after each 401."""
         try:
