@@ -21,7 +21,6 @@ _PACKAGES: dict[str, tuple[str, str | None]] = {
     "etcd": ("etcd", "3.4.16"),
     "helm": ("kubernetes-helm", "4.2.0"),
     "prometheus": ("prometheus", "2.34.0"),
-    "promtool": ("prometheus", "2.34.0"),
 }
 
 
