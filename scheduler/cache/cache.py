@@ -9,7 +9,7 @@ An assumption never expires: only the binder or the watch ends it.
 """
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, Generic
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from scheduler.cache import events
 from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Action, Event
 from scheduler.cache.placements import Placements
-from scheduler.cache.store import WritableStore
+from scheduler.cache.store import Index, Store, WritableStore
 from scheduler.cache.table import NodeTable
 from scheduler.cache.trial import Trial
 from scheduler.model.node import NODES, Node
@@ -64,6 +64,15 @@ class Cache:
         if resource not in self._stores:
             self._stores[resource] = WritableStore(resource)
         return self._stores[resource]
+
+    def shared_index(
+        self, store: Store[T], name: str, indexer: Callable[[T], Iterable[Hashable]]
+    ) -> Index[T]:
+        """An index of berth's own that several plugins use. Its name leaves theirs free."""
+        name = f"berth.scheduler/{name}"
+        if name in store._indexes:
+            return store.index(name)
+        return self._stores[store._resource].add_indexer(name, indexer, "berth")
 
     def keep(self, resource: Resource[Pod] | Resource[Node], paths: Iterable[str]) -> None:
         """Keep these dotted paths of the JSON of every node, or of every bound pod."""
@@ -197,7 +206,7 @@ class Cache:
     # What berth decides
 
     def waiting(self, pod: Pod) -> Pod | None:
-        """The latest version of this very pod, if it still exists and has no node, not even an assumed one."""
+        """The latest version of this very pod, if it exists and is neither bound nor assumed."""
         latest = self.pods.get(pod.name, pod.namespace)
         return latest if latest and latest.uid == pod.uid and not latest.node_name else None
 

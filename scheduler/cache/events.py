@@ -1,6 +1,6 @@
 """Typed changes: what exactly differs between two versions of an object."""
 
-from enum import IntFlag, auto
+from enum import IntFlag
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,22 +16,22 @@ from scheduler.model.wire import ABSENT
 class Action(IntFlag):
     """What happened to an object. Combine with `|`."""
 
-    ADD = auto()
-    DELETE = auto()
-    UPDATE_NODE_ALLOCATABLE = auto()
-    UPDATE_NODE_LABEL = auto()
-    UPDATE_NODE_TAINT = auto()
+    ADD = 1 << 0
+    DELETE = 1 << 1
+    UPDATE_NODE_ALLOCATABLE = 1 << 2
+    UPDATE_NODE_LABEL = 1 << 3
+    UPDATE_NODE_TAINT = 1 << 4
     """Cordoning and uncordoning too."""
-    UPDATE_NODE_CONDITION = auto()
-    UPDATE_NODE_ANNOTATION = auto()
-    UPDATE_POD_LABEL = auto()
-    UPDATE_POD_SCALE_DOWN = auto()
-    UPDATE_POD_TOLERATION = auto()
-    UPDATE_POD_SCHEDULING_GATES_ELIMINATED = auto()
-    UPDATE_POD_GENERATED_RESOURCE_CLAIM = auto()
-    UPDATE_POD_TERMINATING = auto()
-    UPDATE_OTHER = auto()
-    UPDATE = (UPDATE_OTHER * 2 - 1) & ~(ADD | DELETE)
+    UPDATE_NODE_CONDITION = 1 << 5
+    UPDATE_NODE_ANNOTATION = 1 << 6
+    UPDATE_POD_LABEL = 1 << 7
+    UPDATE_POD_SCALE_DOWN = 1 << 8
+    UPDATE_POD_TOLERATION = 1 << 9
+    UPDATE_POD_SCHEDULING_GATES_ELIMINATED = 1 << 10
+    UPDATE_POD_GENERATED_RESOURCE_CLAIM = 1 << 11
+    UPDATE_POD_TERMINATING = 1 << 12
+    UPDATE_OTHER = 1 << 13
+    UPDATE = 2 * UPDATE_OTHER - 1 - ADD - DELETE
     """Any update."""
     ALL = ADD | DELETE | UPDATE
 

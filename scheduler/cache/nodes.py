@@ -1,7 +1,8 @@
 """A set of nodes in array form."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,6 +20,24 @@ Ints = NDArray[np.int64]
 
 # Up to this many nodes are judged directly, so that the cost does not depend on the cluster's size.
 _FEW = 8
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it permutes the 64-bit integers.
+
+
+def name_hash(name: str) -> int:
+    """The same in every process, unlike `hash`."""
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
+
+
+class Outlook(NamedTuple):
+    """What `Nodes.free` takes into account beyond the placed pods, without the cost of a trial."""
+
+    holding: int | None = None
+    """Nominees of at least this priority hold their room."""
+    freed: Callable[[str], Ints] | None = None
+    """For a resource, a column of what evictions would give back."""
+
+
+_AS_IS = Outlook()
 
 
 class Nodes:
@@ -28,14 +47,14 @@ class Nodes:
     valid only during the call that it was passed to.
     """
 
-    __slots__ = ("_holding", "_indices", "_table", "rows")
+    __slots__ = ("_indices", "_outlook", "_table", "rows")
 
     def __init__(
-        self, table: "NodeTable", indices: Ints, *, contiguous: bool = False, holding: int | None = None
+        self, table: "NodeTable", indices: Ints, outlook: Outlook = _AS_IS, *, contiguous: bool = False
     ) -> None:
         self._table = table
         self._indices = indices
-        self._holding = holding
+        self._outlook = outlook
         self.rows: slice | Ints = slice(0, len(indices)) if contiguous else indices
         """Picks these nodes out of a column of the node table. Experimental."""
 
@@ -47,7 +66,7 @@ class Nodes:
 
     def __getitem__(self, which: Mask | Ints | slice) -> "Nodes":
         """The nodes that a mask, an array of positions or a slice picks."""
-        return Nodes(self._table, self._indices[which], holding=self._holding)
+        return Nodes(self._table, self._indices[which], self._outlook)
 
     def allocatable(self, resource: str) -> Ints:
         """Millicores for `cpu`, else whole units; 0 where a node lacks the resource."""
@@ -59,8 +78,10 @@ class Nodes:
 
     def free(self, resource: str) -> Ints:
         """Allocatable less requested and, in a filter, less what nominated pods hold. May be negative."""
-        table, priority = self._table, self._holding
-        free = table.allocatable(resource)[self.rows] - table.requested(resource)[self.rows]
+        table, (priority, freed) = self._table, self._outlook
+        free: Ints = table.allocatable(resource)[self.rows] - table.requested(resource)[self.rows]
+        if freed is not None:
+            free += freed(resource)[self.rows]
         if priority is None:
             return free
         held = self.cached(
@@ -70,7 +91,9 @@ class Nodes:
             ),
             reads_pods=True,
         )
-        return np.maximum(free, held - INT64_MAX) - held
+        free = np.maximum(free, held - INT64_MAX)  # So that the difference cannot wrap.
+        free -= held
+        return free
 
     def label_is(self, key: str, *values: str) -> Mask:
         """Which nodes have this label with one of these values or, given none, with any value."""
@@ -87,9 +110,19 @@ class Nodes:
         by_row: list[Any] = self._table.by_row
         return [by_row[row] for row in self._indices.tolist()]
 
-    def holding_for(self, priority: int | None) -> "Nodes":
-        """The same nodes, on which nominees of at least this priority hold their room."""
-        return Nodes(self._table, self._indices, contiguous=isinstance(self.rows, slice), holding=priority)
+    def holding_for(self, priority: int) -> "Nodes":
+        return self._with(self._outlook._replace(holding=priority))
+
+    def after_freeing(self, freed: Callable[[str], Ints] | None) -> "Nodes":
+        return self._with(self._outlook._replace(freed=freed))
+
+    def shuffled_for(self, name: str) -> "Nodes":
+        """In an order that looks random, and depends only on this name and the nodes' names."""
+        return self[self.lots(name).argsort()]
+
+    def lots(self, name: str) -> NDArray[np.uint64]:
+        """A lot for each node, drawn for this name. The lowest wins a tie."""
+        return (self._table.hashes[self.rows] ^ np.uint64(name_hash(name))) * _MIXER
 
     def cached(
         self, key: Hashable, compute: Callable[["Nodes"], NDArray[Any]], *, reads_pods: bool = False
@@ -140,6 +173,9 @@ class Nodes:
                 if value in label.id_of:
                     admitted[label.id_of[value]] = requirement.admits(value)
         return admitted[label.ids[self.rows]]
+
+    def _with(self, outlook: Outlook) -> "Nodes":
+        return Nodes(self._table, self._indices, outlook, contiguous=isinstance(self.rows, slice))
 
     def _pick(self, column: Ints) -> Ints:
         picked = column[self.rows]

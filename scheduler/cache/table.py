@@ -1,7 +1,7 @@
 """The node table: a row per node, and columns that make a filter a mask and a score a vector."""
 
-import hashlib
 import heapq
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
@@ -10,18 +10,13 @@ from numpy.typing import NDArray
 
 from scheduler.cache.bounded import Bounded
 from scheduler.cache.node_info import NodeInfo, demand
-from scheduler.cache.nodes import Ints, Mask, Nodes
+from scheduler.cache.nodes import Ints, Mask, Nodes, name_hash
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import INT64_MAX
 
 # One below what oversized requests saturate to, so that such a request fits nowhere.
 _MAX_ALLOCATABLE = INT64_MAX - 1
-
-
-def name_hash(name: str) -> int:
-    """The same in every process, unlike `hash`."""
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
 
 
 class Categories:
@@ -38,6 +33,17 @@ class Categories:
             number = self.id_of[value] = len(self.values)
             self.values.append(value)
         return number
+
+    def totals(self, column: Ints) -> Ints:
+        """A column's sum over the rows of each id."""
+        return np.bincount(self.ids, column, len(self.values)).astype(np.int64)
+
+    def held_by(self, rows: Mask | Ints | slice) -> Mask:
+        """Which ids, 0 aside, occur in these rows."""
+        held = np.zeros(len(self.values), np.bool_)
+        held[self.ids[rows]] = True
+        held[0] = False
+        return held
 
 
 class _Derived:
@@ -77,6 +83,8 @@ class NodeTable:
         """The `Node` of each row, or None."""
         self.largest_allocatable: dict[str, int] = {}
         """An upper bound per resource, for choosing arithmetic that cannot overflow."""
+        self.image_holders: Counter[str] = Counter()
+        """How many nodes have each image."""
         self._free_rows: list[int] = []
         self._capacity = 0
         self._present: Mask = np.zeros(0, np.bool_)
@@ -201,10 +209,11 @@ class NodeTable:
             heapq.heappush(self._free_rows, info.row)
 
     def set_node(self, info: NodeInfo, node: Node | None, *, changed: bool = True) -> None:
-        row = info.row
+        row, old = info.row, info.node
         info.node = self.nodes_by_row[row] = node
         if not changed:
             return
+        self._count_images(old.images if old else {}, node.images if node else {})
         if self._present[row] != (node is not None):
             self._present[row] = node is not None
             self._all = None
@@ -245,6 +254,13 @@ class NodeTable:
             info.non_zero[resource] = total
             column[row] = total if total < INT64_MAX else INT64_MAX
         self._any_changes.touch(row)
+
+    def _count_images(self, old: dict[str, int], new: dict[str, int]) -> None:
+        self.image_holders.update(new.keys() - old.keys())
+        for image in old.keys() - new.keys():
+            self.image_holders[image] -= 1
+            if not self.image_holders[image]:
+                del self.image_holders[image]
 
     def _add_resource(self, resource: str) -> None:
         self.largest_allocatable[resource] = 0

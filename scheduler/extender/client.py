@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Self
 
 import aiohttp
@@ -84,11 +84,16 @@ class Extender:
             body = await self._post(self._config.prioritize_verb, request)
             return wire.read_prioritize(body, {node.name for node in nodes}, self.weight * _SCORE_SCALE)
 
-    async def preempt(self, pod: Pod, victims: Mapping[str, Victims]) -> dict[str, Victims]:
-        """The candidate nodes that the extender keeps, each with the victims that it keeps."""
+    async def preempt(
+        self,
+        pod: Pod,
+        victims: Mapping[str, Victims],
+        pods_on: Callable[[str], Mapping[str, Pod]] = lambda _: {},
+    ) -> dict[str, Victims]:
+        """The nodes that the extender keeps, each with its victims, which may be any of `pods_on` it."""
         request = wire.preempt_request(pod, victims, cached=self._config.node_cache_capable)
         with self._explained("preempt"):
-            chosen = wire.read_preempt(await self._post(self._config.preempt_verb, request), victims)
+            chosen = wire.read_preempt(await self._post(self._config.preempt_verb, request), victims, pods_on)
             for node, each in chosen.items():
                 if not each.pods and not self.ignorable:
                     raise wire.ReplyError(f"the reply names no victim on node {node!r}")

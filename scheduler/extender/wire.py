@@ -4,7 +4,7 @@ Replies are read as Go reads them: keys in any case, unknown keys passed over, n
 """
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,18 +99,18 @@ def read_prioritize(body: bytes, offered: Collection[str], factor: int) -> dict[
     return scores
 
 
-def read_preempt(body: bytes, offered: Mapping[str, Victims]) -> dict[str, Victims]:
+def read_preempt(
+    body: bytes, offered: Mapping[str, Victims], pods_on: Callable[[str], Mapping[str, Pod]]
+) -> dict[str, Victims]:
     chosen = {}
     for node, raw in (_Object(body).get("NodeNameToMetaVictims", dict[str, msgspec.Raw]) or {}).items():
         _check_offered(node, offered)
         entry = _Object(raw)
-        pods = {pod.uid: pod for pod in offered[node].pods}
+        pods = {**pods_on(node), **{pod.uid: pod for pod in offered[node].pods}}
         uids = dict.fromkeys(victim.get("UID", str) or "" for victim in entry.each("Pods"))
         for uid in uids:
             if uid not in pods:
-                raise ReplyError(
-                    f"the reply names pod {show(uid)}, which was not offered on node {show(node)}"
-                )
+                raise ReplyError(f"the reply names pod {show(uid)}, which is not on node {show(node)}")
         chosen[node] = Victims(tuple(pods[uid] for uid in uids), entry.get("NumPDBViolations", int) or 0)
     return chosen
 

@@ -20,7 +20,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-class PodTerm(Value):
+class PodTerm(Value, frozen=True):
     """A pod affinity term. With no namespaces and no namespace selector, it means its owner's namespace."""
 
     topology_key: str
@@ -41,14 +41,14 @@ class PodTerm(Value):
         return PodTerm(self.topology_key, self.selector, frozenset((owner_namespace,)))
 
 
-class PodAffinity(Value):
+class PodAffinity(Value, frozen=True):
     required: tuple[PodTerm, ...] = ()
     forbidden: tuple[PodTerm, ...] = ()
     preferred: tuple[tuple[int, PodTerm], ...] = ()
     """Weights are negative for anti-affinity."""
 
 
-class NodeAffinity(Value):
+class NodeAffinity(Value, frozen=True):
     required: NodeSelector | None = None
     preferred: tuple[tuple[int, NodeSelectorTerm], ...] = ()
 
@@ -123,7 +123,7 @@ def _split(wire: _Affinity) -> tuple[NodeAffinity, PodAffinity]:
 decode_affinity = shared(_Affinity, _split, (NO_NODE_AFFINITY, NO_POD_AFFINITY))
 
 
-class SpreadConstraint(Value):
+class SpreadConstraint(Value, frozen=True):
     topology_key: str
     max_skew: int
     hard: bool

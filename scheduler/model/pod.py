@@ -15,7 +15,7 @@ from scheduler.model.taints import Toleration
 from scheduler.model.wire import Owner, Value, Wire, as_dict
 
 
-class HostPort(Value):
+class HostPort(Value, frozen=True):
     ip: str
     protocol: str
     port: int
@@ -30,7 +30,7 @@ class Volume(Wire):
     spec: dict[str, Any]
 
 
-class PodResourceClaim(Value):
+class PodResourceClaim(Value, frozen=True):
     name: str
     resource_claim_name: str | None = None
     resource_claim_template_name: str | None = None

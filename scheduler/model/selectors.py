@@ -17,7 +17,7 @@ def parse_int64(text: str | None) -> int | None:
     return number if -INT64_MAX - 1 <= number <= INT64_MAX else None
 
 
-class Requirement(Value):
+class Requirement(Value, frozen=True):
     key: str
     operator: str
     values: tuple[str, ...] | None = None
@@ -49,7 +49,7 @@ class Requirement(Value):
         return self.operator in (("In", "NotIn") if values else ("Exists", "DoesNotExist"))
 
 
-class Selector(Value):
+class Selector(Value, frozen=True):
     """Requirements that must all hold. With none, it matches everything."""
 
     requirements: tuple[Requirement, ...] = ()
@@ -95,7 +95,7 @@ def to_selector(wire: LabelSelector | None) -> Selector:
     return Selector.of(wire.match_labels or {}) & Selector(expressions)
 
 
-class NodeSelectorTerm(Value):
+class NodeSelectorTerm(Value, frozen=True):
     """One term of a node selector: requirements on labels, and on the node's name."""
 
     labels: Selector = EVERYTHING
@@ -105,7 +105,7 @@ class NodeSelectorTerm(Value):
         return all(requirement.admits(name) for requirement in self.name) and self.labels.matches(labels)
 
 
-class NodeSelector(Value):
+class NodeSelector(Value, frozen=True):
     """Terms of which one must hold."""
 
     terms: tuple[NodeSelectorTerm, ...]

@@ -8,7 +8,7 @@ from scheduler.model.selectors import parse_int64
 from scheduler.model.wire import Value, shared
 
 
-class Taint(Value):
+class Taint(Value, frozen=True):
     key: str
     value: str = ""
     effect: str = ""
@@ -17,7 +17,7 @@ class Taint(Value):
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
-class Toleration(Value):
+class Toleration(Value, frozen=True):
     key: str = ""
     operator: str = "Equal"
     value: str = ""

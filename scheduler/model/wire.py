@@ -53,7 +53,7 @@ decode_labels = shared(dict[str, str], _interned, NO_STRINGS)
 decode_annotations = shared(dict[str, str], _without_last_applied, NO_STRINGS)
 
 
-class Owner(Value):
+class Owner(Value, frozen=True):
     """An owner reference."""
 
     api_version: str = ""

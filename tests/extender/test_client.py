@@ -111,7 +111,7 @@ def test_a_broken_reply_gives_a_reason(verb, fault):
         ("prioritize", [{"Host": "a", "Score": 1.5}], "garbled reply: Score"),
         ("prioritize", [{"Host": "a", "Score": 2**62}], "the score of node 'a' is too large"),
         ("preempt", victims(c=["uid-x"]), "names node 'c', which was not offered"),
-        ("preempt", victims(b=["uid-x"]), "names pod 'uid-x', which was not offered on node 'b'"),
+        ("preempt", victims(b=["uid-x"]), "names pod 'uid-x', which is not on node 'b'"),
         ("preempt", victims(a=[]), "names no victim on node 'a'"),
     ],
 )

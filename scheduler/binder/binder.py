@@ -1,0 +1,159 @@
+"""The binding cycle: from an assumed pod to a bound one, for many pods at once."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+from scheduler.binder.bindings import is_bound, post_binding
+from scheduler.binder.permits import WaitingPod
+from scheduler.binder.writer import MERGE, SLOTS, Lane, Writer, code_of
+from scheduler.extender import Extender, ExtenderError
+from scheduler.framework import Node, Pod, Status, Write, WriteError
+from scheduler.framework.failure import Halt
+from scheduler.kube.client import path
+from scheduler.kube.errors import KubeError
+
+# Enough to keep every slot busy. More would only age decisions, and delay pods of higher priority.
+_MAX_UNSENT = 2 * SLOTS
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+
+
+class Placement(Protocol):
+    """An assumed pod, with its plugins."""
+
+    @property
+    def pod(self) -> Pod: ...
+    @property
+    def node(self) -> Node: ...
+    @property
+    def waits(self) -> Mapping[str, float]: ...
+
+    def misfit(self) -> str | None: ...
+    def release(self) -> None: ...
+    def pre_bind(self) -> Awaitable[None]: ...
+    def bind(self) -> Awaitable[None]: ...
+
+
+class Binder:
+    def __init__(self, writer: Writer, extenders: Sequence[Extender], on_room: Callable[[], None]) -> None:
+        self._writer = writer
+        self._extender = next((extender for extender in extenders if extender.binds), None)
+        self._on_room = on_room
+        self._placements: dict[str, Placement] = {}
+        self._waiting: dict[str, WaitingPod] = {}
+        # Pods at Permit or PreBind. They take up no room here, and may be called off.
+        self._parked: dict[str, asyncio.Timeout] = {}
+        self._called_off: dict[str, str] = {}
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._placements) - len(self._parked) < _MAX_UNSENT
+
+    def accept(self, placement: Placement) -> None:
+        """At once after the decision, so that the next pod's plugins find this one waiting."""
+        self._placements[placement.pod.uid] = placement
+        if placement.waits:
+            self._waiting[placement.pod.uid] = WaitingPod(placement.pod, placement.waits)
+
+    async def complete(self, placement: Placement, on_permit: Callable[[], None]) -> None:
+        """Bind an accepted pod, or release it and raise `Halt`."""
+        uid = placement.pod.uid
+        try:
+            await self._prepare(placement, on_permit)
+            if self._extender and self._extender.is_interested(placement.pod):
+                await self._bind_by_extender(self._extender, placement)
+            else:
+                await placement.bind()
+        except Halt:
+            placement.release()
+            raise
+        finally:
+            del self._placements[uid]
+            self._waiting.pop(uid, None)
+            self._called_off.pop(uid, None)
+            self._on_room()
+
+    async def _prepare(self, placement: Placement, on_permit: Callable[[], None]) -> None:
+        uid = placement.pod.uid
+        try:
+            if uid in self._called_off:
+                raise TimeoutError
+            async with asyncio.timeout(None) as self._parked[uid]:
+                self._on_room()
+                if waiting := self._waiting.get(uid):
+                    await waiting.wait()
+                on_permit()
+                await placement.pre_bind()
+        except TimeoutError:
+            raise Halt("", Status.error(self._called_off[uid])) from None
+        finally:
+            self._parked.pop(uid, None)
+
+    async def _bind_by_extender(self, extender: Extender, placement: Placement) -> None:
+        pod, node_name = placement.pod, placement.node.name
+        await self._writer.slots.acquire(Lane.BIND)
+        try:
+            if cause := placement.misfit() or (
+                "" if self._writer.leading() else "this replica no longer leads"
+            ):
+                raise Halt("", Status.error(cause))
+            await extender.bind(pod, node_name)
+            return
+        except ExtenderError as error:
+            cause = str(error)
+        finally:
+            self._writer.slots.release(Lane.BIND)
+        if not await is_bound(self._writer, pod, node_name, time.monotonic()):
+            raise Halt("", Status.error(cause))
+
+    def call_off(self, uid: str, cause: str) -> None:
+        """End a pod's wait at Permit or PreBind. A binding that is past those takes its course."""
+        if uid in self._placements and uid not in self._called_off:
+            self._called_off[uid] = cause
+            if parked := self._parked.get(uid):
+                parked.reschedule(0)
+
+    def call_off_all(self, cause: str) -> None:
+        for uid in list(self._parked):
+            self.call_off(uid, cause)
+
+    # For plugins
+
+    def waiting_pods(self, plugin: str) -> list[Pod]:
+        return [waiting.pod for waiting in self._waiting.values() if waiting.is_held_by(plugin)]
+
+    def allow(self, plugin: str, pod: Pod) -> None:
+        if waiting := self._waiting.get(pod.uid):
+            waiting.allow(plugin)
+
+    def reject(self, plugin: str, pod: Pod, status: Status) -> bool:
+        """False if the pod does not wait at Permit."""
+        waiting = self._waiting.get(pod.uid)
+        return waiting is not None and waiting.reject(Halt(plugin, status))
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        placement = self._placements.get(pod.uid)
+        if placement is None or placement.node.name != node_name:
+            raise ValueError(f"pod {pod.key} has not been placed on node {node_name}")
+        await post_binding(self._writer, pod, node_name, placement.misfit)
+
+    async def write(self, write: Write) -> dict[str, Any]:
+        name = write.name if write.verb != "create" or write.subresource else ""
+        target = path(write.resource, write.namespace, name, write.subresource)
+        content_type = MERGE if write.verb == "patch" else "application/json"
+        try:
+            reply = await self._writer.send(
+                Lane.STATUS if write.background else Lane.BIND,
+                _METHODS[write.verb],
+                target,
+                write.body,
+                content_type,
+            )
+            return msgspec.json.decode(reply, type=dict[str, Any])
+        except KubeError as error:
+            raise WriteError(str(error), code_of(error)) from error
+        except ValueError as error:
+            raise WriteError(f"unreadable reply: {error}") from error

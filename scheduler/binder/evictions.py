@@ -1,0 +1,51 @@
+"""Evicting a preemption's victim."""
+
+import asyncio
+
+from scheduler.binder.conditions import timestamp
+from scheduler.binder.writer import STRATEGIC_MERGE, Lane, Writer, is_transient
+from scheduler.framework import PODS, Pod
+from scheduler.kube.client import path
+from scheduler.kube.errors import ApiError, KubeError
+
+_TRIES = 3
+
+
+async def evict(writer: Writer, victim: Pod, preemptor: Pod) -> bool:
+    """Mark the pod and delete it. False if it was gone already. Raises `KubeError`."""
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": f"{preemptor.scheduler_name}: preempting to accommodate a higher priority pod",
+        "lastTransitionTime": timestamp(),
+        "observedGeneration": victim.generation,
+    }
+    # The UID makes both requests fail on a namesake. Nothing else of the status is sent.
+    mark = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
+    delete = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}}
+    target = path(PODS, victim.namespace, victim.name)
+    try:
+        if not victim.preempted:
+            await _send(writer, "PATCH", f"{target}/status", mark, STRATEGIC_MERGE)
+        await _send(writer, "DELETE", target, delete, "application/json")
+    except ApiError as error:
+        if error.code == 404 or (error.code in (409, 422) and _is_about_uid(error)):
+            return False
+        raise
+    return True
+
+
+def _is_about_uid(error: ApiError) -> bool:
+    return "metadata.uid" in error.message or "UID in " in error.message
+
+
+async def _send(writer: Writer, method: str, target: str, body: object, content_type: str) -> None:
+    for attempt in range(1, _TRIES + 1):
+        try:
+            await writer.send(Lane.EVICTION, method, target, body, content_type)
+            return
+        except KubeError as error:
+            if attempt == _TRIES or not is_transient(error):
+                raise
+        await asyncio.sleep(0.1 * attempt)

@@ -1,0 +1,54 @@
+"""Pods that wait at Permit."""
+
+import asyncio
+from collections.abc import Mapping
+
+from scheduler.framework import Pod, Status
+from scheduler.framework.failure import Halt
+
+_LONGEST_WAIT = 15 * 60.0
+
+
+class WaitingPod:
+    """Goes on once every plugin that holds it has allowed it, and fails as soon as one does not."""
+
+    def __init__(self, pod: Pod, timeouts: Mapping[str, float]) -> None:
+        loop = asyncio.get_running_loop()
+        self.pod = pod
+        self._verdict: asyncio.Future[Halt | None] = loop.create_future()
+        self._timers = {
+            plugin: loop.call_later(min(timeout, _LONGEST_WAIT), self._time_out, plugin, timeout)
+            for plugin, timeout in timeouts.items()
+        }
+
+    def is_held_by(self, plugin: str) -> bool:
+        return plugin in self._timers
+
+    def allow(self, plugin: str) -> None:
+        if timer := self._timers.pop(plugin, None):
+            timer.cancel()
+            if not self._timers:
+                self._settle(None)
+
+    def reject(self, halt: Halt) -> bool:
+        """False if the pod has been let through already."""
+        return self._settle(halt)
+
+    async def wait(self) -> None:
+        try:
+            if halt := await self._verdict:
+                raise halt
+        finally:
+            self._settle(None)
+
+    def _time_out(self, plugin: str, timeout: float) -> None:
+        message = f"rejected due to timeout after waiting {timeout:g}s at plugin {plugin}"
+        self._settle(Halt(plugin, Status.unschedulable(message)))
+
+    def _settle(self, verdict: Halt | None) -> bool:
+        while self._timers:
+            self._timers.popitem()[1].cancel()
+        if self._verdict.done():
+            return False
+        self._verdict.set_result(verdict)
+        return True

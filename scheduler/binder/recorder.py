@@ -1,0 +1,178 @@
+"""Kubernetes Events. They use the write slots that are left over, from a bounded queue."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+
+from scheduler.binder.writer import MERGE, Lane, Writer, code_of, is_transient
+from scheduler.framework import Pod, resource
+from scheduler.framework.experimental import Bounded
+from scheduler.kube.client import path
+from scheduler.kube.errors import KubeError
+
+EVENTS = resource("events.k8s.io/v1", "Event", "events")
+
+_MAX_QUEUED = 30_000
+_MAX_SERIES = 20_000
+_MAX_NOTE = 1024
+_WORKERS = 16
+_TRIES = 5
+_SERIES_INTERVAL = 60.0  # After its first repeat, a series is updated this often at most.
+
+_Reference = tuple[str, str, str]  # Namespace, name and UID: less to hold on to than the pod.
+
+_log = structlog.get_logger()
+
+
+@dataclass(slots=True, eq=False)
+class _Event:
+    profile: str
+    regarding: _Reference
+    kind: tuple[str, str, str]
+    """Type, reason and action."""
+    note: str
+    related: _Reference | None
+    first_at: int
+    """In nanoseconds, and unique: it is part of the Event's name."""
+    last_at: int
+    count: int = 1
+    written: int = 0
+    failures: int = 0
+    pending: bool = False
+
+
+class Recorder:
+    def __init__(self, writer: Writer, on_drop: Callable[[], None]) -> None:
+        self._writer = writer
+        self._on_drop = on_drop
+        self._host = socket.gethostname()
+        self._queue: asyncio.Queue[_Event] = asyncio.Queue(_MAX_QUEUED)
+        self._series: Bounded[str, _Event] = Bounded(_MAX_SERIES)
+        self._latest = 0
+        self._last_problem = 0
+
+    def scheduled(self, pod: Pod, node_name: str) -> None:
+        note = f"Successfully assigned {pod.key} to {node_name}"
+        self._offer(self._event(pod, ("Normal", "Scheduled", "Binding"), note))
+
+    def preempted(self, victim: Pod, preemptor: Pod) -> None:
+        note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
+        self._offer(self._event(victim, ("Normal", "Preempted", "Preempting"), note, preemptor))
+
+    def failed(self, pod: Pod, message: str) -> None:
+        """A repeat of the pod's last message joins its series. An Event's note cannot be changed."""
+        note, event = _clipped(message), self._series.get(pod.uid)
+        if event is None or event.note != note:
+            event = self._event(pod, ("Warning", "FailedScheduling", "Scheduling"), note)
+            self._offer(self._series.put(pod.uid, event))
+            return
+        event.count, event.last_at = event.count + 1, time.time_ns()
+        if not event.pending:
+            self._offer_soon(event)
+
+    async def run(self) -> None:
+        await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
+
+    async def drain(self) -> None:
+        await self._queue.join()
+
+    def _event(self, pod: Pod, kind: tuple[str, str, str], note: str, related: Pod | None = None) -> _Event:
+        now = self._latest = max(time.time_ns(), self._latest + 1)
+        other = (related.namespace, related.name, related.uid) if related else None
+        return _Event(
+            (related or pod).scheduler_name, (pod.namespace, pod.name, pod.uid), kind, note, other, now, now
+        )
+
+    def _offer(self, event: _Event) -> None:
+        event.pending = not self._queue.full()
+        if event.pending:
+            self._queue.put_nowait(event)
+        else:
+            self._on_drop()
+
+    def _offer_soon(self, event: _Event) -> None:
+        event.pending = True
+        asyncio.get_running_loop().call_later(
+            _SERIES_INTERVAL if event.written > 1 else 0, self._offer, event
+        )
+
+    async def _work(self) -> None:
+        while True:
+            event = await self._queue.get()
+            try:
+                await self._write(event)
+                event.pending, event.failures = False, 0
+                if event.count > event.written:
+                    self._offer_soon(event)
+            except KubeError as error:
+                await self._failed(event, error)
+            self._queue.task_done()
+
+    async def _failed(self, event: _Event, error: KubeError) -> None:
+        event.failures += 1
+        if is_transient(error) and event.failures < _TRIES:
+            await asyncio.sleep(0.25 * 2**event.failures)  # In the worker, so that an outage slows them all.
+            self._offer(event)
+            return
+        event.pending, event.failures = False, 0
+        self._on_drop()
+        if self._last_problem != (code := code_of(error) or -1):
+            self._last_problem = code
+            _log.warning("dropping Events that cannot be written", error=str(error))
+
+    async def _write(self, event: _Event) -> None:
+        namespace, pod_name, _ = event.regarding
+        name, count = f"{pod_name[:230].rstrip('.-')}.{event.first_at:x}", event.count
+        series = {"count": count, "lastObservedTime": _micro_time(event.last_at)} if count > 1 else None
+        if event.written:
+            try:
+                await self._writer.send(
+                    Lane.EVENT, "PATCH", path(EVENTS, namespace, name), {"series": series}, MERGE
+                )
+                event.written = count
+                return
+            except KubeError as error:
+                if code_of(error) != 404:  # Events expire.
+                    raise
+        try:
+            await self._writer.send(
+                Lane.EVENT, "POST", path(EVENTS, namespace), self._body(event, name, series)
+            )
+        except KubeError as error:
+            if code_of(error) != 409:  # An earlier try did land.
+                raise
+        event.written = count
+
+    def _body(self, event: _Event, name: str, series: dict[str, Any] | None) -> dict[str, Any]:
+        return {
+            "apiVersion": EVENTS.api_version,
+            "kind": "Event",
+            "metadata": {"name": name},
+            "eventTime": _micro_time(event.first_at),
+            "reportingController": event.profile,
+            "reportingInstance": f"{event.profile}-{self._host}"[:128],
+            **dict(zip(("type", "reason", "action"), event.kind, strict=True)),
+            "note": event.note,
+            "regarding": _reference(event.regarding),
+            "related": event.related and _reference(event.related),
+            "series": series,
+        }
+
+
+def _reference(pod: _Reference) -> dict[str, str]:
+    return {"apiVersion": "v1", "kind": "Pod", "namespace": pod[0], "name": pod[1], "uid": pod[2]}
+
+
+def _micro_time(nanoseconds: int) -> str:
+    return datetime.fromtimestamp(nanoseconds / 1e9, UTC).isoformat(timespec="microseconds")
+
+
+def _clipped(message: str) -> str:
+    encoded = message.encode()
+    return message if len(encoded) <= _MAX_NOTE else encoded[: _MAX_NOTE - 4].decode(errors="ignore") + " ..."

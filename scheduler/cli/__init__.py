@@ -1,0 +1,1 @@
+"""The commands and their output. Private: only the commands themselves are public."""

@@ -1,0 +1,43 @@
+"""Flags that several commands share, and how a command fails."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn
+
+import typer
+
+BAD_USAGE = 2
+FAILURE = 1
+
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration.")
+]
+Kubeconfig = Annotated[
+    Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig to use.")
+]
+Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The context to use.")]
+PluginDir = Annotated[
+    Path | None, typer.Option("--plugin-dir", metavar="DIR", help="A folder of Python plugins.")
+]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"],
+    typer.Option("--log-level", case_sensitive=False, help="The least severe level to log."),
+]
+
+
+def address(text: str) -> tuple[str, int]:
+    """The host and port of `--listen`. No host means every address."""
+    host, colon, port = text.rpartition(":")
+    if not (colon and re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
+        raise typer.BadParameter(f"expected HOST:PORT, not {text!r}", param_hint="--listen")
+    return host.strip("[]"), int(port)
+
+
+def printable(text: str) -> str:
+    """Text from files or from the cluster, with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def fail(cause: object, status: int = BAD_USAGE) -> NoReturn:
+    typer.echo(f"berth: {printable(str(cause))}", err=True)
+    raise typer.Exit(status)

@@ -1,0 +1,112 @@
+"""`berth run` and `berth check`. Each command imports what it needs when it runs, so that --help is quick."""
+
+import gc
+import socket
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, LogLevel, PluginDir, address, fail
+
+if TYPE_CHECKING:
+    from scheduler.daemon.daemon import Daemon
+
+Listen = Annotated[
+    str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics and the health routes.")
+]
+_DEFAULT_LISTEN = "127.0.0.1:10259"
+
+
+def run(
+    config: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    listen: Listen = _DEFAULT_LISTEN,
+    plugin_dir: PluginDir = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Schedule the pods that name berth."""
+    host, port = address(listen)
+
+    async def serve(daemon: "Daemon") -> int:
+        try:
+            listener = _listen(host, port)
+        except OSError as error:
+            fail(f"cannot listen on {listen}: {error.strerror}", FAILURE)
+        return await daemon.run(listener)
+
+    # Nearly all that berth allocates is freed by reference counting.
+    gc.set_threshold(50_000, 20, 20)
+    _with_daemon(serve, config, kubeconfig, context, plugin_dir, log_level)
+
+
+def check(
+    config: ConfigFile = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    listen: Listen = _DEFAULT_LISTEN,
+    plugin_dir: PluginDir = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Check the config, the plugins and the permissions. Schedules nothing."""
+    from scheduler.kube.errors import KubeError
+
+    address(listen)
+
+    async def review(daemon: "Daemon") -> int:
+        try:
+            missing = await daemon.permissions.check()
+        except KubeError as error:
+            fail(f"cannot check permissions: {error}", FAILURE)
+        if missing:
+            fail("\n".join(["missing permissions:", *(f"  {each}" for each in missing)]), FAILURE)
+        typer.echo("The config, the plugins and the permissions are in order.")
+        return 0
+
+    _with_daemon(review, config, kubeconfig, context, plugin_dir, log_level)
+
+
+def _with_daemon(
+    use: Callable[["Daemon"], Awaitable[int]],
+    config_file: Path | None,
+    kubeconfig: Path | None,
+    context: str | None,
+    plugin_dir: Path | None,
+    log_level: str,
+) -> None:
+    import structlog
+    import uvloop
+
+    from scheduler import logs
+    from scheduler.config import ConfigError, load_config
+    from scheduler.daemon.daemon import assembled
+    from scheduler.engine.profile import SetupError
+    from scheduler.extender import ExtenderError
+    from scheduler.kube.credentials import Credentials
+    from scheduler.kube.errors import CredentialsError
+    from scheduler.loading import LoadError, load_registry
+
+    async def main() -> int:
+        registry = load_registry(plugin_dir)
+        config = load_config(config_file, registry.catalog())
+        if config.ignored_fields:
+            structlog.get_logger().info("these fields have no effect in berth", fields=config.ignored_fields)
+        from_file = config.client_connection.kubeconfig
+        credentials = Credentials.load(kubeconfig or (Path(from_file) if from_file else None), context)
+        async with assembled(config, registry, credentials) as daemon:
+            return await use(daemon)
+
+    logs.configure(log_level)
+    try:
+        status = uvloop.run(main())
+    except (ConfigError, CredentialsError, ExtenderError, LoadError, SetupError) as error:
+        fail(error)
+    raise typer.Exit(status)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not host and socket.has_dualstack_ipv6():
+        return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

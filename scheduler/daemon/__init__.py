@@ -1,0 +1,1 @@
+"""The running scheduler: wiring, leadership, shutdown, metrics and health. Private."""

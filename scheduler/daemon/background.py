@@ -1,0 +1,24 @@
+"""Plugins' background tasks. One that fails is started again, and never ends the process."""
+
+import asyncio
+import time
+
+from scheduler.engine.profile import Profile
+
+_FIRST_DELAY = 1.0
+_MAX_DELAY = 60.0
+
+
+async def keep_running(profile: Profile, name: str) -> None:
+    delay = _FIRST_DELAY
+    while True:
+        started = time.monotonic()
+        try:
+            await profile.plugins[name].run()
+            return
+        except Exception as error:
+            profile.failed(name, "Run", error)
+        if time.monotonic() - started > _MAX_DELAY:
+            delay = _FIRST_DELAY
+        await asyncio.sleep(delay)
+        delay = min(2 * delay, _MAX_DELAY)

@@ -1,0 +1,184 @@
+"""The life of the process: sync, lead, schedule, and shut down."""
+
+import asyncio
+import contextlib
+import gc
+import math
+import signal
+import socket
+import time
+import uuid
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+import structlog
+
+from scheduler.binder.writer import Writer
+from scheduler.config import Config
+from scheduler.daemon.background import keep_running
+from scheduler.daemon.dump import dump
+from scheduler.daemon.gauges import read_gauges
+from scheduler.daemon.metrics import Metrics
+from scheduler.daemon.permissions import Permissions
+from scheduler.daemon.scheduling import Scheduler
+from scheduler.daemon.server import Health, serving
+from scheduler.engine.registry import Registry
+from scheduler.extender import Extender
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.lease import Elector, LeadershipLost
+from scheduler.kube.reflector import Reflector
+
+# Together these fit the 30 seconds that a pod has to terminate, with time left to release the Lease.
+_BINDS_GRACE = 18.0
+_REPORTS_GRACE = 4.0
+_LEAST_STUCK = 5.0
+
+_log = structlog.get_logger()
+
+
+@contextlib.asynccontextmanager
+async def assembled(config: Config, registry: Registry, credentials: Credentials) -> AsyncIterator["Daemon"]:
+    """Plugins are set up, and nothing has been sent. Raises `SetupError` or `ExtenderError`."""
+    metrics = Metrics(profile.scheduler_name for profile in config.profiles)
+    limits = config.client_connection
+    async with contextlib.AsyncExitStack() as stack:
+        client = Client(
+            credentials,
+            qps=limits.qps,
+            burst=limits.burst,
+            observe=lambda verb, code: metrics.api_requests(verb, code).inc(),
+        )
+        await stack.enter_async_context(client)
+        extenders = [await stack.enter_async_context(Extender(each)) for each in config.extenders]
+        yield Daemon(config, registry, client, extenders, metrics)
+
+
+class Daemon:
+    def __init__(
+        self,
+        config: Config,
+        registry: Registry,
+        client: Client,
+        extenders: list[Extender],
+        metrics: Metrics,
+    ) -> None:
+        election = config.leader_election
+        lease = (election.resource_namespace or "kube-system", election.resource_name)
+        self._client = client
+        self._metrics = metrics
+        self._health = Health(stuck_after=max(election.lease_duration, _LEAST_STUCK))
+        self._stop = asyncio.Event()
+        self._group = asyncio.TaskGroup()
+        self._core_tasks: list[asyncio.Task[Any]] = []
+        self._elector: Elector | None = None
+        if election.leader_elect:
+            self._elector = Elector(
+                client,
+                namespace=lease[0],
+                name=lease[1],
+                identity=f"{socket.gethostname()}_{uuid.uuid4()}",
+                lease_duration=election.lease_duration,
+                renew_deadline=election.renew_deadline,
+                retry_period=election.retry_period,
+            )
+        self._leading = self._elector.leading if self._elector else lambda: True
+        self._scheduler = Scheduler(config, registry, extenders, Writer(client, self._leading), metrics)
+        self._reflectors = [Reflector(client, feed.resource, feed) for feed in self._scheduler.cache.feeds()]
+        self.permissions = Permissions(client, self._scheduler.commons, lease if self._elector else None)
+
+    async def run(self, listener: socket.socket) -> int:
+        """Until SIGTERM or SIGINT, or until the Lease is lost or a task dies. Returns the exit status."""
+        loop, scheduler = asyncio.get_running_loop(), self._scheduler
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(stop_signal, self._stop.set)
+        loop.add_signal_handler(
+            signal.SIGUSR2,
+            lambda: scheduler.tasks.spawn(dump(self._client, scheduler.cache, scheduler.queue)),
+        )
+        with serving(listener, self._health, self._metrics, self._refresh_gauges, self._not_ready):
+            try:
+                await self._live()
+            except* LeadershipLost as lost:
+                _log.error("lost the lease; exiting", error=str(lost.exceptions[0]))
+            except* Exception as errors:
+                _log.error("a core task failed; exiting", exc_info=errors.exceptions[0])
+            else:
+                return 0
+        return 1
+
+    async def _live(self) -> None:
+        scheduler = self._scheduler
+        async with self._group:
+            self._start(self._health.beat(self._tick), self.permissions.run(), scheduler.tasks.supervise())
+            self._start(scheduler.outcomes.conditions.run(), scheduler.outcomes.recorder.run())
+            for profile in scheduler.engine.profiles.values():
+                self._start(*(keep_running(profile, name) for name in profile.plugins))
+            leading = self._group.create_task(self._lead())
+            await self._stop.wait()
+            _log.info("shutting down")
+            leading.cancel()
+            await self._shut_down()
+            for task in self._core_tasks:
+                task.cancel()
+
+    def _start(self, *work: Coroutine[Any, Any, Any]) -> None:
+        """Core tasks: if one fails, all are cancelled."""
+        self._core_tasks.extend(map(self._group.create_task, work))
+
+    async def _lead(self) -> None:
+        elector = self._elector
+        # With the Lease in hand before the first list, that list need not be repeated.
+        if elector and not await elector.try_acquire():
+            _log.info("standing by")
+        self._start(*(reflector.run() for reflector in self._reflectors))
+        if elector:
+            await elector.acquire()
+            self._start(elector.hold())
+        # A list that began after the takeover shows all that earlier leaders wrote.
+        await self._sync(since=elector.acquired_at if elector else -math.inf)
+        await self._scheduler.run()
+
+    async def _sync(self, since: float) -> None:
+        started = time.monotonic()
+        await asyncio.gather(*(reflector.synced(since) for reflector in self._reflectors))
+        cache = self._scheduler.cache
+        # What is cached now lives long, and need not be searched for cycles again and again.
+        gc.freeze()
+        seconds = round(time.monotonic() - started, 3)
+        _log.info("scheduling", nodes=len(cache.nodes), pods=len(cache.pods), sync_seconds=seconds)
+
+    async def _shut_down(self) -> None:
+        outcomes = self._scheduler.outcomes
+        try:
+            await asyncio.wait_for(self._scheduler.finish(), _BINDS_GRACE)
+        except TimeoutError:
+            _log.warning("some writes are still unanswered, so the lease is left to run out")
+            return
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(
+                asyncio.gather(outcomes.conditions.drain(), outcomes.recorder.drain()), _REPORTS_GRACE
+            )
+        if self._elector:
+            await self._elector.release()
+
+    def _tick(self, lag: float) -> None:
+        self._metrics.loop_lag.observe(lag)
+        self._scheduler.queue.flush()
+
+    def _refresh_gauges(self) -> None:
+        scheduler = self._scheduler
+        self._metrics.gauges = read_gauges(
+            scheduler.cache, scheduler.queue, self._reflectors, leading=self._leading()
+        )
+
+    def _not_ready(self) -> list[str]:
+        """A standby is ready. So is a replica whose API server has gone away, which alerts report."""
+        problems = ["shutting down"] if self._stop.is_set() else []
+        problems += [f"missing permission: {permission}" for permission in self.permissions.missing]
+        if not self.permissions.checked:
+            problems.append("permissions have not been checked yet")
+        for reflector in self._reflectors:
+            if not reflector.has_synced:
+                problems.append(reflector.problem or f"{reflector.resource} have not been listed yet")
+        return list(dict.fromkeys(problems))

@@ -1,0 +1,71 @@
+"""What berth must be allowed to do, for the plugins that are enabled."""
+
+import asyncio
+from collections.abc import Iterable
+
+import structlog
+
+from scheduler.binder.recorder import EVENTS
+from scheduler.framework import PODS
+from scheduler.framework.handle import Commons, Need
+from scheduler.kube import access, discovery
+from scheduler.kube.access import Permission
+from scheduler.kube.client import Client
+from scheduler.kube.errors import KubeError
+
+_BINDER_NEEDS = (
+    Need("get", PODS),
+    Need("create", PODS, "binding"),
+    Need("patch", PODS, "status"),
+    Need("create", EVENTS),
+    Need("patch", EVENTS),
+)
+_RECHECK_SECONDS = 60.0
+_RECHECK_WHILE_MISSING = 3.0
+
+_log = structlog.get_logger()
+
+
+class Permissions:
+    def __init__(self, client: Client, commons: Commons, lease: tuple[str, str] | None) -> None:
+        self._client = client
+        reads = [Need(verb, feed.resource) for feed in commons.cache.feeds() for verb in ("list", "watch")]
+        writes = sorted(commons.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
+        self._resources = {
+            Permission(need.verb, need.resource.group, need.resource.plural, need.subresource): need.resource
+            for need in (*reads, *_BINDER_NEEDS, *writes)
+        }
+        self.required = [*self._resources, *(_lease_permissions(*lease) if lease else ())]
+        self.missing: list[Permission] = []
+        self.checked = False
+
+    async def check(self) -> list[Permission]:
+        """Those that are refused, for APIs that the server has. Raises `KubeError`."""
+        return [
+            permission
+            for permission in await access.missing(self._client, self.required)
+            if permission not in self._resources
+            or await discovery.serves(self._client, self._resources[permission])
+        ]
+
+    async def run(self) -> None:
+        while True:
+            try:
+                missing = await self.check()
+            except KubeError:
+                await asyncio.sleep(_RECHECK_WHILE_MISSING)  # The watches report a server that is down.
+                continue
+            finally:
+                self.checked = True
+            for permission in missing:
+                if permission not in self.missing:
+                    _log.error("missing permission", permission=str(permission))
+            self.missing = missing
+            await asyncio.sleep(_RECHECK_WHILE_MISSING if missing else _RECHECK_SECONDS)
+
+
+def _lease_permissions(namespace: str, name: str) -> Iterable[Permission]:
+    for verb in ("create", "get", "update"):
+        yield Permission(
+            verb, "coordination.k8s.io", "leases", "", namespace, "" if verb == "create" else name
+        )

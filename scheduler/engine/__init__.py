@@ -1,0 +1,1 @@
+"""One pod's decision: synchronous, with no I/O. Private."""

@@ -1,0 +1,90 @@
+"""One try at one pod, on the cache as it stands. It changes nothing, and is void once the cache changes."""
+
+from collections.abc import Mapping, Sequence
+from time import perf_counter
+
+import numpy as np
+
+from scheduler.engine.filtering import PodFilters
+from scheduler.engine.profile import Profile
+from scheduler.framework import CycleState, Diagnosis, Node, Nodes, Pod, Preemption, Status, Write
+from scheduler.framework.experimental import Cache, Ints, Repair
+
+
+class Attempt:
+    def __init__(self, profile: Profile, cache: Cache, pod: Pod) -> None:
+        self.profile = profile
+        self.pod = pod
+        self.state = CycleState()
+        self.diagnosis = Diagnosis(cache.table)
+        self._cache = cache
+        self._enough = profile.nodes_to_score(len(cache.nodes))
+        profile.begin_attempt()
+        started = perf_counter()
+        self.filters = PodFilters(profile, cache, self.state, pod)
+        rejection = self.filters.rejection
+        profile.observe("PreFilter", started, rejection[1].code.value if rejection else "Success")
+
+    def feasible(self, among: Sequence[str] | None = None, *, exhaustive: bool = False) -> Nodes:
+        """The nodes that pass every filter, out of all or of those named. Starts a new `diagnosis`."""
+        started = perf_counter()
+        self.diagnosis = Diagnosis(self._cache.table)
+        candidates = self.filters.candidates(self.diagnosis, among)
+        nodes = self.filters.run(candidates, self.diagnosis, enough=None if exhaustive else self._enough)
+        self.profile.observe("Filter", started)
+        return nodes
+
+    def scores(self, nodes: Nodes) -> dict[str, Ints | int]:
+        """Each plugin's scores, not yet weighted. Plugins that skip are left out."""
+        profile, state, pod = self.profile, self.state, self.pod
+        started = perf_counter()
+        skipped = [step.plugin for step in profile.steps["preScore"] if profile.call(step, state, pod, nodes)]
+        profile.observe("PreScore", started)
+        started = perf_counter()
+        scores = {
+            step.plugin: result
+            for step in profile.steps["score"]
+            if step.plugin not in skipped and (result := profile.call(step, state, pod, nodes)) is not None
+        }
+        profile.observe("Score", started)
+        return scores
+
+    def best(self, nodes: Nodes, bonus: Mapping[str, int] | None = None) -> Node:
+        """The highest weighted total, with `bonus` added by node name."""
+        if len(nodes) > self._enough and any(step.per_node for step in self.profile.steps["score"]):
+            nodes = nodes.shuffled_for(self.pod.key)[: self._enough]
+        if len(nodes) > 1:
+            total = np.array([bonus.get(node.name, 0) for node in nodes]) if bonus else None
+            for plugin, scores in self.scores(nodes).items():
+                if not isinstance(scores, int):  # The same score for every node changes no ranking.
+                    weight = self.profile.weights[plugin]
+                    weighted = scores if weight == 1 else scores * weight
+                    total = weighted if total is None else total + weighted
+            if total is not None:
+                nodes = nodes[total == total.max()]
+        winner = int(nodes.lots(self.pod.key).argmin()) if len(nodes) > 1 else 0
+        return next(iter(nodes[winner : winner + 1]))
+
+    def post_filter(self) -> tuple[Preemption | None, list[Write], list[str]]:
+        """The first preemption that has candidates (else the last without), repairs, and messages."""
+        started = perf_counter()
+        preemption, writes, messages = None, list[Write](), list[str]()
+        for step in self.profile.steps["postFilter"]:
+            result = self.profile.call(step, self.state, self.pod, self.diagnosis)
+            if isinstance(result, Preemption):
+                preemption = result
+                if result.candidates:
+                    messages = []
+                    break
+            elif isinstance(result, Repair):
+                writes += result.writes
+            elif result is not None and not isinstance(result, Status):
+                raise self.profile.error(
+                    step, f"it returned {type(result).__name__}, not a Preemption or a Status"
+                )
+            if result is not None and result.message:
+                messages.append(result.message)
+        self.profile.observe(
+            "PostFilter", started, "Success" if preemption and preemption.candidates else "Unschedulable"
+        )
+        return preemption, writes, messages

@@ -1,0 +1,48 @@
+"""berth's plugin API. The names listed here keep working in every later release; submodules are private."""
+
+from scheduler.cache.events import Action
+from scheduler.cache.nodes import Mask, Nodes
+from scheduler.cache.store import Index, Store
+from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.handle import Handle
+from scheduler.framework.hints import OWN_POD, Hint
+from scheduler.framework.plugin import MAX_SCORE, Plugin
+from scheduler.framework.preemption import PreemptionContext, PreemptionEvaluator
+from scheduler.framework.remedies import Preemption
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Code, Status
+from scheduler.framework.writes import Write, WriteError
+from scheduler.model.node import NODES, Node
+from scheduler.model.pod import Pod
+from scheduler.model.pod_decoding import PODS
+from scheduler.model.unstructured import Unstructured, resource
+from scheduler.model.victims import Victims
+
+__all__ = [
+    "MAX_SCORE",
+    "NODES",
+    "OWN_POD",
+    "PODS",
+    "Action",
+    "Code",
+    "CycleState",
+    "Diagnosis",
+    "Handle",
+    "Hint",
+    "Index",
+    "Mask",
+    "Node",
+    "Nodes",
+    "Plugin",
+    "Pod",
+    "Preemption",
+    "PreemptionContext",
+    "PreemptionEvaluator",
+    "Status",
+    "Store",
+    "Unstructured",
+    "Victims",
+    "Write",
+    "WriteError",
+    "resource",
+]

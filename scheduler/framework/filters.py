@@ -1,0 +1,36 @@
+"""The filters of one attempt, for plugins that ask "what if"."""
+
+from enum import IntEnum
+from typing import Protocol
+
+from scheduler.cache.nodes import Nodes
+from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.state import CycleState
+
+
+class Reads(IntEnum):
+    """The most that a filter's verdict on a node depends on. The less, the more the engine can spare."""
+
+    NODE = 1
+    """The node object alone. No eviction changes the verdict."""
+    ROOM = 2
+    """Also `Nodes.free`. Nominees and evictions are then arithmetic on arrays, with no trial."""
+    PODS = 3
+    """Also the placed pods. The filter can be run again just before the bind."""
+    ANYTHING = 4
+
+
+class Filters(Protocol):
+    """The filters that PreFilter has left in force for one pod."""
+
+    @property
+    def reads(self) -> Reads: ...
+
+    def run(self, nodes: Nodes, diagnosis: Diagnosis | None = None, up_to: Reads = Reads.ANYTHING) -> Nodes:
+        """The nodes that pass, with nominees holding their room. Leaves out filters that read more."""
+
+
+def filters_of(state: CycleState) -> Filters:
+    if state._filters is None:
+        raise RuntimeError("the filters can be run only after PreFilter")
+    return state._filters

@@ -1,0 +1,147 @@
+"""A plugin's way to the rest of berth."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import structlog
+
+from scheduler.cache.cache import Cache
+from scheduler.cache.store import Index, Store
+from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.filters import filters_of
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Status
+from scheduler.framework.writes import Write
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.resource import Resource, T
+
+
+class Host(Protocol):
+    """What the daemon does for plugins, and what an offline scheduler does in its place."""
+
+    def wake(self, plugin: str, pods: Iterable[Pod] | None) -> None: ...
+    def waiting_pods(self, plugin: str) -> list[Pod]: ...
+    def allow(self, plugin: str, pod: Pod) -> None: ...
+    def reject(self, plugin: str, pod: Pod, status: Status) -> None: ...
+    async def bind(self, pod: Pod, node_name: str) -> None: ...
+    async def write(self, write: Write) -> dict[str, Any]: ...
+
+
+class Need(NamedTuple):
+    verb: str
+    resource: Resource[Any]
+    subresource: str = ""
+
+
+class Commons:
+    """What the plugins of every profile share."""
+
+    def __init__(self, cache: Cache, host: Host) -> None:
+        self.cache = cache
+        self.host = host
+        self.needs: set[Need] = set()
+        self.indexers: dict[tuple[Resource[Any], str], Handle] = {}
+
+
+class Handle:
+    """Use it only from the thread that calls the plugin."""
+
+    def __init__(self, commons: Commons, profile: str, plugin: str, args: object = None) -> None:
+        self._commons = commons
+        self._cache = commons.cache
+        self._plugin = plugin
+        self._args = args
+        self._watched: list[Resource[Any]] = []
+        self._set_up = False
+        self.profile = profile
+        self.log = structlog.get_logger(profile=profile, plugin=plugin)
+        self.nodes: Store[Node] = commons.cache.nodes
+        self.pods: Store[Pod] = commons.cache.pods
+        """Every pod that has not finished, whether it waits or has a node, of any scheduler."""
+
+    # Setting up
+
+    def watch(self, resource: Resource[T]) -> Store[T]:
+        """The resource's shared store. It is empty while the cluster does not serve the resource."""
+        self._only_in_setup("watch")
+        if resource not in self._watched:
+            self._watched.append(resource)
+        return self._cache.store(resource)
+
+    def add_indexer(self, store: Store[T], name: str, indexer: Callable[[T], Iterable[Hashable]]) -> Index[T]:
+        """Index a store by the keys that `indexer` gives each object. A name has one owner."""
+        self._only_in_setup("add_indexer")
+        resource = store._resource
+        owner = self._commons.indexers.setdefault((resource, name), self)
+        if owner is not self and (owner._plugin, owner._args) == (self._plugin, self._args):
+            return store.index(name)  # The same plugin in another profile.
+        owner_name = f"plugin {self._plugin} of profile {self.profile}"
+        return self._cache.store(resource).add_indexer(name, indexer, owner_name)
+
+    def keep(self, resource: Resource[Pod] | Resource[Node], *paths: str) -> None:
+        """Keep dotted paths, such as `status.nodeInfo`, in the `raw` of every node or every bound pod."""
+        self._only_in_setup("keep")
+        self._cache.keep(resource, paths)
+
+    def need(self, resource: Resource[Any], *verbs: str, subresource: str = "") -> None:
+        """Declare writes, so that `berth check` and /readyz can name a missing permission."""
+        self._only_in_setup("need")
+        self._commons.needs.update(Need(verb, resource, subresource) for verb in verbs)
+
+    def _only_in_setup(self, method: str) -> None:
+        if self._set_up:
+            raise RuntimeError(f"Handle.{method} works only in the plugin's setup()")
+
+    # Reading
+
+    def pods_on(self, node: Node) -> Collection[Pod]:
+        """The pods that hold room on a node, bound or being bound."""
+        info = self._cache.table.infos.get(node.name)
+        return info.pods.values() if info else ()
+
+    def requested(self, node: Node) -> Mapping[str, int]:
+        """The total requests of those pods, with their number under `pods`. Zero totals are absent."""
+        info = self._cache.table.infos.get(node.name)
+        return info.requested if info else {}
+
+    def run_filters(self, state: CycleState, node: Node, without: Iterable[Pod] = ()) -> Status | None:
+        """Why the pod of this attempt would not fit a node were some pods gone, or None if it would."""
+        table = self._cache.table
+        diagnosis = Diagnosis(table)
+        with self._cache.trial() as trial:
+            for pod in list(without):
+                trial.remove(pod)
+            if filters_of(state).run(table.named((node.name,)), diagnosis):
+                return None
+        return next(iter(diagnosis.statuses(node.name)), Status.unresolvable("node(s) no longer existed"))
+
+    # Acting
+
+    def wake(self, pods: Iterable[Pod] | None = None) -> None:
+        """Retry these pods or, given none, every pod that this plugin has rejected or gated."""
+        self._commons.host.wake(self._plugin, pods)
+
+    def waiting_pods(self) -> list[Pod]:
+        """The pods that this plugin holds at Permit."""
+        return self._commons.host.waiting_pods(self._plugin)
+
+    def allow(self, pod: Pod) -> None:
+        self._commons.host.allow(self._plugin, pod)
+
+    def reject(self, pod: Pod, status: Status) -> None:
+        """Refuse a pod that waits at Permit."""
+        self._commons.host.reject(self._plugin, pod, status)
+
+    async def bind(self, pod: Pod, node: Node) -> None:
+        """For Bind plugins: post the pod's binding, and return once it is known to have taken effect."""
+        await self._commons.host.bind(pod, node.name)
+
+    async def write(self, write: Write) -> dict[str, Any]:
+        """Send a write and return the reply. Raises `WriteError`, also if this replica does not lead."""
+        return await self._commons.host.write(write)
+
+
+def cache_of(handle: Handle) -> Cache:
+    """The cache itself: the node table, aggregates, nominations and trials."""
+    return handle._cache

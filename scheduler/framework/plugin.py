@@ -1,0 +1,109 @@
+"""The base class of plugins. Its methods are the extension points, in the order in which a pod meets them."""
+
+from collections.abc import Iterable, Set
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from scheduler.cache.nodes import Mask, Nodes
+from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.filters import Reads
+from scheduler.framework.handle import Handle
+from scheduler.framework.hints import Hint
+from scheduler.framework.remedies import Preemption, Repair
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Status
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+
+MAX_SCORE = 100
+
+
+class Plugin:
+    """Override the points that the policy needs, and enable the class by its name in the config.
+
+    Each profile has an instance of its own. To take arguments from the config, annotate `args` with
+    a dataclass. Every point up to Permit runs on the one event loop and must not block.
+    """
+
+    args: Any = None
+    handle: Handle
+    filter_reads: ClassVar[Reads] = Reads.ANYTHING
+    """Experimental."""
+
+    def setup(self) -> None:
+        """Called once, with `args` and `handle` set, before any object is read."""
+
+    async def run(self) -> None:
+        """A background task for as long as the daemon lives. It is started again if it fails."""
+
+    def hints(self) -> Iterable[Hint] | None:
+        """When to retry the pods that this plugin rejects.
+
+        None means on any change to a node, to a placed pod, to the pod itself or to a watched resource.
+        """
+        return None
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        """A rejection keeps the pod out of the queue until a hint fires."""
+        return None
+
+    def queue_sort_key(self, pod: Pod) -> tuple[float | str, ...]:
+        """Pods with lower keys go first."""
+        raise NotImplementedError
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | Set[str] | None:
+        """Prepare for Filter, skip it, reject the pod, or return the names of the only nodes worth trying."""
+        return None
+
+    def filter(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        """Reject one node. It may be asked more than once, during trials."""
+        return None
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterable[tuple[Mask, Status]]:
+        """Filter in array form: yield, for each reason, the mask of the nodes that it rejects."""
+        return ()
+
+    def post_filter(
+        self, state: CycleState, pod: Pod, diagnosis: Diagnosis
+    ) -> Preemption | Repair | Status | None:
+        """No node fits: propose a preemption, or add a Status's message to the refusal."""
+        return None
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        """Prepare for Score on the feasible nodes, or skip it."""
+        return None
+
+    def score(self, state: CycleState, pod: Pod, node: Node) -> float:
+        """From 0 to 100, once normalized. Higher is better, and fractions are dropped."""
+        return 0
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> NDArray[Any] | int | None:
+        """Score in array form: a score for each node, one for all of them, or None to skip."""
+        return None
+
+    def normalize_scores(self, state: CycleState, pod: Pod, scores: NDArray[Any]) -> NDArray[Any]:
+        """Bring this plugin's scores into the range from 0 to 100."""
+        return scores
+
+    def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        """The pod now counts on this node, ahead of its binding."""
+        return None
+
+    def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
+        """The pod will not be bound after all. Called even if this plugin's `reserve` was not."""
+
+    def permit(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        """Let the binding go ahead, reject it, or return `Status.wait`."""
+        return None
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        """Work that must succeed before the binding. Other pods go on meanwhile."""
+        return None
+
+    async def bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        """Bind the pod, or return `Status.skip()` to leave it to the next Bind plugin."""
+        return Status.skip()
+
+    async def post_bind(self, state: CycleState, pod: Pod, node: Node) -> None:
+        """The pod is bound."""

@@ -1,0 +1,204 @@
+"""The preemption evaluator: who may preempt, on which nodes, and at whose cost."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+import structlog
+
+from scheduler.cache.node_info import NodeInfo
+from scheduler.cache.nodes import Nodes
+from scheduler.framework.diagnosis import Diagnosis, fit_message
+from scheduler.framework.filters import Filters, Reads, filters_of
+from scheduler.framework.handle import Handle, cache_of
+from scheduler.framework.remedies import Preemption, disruption, start_time
+from scheduler.framework.reprieve import evictable_room, reprieve_by_arithmetic, reprieve_by_trial
+from scheduler.framework.state import CycleState
+from scheduler.framework.status import Code, Status
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.pod_decoding import PODS
+from scheduler.model.selecting import POD_DISRUPTION_BUDGETS
+from scheduler.model.victims import Victims
+
+_NO_VICTIMS = "No preemption victims found for incoming pod"
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+# The search runs on the event loop, so this is well inside the Lease's default renew deadline.
+_DEFAULT_SECONDS = 3.0
+_BY_NAME = attrgetter("name", "namespace")  # So that ties do not depend on the order of arrival.
+
+
+@dataclass
+class PreemptionContext:
+    """Bounds one search. A search that is cut short settles for the best node that it has found."""
+
+    deadline: float = field(default_factory=lambda: time.monotonic() + _DEFAULT_SECONDS)
+    """On the clock of `time.monotonic`."""
+    log: Any = field(default_factory=structlog.get_logger)
+    cancelled: bool = False
+
+    def cancel(self) -> None:
+        """Safe from any thread."""
+        self.cancelled = True
+
+    @property
+    def done(self) -> bool:
+        return self.cancelled or time.monotonic() >= self.deadline
+
+
+class PreemptionEvaluator:
+    """kube-scheduler's preemption. Make one in `setup`, and subclass it for a policy of your own."""
+
+    def __init__(
+        self,
+        handle: Handle,
+        *,
+        min_candidate_nodes_percentage: int = 10,
+        min_candidate_nodes_absolute: int = 100,
+    ) -> None:
+        self.handle = handle
+        self._cache = cache_of(handle)
+        self._percentage = min_candidate_nodes_percentage
+        self._absolute = min_candidate_nodes_absolute
+        budgets = handle.watch(POD_DISRUPTION_BUDGETS)
+        self._budgets = self._cache.shared_index(budgets, "namespace", lambda budget: (budget.namespace,))
+        handle.need(PODS, "delete")
+
+    # The policy
+
+    def pod_eligible_to_preempt_others(
+        self, ctx: PreemptionContext, pod: Pod, diagnosis: Diagnosis
+    ) -> Status | None:
+        """None if the pod may preempt, else why not."""
+        if not pod.may_preempt:
+            return Status.unschedulable("not eligible due to preemptionPolicy=Never.")
+        info = self._cache.nominations.get(pod.uid)
+        if info is None or info.node is None:
+            return None
+        if any(status.code is Code.UNRESOLVABLE for status in diagnosis.statuses(info.name)):
+            return None
+        highest = self.highest_victim_priority(pod)
+        for other in info.pods.values():
+            leaving = other.uid in self._cache.evicting or (other.terminating and other.preempted)
+            if leaving and other.priority <= highest:
+                return Status.unschedulable("not eligible due to a terminating pod on the nominated node.")
+        return None
+
+    def highest_victim_priority(self, pod: Pod) -> int:
+        return pod.priority - 1
+
+    def may_evict(self, ctx: PreemptionContext, pod: Pod, victim: Pod) -> bool:
+        """Asked of each pod whose priority is low enough."""
+        return True
+
+    def importance(self, victim: Pod) -> Any:
+        """A sort key. On one node, pods with higher keys are spared first."""
+        return victim.priority, -start_time(victim)
+
+    def cost(self, victims: Victims) -> Any:
+        """A sort key. The node whose victims have the lowest is chosen."""
+        return disruption(victims)
+
+    # The search
+
+    def preempt(
+        self, ctx: PreemptionContext, state: CycleState, pod: Pod, diagnosis: Diagnosis
+    ) -> Preemption | Status:
+        """What a PostFilter plugin returns."""
+        if ineligible := self.pod_eligible_to_preempt_others(ctx, pod, diagnosis):
+            return Status(ineligible.code, f"preemption: {ineligible.message}")
+        total, resolvable = len(self._cache.table.all()), diagnosis.resolvable()
+        failures = Counter({_NOT_HELPFUL: total - len(resolvable)})
+        wanted = max(len(resolvable) * self._percentage // 100, self._absolute, 1)
+        candidates: dict[str, Victims] = {}
+        if resolvable:
+            filters = filters_of(state)
+            shortlist = self._shortlist(filters, pod, resolvable, failures).shuffled_for(pod.key)
+            within_budgets = False
+            for name, victims in self._search(ctx, filters, pod, shortlist, wanted, failures):
+                candidates[name] = victims
+                within_budgets = within_budgets or not victims.pdb_violations
+                if within_budgets and len(candidates) >= wanted:
+                    break
+            if shortlist and not candidates and ctx.done:
+                return Status.error("preemption: the search for victims was cut short")
+        message = "" if candidates else f"preemption: {fit_message(total, failures)}"
+        return Preemption(candidates, self.cost, message)
+
+    def select_victims_on_node(
+        self, ctx: PreemptionContext, state: CycleState, pod: Pod, node: Node
+    ) -> Victims | None:
+        """The fewest and least important pods whose eviction lets the pod onto this node, if any do."""
+        nodes = self._cache.table.named((node.name,))
+        found = self._search(ctx, filters_of(state), pod, nodes, 1, Counter())
+        return next((victims for _, victims in found), None)
+
+    def _shortlist(self, filters: Filters, pod: Pod, nodes: Nodes, failures: Counter[str]) -> Nodes:
+        """The nodes that would have room with every pod of low enough priority gone."""
+        evictable = evictable_room(self._cache.table, self.highest_victim_priority(pod))
+        occupied = nodes[evictable("pods")[nodes.rows] > 0]
+        failures[_NO_VICTIMS] += len(nodes) - len(occupied)
+        diagnosis = Diagnosis(self._cache.table)
+        roomy = filters.run(occupied.after_freeing(evictable), diagnosis, Reads.ROOM)
+        failures.update(diagnosis.counts())
+        return roomy.after_freeing(None)
+
+    def _search(
+        self,
+        ctx: PreemptionContext,
+        filters: Filters,
+        pod: Pod,
+        nodes: Nodes,
+        batch: int,
+        failures: Counter[str],
+    ) -> Iterator[tuple[str, Victims]]:
+        reprieve: Callable[..., list[list[Pod] | None]] = reprieve_by_arithmetic
+        if filters.reads > Reads.ROOM:
+            reprieve, batch = reprieve_by_trial, 1
+        for start in range(0, len(nodes), batch):
+            if ctx.done:
+                ctx.log.warning("the search for victims was cut short", pod=pod.key, nodes_tried=start)
+                return
+            some = nodes[start : start + batch]
+            infos = some.infos()
+            ordered = [self._in_order_of_reprieve(ctx, pod, info) for info in infos]
+            evictable = [pods for pods, _ in ordered]
+            failures[_NO_VICTIMS] += evictable.count([])
+            diagnosis = Diagnosis(self._cache.table)
+            outcomes = reprieve(self._cache, filters, some, evictable, diagnosis)
+            failures.update(diagnosis.counts())
+            for info, (_, violating), victims in zip(infos, ordered, outcomes, strict=True):
+                if victims:
+                    violations = sum(victim.uid in violating for victim in victims) if violating else 0
+                    yield info.name, Victims(tuple(victims), violations)
+
+    def _in_order_of_reprieve(
+        self, ctx: PreemptionContext, pod: Pod, info: NodeInfo
+    ) -> tuple[list[Pod], set[str]]:
+        """The node's possible victims, and the UIDs of those that would break a budget, which come first."""
+        highest = self.highest_victim_priority(pod)
+        pods = [
+            other
+            for other in sorted(info.pods.values(), key=_BY_NAME)
+            if other.priority <= highest and self.may_evict(ctx, pod, other)
+        ]
+        pods.sort(key=self.importance, reverse=True)
+        violating = self._violating(pods)
+        if violating:
+            pods.sort(key=lambda victim: victim.uid not in violating)
+        return pods, violating
+
+    def _violating(self, pods: list[Pod]) -> set[str]:
+        violating: set[str] = set()
+        spent: dict[str, int] = {}
+        for pod in pods:
+            for budget in self._budgets[pod.namespace] if pod.labels else ():
+                covered = budget.selector.requirements and budget.selector.matches(pod.labels)
+                if covered and pod.name not in budget.disrupted_pods:
+                    spent[budget.key] = spent.get(budget.key, 0) + 1
+                    if spent[budget.key] > budget.disruptions_allowed:
+                        violating.add(pod.uid)
+        return violating

@@ -1,0 +1,50 @@
+"""What a PostFilter plugin can propose for a pod that fits nowhere."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from scheduler.framework.writes import Write
+from scheduler.model.pod import Pod
+from scheduler.model.victims import Victims
+
+
+def start_time(pod: Pod) -> float:
+    """A pod that has not started is the youngest of all."""
+    return math.inf if pod.started is None else pod.started
+
+
+def disruption(victims: Victims) -> tuple[float, ...]:
+    """kube-scheduler's order: budgets broken, top priority, sum of priorities, count, then youth."""
+    if not victims.pods:
+        return (victims.pdb_violations, -math.inf)
+    priorities = [pod.priority for pod in victims.pods]
+    top = max(priorities)
+    return (
+        victims.pdb_violations,
+        top,
+        sum(priorities) + len(priorities) * 2**31,
+        len(priorities),
+        -min([start_time(pod) for pod in victims.pods if pod.priority == top]),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    """Ways to make room, by node name. The cheapest that extenders allow is carried out.
+
+    With no candidates, the pod loses its nomination and `message` says why.
+    """
+
+    candidates: Mapping[str, Victims]
+    cost: Callable[[Victims], Any] = disruption
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    """Writes that may let the pod in later. The remaining PostFilter plugins still run."""
+
+    writes: tuple[Write, ...]
+    message: str = ""

@@ -1,0 +1,57 @@
+"""A plugin's answer, where it is anything but "go on"."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Code(Enum):
+    """The values are the `status` labels of kube-scheduler's metrics."""
+
+    UNSCHEDULABLE = "Unschedulable"
+    UNRESOLVABLE = "UnschedulableAndUnresolvable"
+    ERROR = "Error"
+    WAIT = "Wait"
+    SKIP = "Skip"
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """Make one with the class methods. Success has no Status: return None."""
+
+    code: Code
+    message: str = ""
+    reason: str = "Unschedulable"
+    """For the PodScheduled condition. Autoscalers add nodes only for `Unschedulable`."""
+    timeout: float = 0.0
+
+    @classmethod
+    def unschedulable(cls, message: str, *, reason: str = "Unschedulable") -> "Status":
+        """A refusal that evicting pods might cure."""
+        return cls(Code.UNSCHEDULABLE, str(message), str(reason))
+
+    @classmethod
+    def unresolvable(cls, message: str, *, reason: str = "Unschedulable") -> "Status":
+        """A refusal that no eviction cures."""
+        return cls(Code.UNRESOLVABLE, str(message), str(reason))
+
+    @classmethod
+    def error(cls, message: str) -> "Status":
+        """The plugin cannot judge the pod now. The attempt fails, and is repeated after a backoff."""
+        return cls(Code.ERROR, str(message), "SchedulerError")
+
+    @classmethod
+    def wait(cls, timeout: float) -> "Status":
+        """From Permit: hold the pod until `Handle.allow`, and refuse it after this many seconds."""
+        return cls(Code.WAIT, timeout=float(timeout))
+
+    @staticmethod
+    def skip() -> "Status":
+        """From PreFilter or PreScore: leave out this plugin's Filter or Score. From Bind: not mine."""
+        return _SKIP
+
+    @property
+    def is_rejection(self) -> bool:
+        return self.code is Code.UNSCHEDULABLE or self.code is Code.UNRESOLVABLE
+
+
+_SKIP = Status(Code.SKIP)

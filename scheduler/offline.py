@@ -1,0 +1,120 @@
+"""The daemon's cache, queue and engine with no cluster behind them. Private."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler.cache.cache import Cache, Feed
+from scheduler.config import Config, parse_config
+from scheduler.engine.attempt import Attempt
+from scheduler.engine.decisions import Decision, Placement
+from scheduler.engine.engine import Engine
+from scheduler.engine.registry import Registry
+from scheduler.framework import PODS, Pod, Status, Write, WriteError
+from scheduler.framework.handle import Commons
+from scheduler.loading import registry_with
+from scheduler.queue.queue import SchedulingQueue
+
+Manifest = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    feasible: list[str]
+    scores: dict[str, dict[str, int]]
+    """Weighted, by node and then by plugin. Empty unless several nodes are feasible."""
+    node: str | None
+    message: str
+
+
+class OfflineScheduler:
+    """Extenders are not called, and nothing runs after Permit."""
+
+    def __init__(
+        self,
+        config: Config | Manifest | None = None,
+        registry: Registry | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        registry = registry or registry_with()
+        if not isinstance(config, Config):
+            config = parse_config(config or {}, registry.catalog())
+        self.cache = Cache({profile.scheduler_name for profile in config.profiles})
+        self.engine = Engine(config, registry, Commons(self.cache, self), clock=clock)
+        self.queue = SchedulingQueue(self.engine.profiles, clock=clock)
+        self.cache.subscribe(self.queue.on_event)
+        self._feeds: dict[tuple[str, str], list[Feed[Any]]] = {}
+        for feed in self.cache.feeds():
+            self._feeds.setdefault((feed.resource.api_version, feed.resource.kind), []).append(feed)
+
+    def apply(self, manifest: Manifest) -> None:
+        """Create or update an object. Kinds that no plugin watches are passed over."""
+        for feed in self._feeds.get((manifest["apiVersion"], manifest["kind"]), ()):
+            feed.put(feed.resource.decode(_json(manifest)))
+
+    def delete(self, manifest: Manifest) -> None:
+        for feed in self._feeds.get((manifest["apiVersion"], manifest["kind"]), ()):
+            feed.delete(feed.resource.decode(_json(manifest)).key)
+
+    def evaluate(self, manifest: Manifest) -> Evaluation:
+        """What would become of a pod, with nothing changed."""
+        pod = PODS.decode(_json(manifest))
+        if refusal := self.engine.precheck(pod):
+            return Evaluation([], {}, None, refusal.message)
+        attempt = Attempt(self.engine.profiles[pod.scheduler_name], self.cache, pod)
+        nodes = attempt.feasible()
+        if not nodes:
+            message = f"{attempt.diagnosis.message} {', '.join(attempt.post_filter()[2])}"
+            return Evaluation([], {}, None, message.rstrip())
+        names, scores = [node.name for node in nodes], dict[str, dict[str, int]]()
+        for plugin, column in attempt.scores(nodes).items() if len(names) > 1 else ():
+            for name, score in zip(names, np.broadcast_to(column, len(names)).tolist(), strict=True):
+                scores.setdefault(name, {})[plugin] = score * attempt.profile.weights[plugin]
+        return Evaluation(names, scores, attempt.best(nodes).name, "")
+
+    def step(self) -> Decision | None:
+        """Decide on the next queued pod, if there is one. A placed pod is bound at once; victims stay."""
+        entry = self.queue.pop()
+        if entry is None:
+            return None
+        try:
+            next(self.engine.decide(entry.pod))
+        except StopIteration as stop:
+            decision: Decision = stop.value
+        if isinstance(decision, Placement):
+            self.cache.put_pod(replace(entry.pod, node_name=decision.node.name, resource_version=""))
+        else:
+            self.queue.requeue(entry, decision.plugins)
+            self.queue.wake("", decision.displaced)
+        return decision
+
+    # Host
+
+    def wake(self, plugin: str, pods: Iterable[Pod] | None) -> None:
+        self.queue.wake(plugin, pods)
+
+    def waiting_pods(self, plugin: str) -> list[Pod]:
+        return []
+
+    def allow(self, plugin: str, pod: Pod) -> None:
+        pass
+
+    def reject(self, plugin: str, pod: Pod, status: Status) -> None:
+        pass
+
+    async def bind(self, pod: Pod, node_name: str) -> None:
+        raise WriteError("there is no cluster to write to")
+
+    async def write(self, write: Write) -> dict[str, Any]:
+        raise WriteError("there is no cluster to write to")
+
+
+def _json(manifest: Manifest) -> bytes:
+    metadata = manifest["metadata"]
+    uid = metadata.get("uid") or f"{metadata.get('namespace', '')}/{metadata['name']}"
+    return msgspec.json.encode({**manifest, "metadata": {**metadata, "uid": uid}})

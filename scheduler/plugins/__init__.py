@@ -1,0 +1,1 @@
+"""The built-in plugins, one module each. Their names and args are public; their code is private."""

@@ -1,0 +1,50 @@
+"""DefaultPreemption: makes room for a pod by evicting pods of lower priority."""
+
+from typing import Annotated
+
+import msgspec
+
+from scheduler.framework import (
+    CycleState,
+    Diagnosis,
+    Handle,
+    Plugin,
+    Pod,
+    Preemption,
+    PreemptionContext,
+    PreemptionEvaluator,
+    Status,
+)
+
+
+class DefaultPreemptionArgs(msgspec.Struct, rename="camel"):
+    min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
+    min_candidate_nodes_absolute: Annotated[int, msgspec.Meta(ge=0)] = 100
+    protected_namespaces: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.min_candidate_nodes_percentage and not self.min_candidate_nodes_absolute:
+            raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
+
+
+class _Evaluator(PreemptionEvaluator):
+    def __init__(self, handle: Handle, args: DefaultPreemptionArgs) -> None:
+        super().__init__(
+            handle,
+            min_candidate_nodes_percentage=args.min_candidate_nodes_percentage,
+            min_candidate_nodes_absolute=args.min_candidate_nodes_absolute,
+        )
+        self._protected = frozenset(args.protected_namespaces)
+
+    def may_evict(self, ctx: PreemptionContext, pod: Pod, victim: Pod) -> bool:
+        return victim.namespace not in self._protected
+
+
+class DefaultPreemption(Plugin):
+    args: DefaultPreemptionArgs
+
+    def setup(self) -> None:
+        self._evaluator = _Evaluator(self.handle, self.args)
+
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status:
+        return self._evaluator.preempt(PreemptionContext(log=self.handle.log), state, pod, diagnosis)

@@ -1,0 +1,39 @@
+"""ImageLocality: prefers nodes that have the pod's images, less so if few nodes do."""
+
+from collections import Counter
+
+import numpy as np
+
+from scheduler.framework import MAX_SCORE, CycleState, Nodes, Plugin, Pod
+from scheduler.framework.experimental import Ints, cache_of
+from scheduler.plugins.arithmetic import quotient
+
+_MEBIBYTE = 2**20
+_NEGLIGIBLE = 23 * _MEBIBYTE
+_AMPLE_PER_CONTAINER = 1000 * _MEBIBYTE
+
+
+class ImageLocality(Plugin):
+    def setup(self) -> None:
+        self._table = cache_of(self.handle).table
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        ample, total = _AMPLE_PER_CONTAINER * len(pod.images), None
+        for image, containers in Counter(map(_tagged, pod.images)).items():
+            if holders := self._table.image_holders.get(image):
+                share = holders / len(self._table.all())
+                weighted = np.minimum(_sizes(image, nodes) * share, ample).astype(np.int64) * containers
+                total = weighted if total is None else total + weighted
+        if total is None:
+            return 0
+        return quotient(MAX_SCORE * (total.clip(_NEGLIGIBLE, ample) - _NEGLIGIBLE), ample - _NEGLIGIBLE)
+
+
+def _sizes(image: str, nodes: Nodes) -> Ints:
+    return nodes.cached(
+        ("image", image), lambda some: np.array([node.images.get(image, 0) for node in some], np.int64)
+    )
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

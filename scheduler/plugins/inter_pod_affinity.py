@@ -1,0 +1,212 @@
+"""InterPodAffinity: pods that want to be near, or away from, other pods."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from scheduler.framework import (
+    MAX_SCORE,
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    CycleState,
+    Hint,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Status,
+)
+from scheduler.framework.experimental import Bounded, Ints, PodCounts, PodQuery, Reads, RowCounts, cache_of
+from scheduler.model.affinity import NO_POD_AFFINITY, PodAffinity, PodTerm
+from scheduler.model.resource import Object
+from scheduler.model.selecting import NAMESPACES
+from scheduler.model.selectors import Selector, changed_keys
+from scheduler.plugins.affinity_terms import PlacedTerms, Role, in_namespace
+
+_AFFINITY = Status.unresolvable("node(s) didn't match pod affinity rules")
+_ANTI_AFFINITY = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
+_EXISTING = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
+
+
+class InterPodAffinityArgs(msgspec.Struct, rename="camel"):
+    hard_pod_affinity_weight: Annotated[int, msgspec.Meta(ge=0, le=100)] = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class InterPodAffinity(Plugin):
+    args: InterPodAffinityArgs
+    filter_reads = Reads.PODS
+
+    def setup(self) -> None:
+        self._cache = cache_of(self.handle)
+        self._table = self._cache.table
+        self._counts = self._cache.aggregate(PodCounts)
+        self._placed = self._cache.aggregate(PlacedTerms)
+        self._namespaces = self.handle.watch(NAMESPACES)
+        self._selected: Bounded[tuple[Selector, int], frozenset[str]] = Bounded(256)
+        self._weights = {
+            Role.REQUIRES: self.args.hard_pod_affinity_weight,
+            Role.PREFERS: 1,
+            Role.DISLIKES: -1,
+        }
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(PODS, Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL, self._neighbour_changed),
+            Hint(NODES, Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL, self._domain_changed),
+            Hint(NAMESPACES, Action.ALL, self._namespace_changed),
+            Hint(OWN_POD, Action.UPDATE_POD_LABEL),
+        ]
+
+    # Filter
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if pod.pod_affinity.required or pod.pod_affinity.forbidden or self._repelling(pod):
+            return None
+        # Pods that are nominated may repel this one too, and are not among the placed.
+        nominees = (info.nominees[uid] for uid, info in self._cache.nominations.items())
+        return None if any(self._repels(nominee, pod) for nominee in nominees) else Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
+        affinity = _affinity(pod)
+        rejected = np.zeros(len(nodes), np.bool_)
+        if affinity.required:
+            rejected = ~self._beside_wanted(pod, affinity.required, nodes)
+            yield rejected, _AFFINITY
+        own = [(term.topology_key, self._matches((term,))) for term in affinity.forbidden]
+        for status, rules in ((_ANTI_AFFINITY, own), (_EXISTING, self._repelling(pod))):
+            if occupied := [self._in_domain(key, counts, nodes) > 0 for key, counts in rules if counts]:
+                clash = reduce(np.logical_or, occupied) & ~rejected
+                yield clash, status
+                rejected = rejected | clash
+
+    def _beside_wanted(self, pod: Pod, terms: tuple[PodTerm, ...], nodes: Nodes) -> Mask:
+        wanted, keys = self._matches(terms), {term.topology_key for term in terms}
+        if not any(self._in_some_domain(key, wanted) for key in keys) and self._selects_all(terms, pod):
+            # The first pod of a group that wants its own kind may go wherever the keys exist.
+            return reduce(np.logical_and, [nodes.label_is(key) for key in keys])
+        return reduce(np.logical_and, [self._in_domain(key, wanted, nodes) > 0 for key in keys])
+
+    def _repelling(self, pod: Pod) -> list[tuple[str, RowCounts]]:
+        terms = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=True)
+        return [(key, counts) for _, key, counts in terms]
+
+    # Score
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int | None:
+        preferred = _affinity(pod).preferred
+        if not preferred and self.args.ignore_preferred_terms_of_existing_pods:
+            return None
+        theirs = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=False)
+        rules = [(weight, term.topology_key, self._matches((term,))) for weight, term in preferred]
+        rules += [(self._weights[role], key, counts) for role, key, counts in theirs]
+        parts = [
+            weight * self._in_domain(key, counts, nodes)
+            for weight, key, counts in rules
+            if weight and self._in_some_domain(key, counts)
+        ]
+        if not parts:
+            return None
+        total = sum(parts[1:], parts[0])
+        lowest, highest = total.min(), total.max()
+        if lowest == highest:
+            return 0
+        scores: Ints = (MAX_SCORE * ((total - lowest) / (highest - lowest))).astype(np.int64)
+        return scores
+
+    # Counting
+
+    def _matches(self, terms: tuple[PodTerm, ...]) -> RowCounts:
+        """The placed pods that all of these terms select."""
+        selector, namespaces = terms[0].selector, self._namespaces_of(terms[0])
+        for term in terms[1:]:
+            selector, more = selector & term.selector, self._namespaces_of(term)
+            namespaces = more if namespaces is None else namespaces if more is None else namespaces & more
+        return self._counts.of(PodQuery(selector, namespaces))
+
+    def _namespaces_of(self, term: PodTerm) -> frozenset[str] | None:
+        selector = term.namespace_selector
+        if selector is None:
+            return term.namespaces
+        if not selector.requirements:
+            return None
+        key = selector, self._namespaces.version
+        selected = self._selected.get(key)
+        if selected is None:
+            names = frozenset(each.name for each in self._namespaces if selector.matches(each.labels))
+            selected = self._selected.put(key, names)
+        return selected | term.namespaces if term.namespaces else selected
+
+    def _in_domain(self, key: str, counts: RowCounts, nodes: Nodes) -> Ints:
+        """For each node, the total over its domain. A node that lacks the key is in no domain."""
+        label = self._table.label(key)
+        totals = label.totals(counts.column(self._table.size))
+        totals[0] = 0
+        return totals[label.ids[nodes.rows]]
+
+    def _in_some_domain(self, key: str, counts: RowCounts) -> bool:
+        ids = self._table.label(key).ids
+        return any(ids[row] for row in counts.by_row)
+
+    def _labels_of(self, namespace: str) -> Mapping[str, str]:
+        found = self._namespaces.get(namespace)
+        return found.labels if found else {}
+
+    def _selects(self, term: PodTerm, pod: Pod | None) -> bool:
+        return pod is not None and term.selects(pod.namespace, self._labels_of(pod.namespace), pod.labels)
+
+    def _selects_all(self, terms: tuple[PodTerm, ...], pod: Pod | None) -> bool:
+        return all(self._selects(term, pod) for term in terms)
+
+    def _repels(self, holder: Pod, pod: Pod) -> bool:
+        return bool(holder.pod_affinity.forbidden) and any(
+            self._selects(term, pod) for term in _affinity(holder).forbidden
+        )
+
+    # Hints
+
+    def _neighbour_changed(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+        affinity = _affinity(pod)
+        if required := affinity.required:
+            was_wanted, is_wanted = self._selects_all(required, old), self._selects_all(required, new)
+            # A wanted pod's going helps too, if it leaves this pod the first of its kind.
+            if was_wanted != is_wanted and (is_wanted or self._selects_all(required, pod)):
+                return True
+        if any(self._selects(term, old) and not self._selects(term, new) for term in affinity.forbidden):
+            return True
+        return old is not None and new is None and self._repels(old, pod)
+
+    def _domain_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
+        if old is None:
+            return True
+        # Nominees that repel the pod bring keys of their own.
+        info = self._table.infos.get(old.name)
+        holders = [pod, *(info.nominees.values() if info else ())]
+        keys = [term.topology_key for each in holders for term in each.pod_affinity.forbidden]
+        keys += [term.topology_key for term in pod.pod_affinity.required]
+        return changed_keys(
+            old.labels, new.labels if new else {}, keys + [key for key, _ in self._repelling(pod)]
+        )
+
+    def _namespace_changed(self, pod: Pod, old: Object | None, new: Object | None) -> bool:
+        if any(each is not None and each.name == pod.namespace for each in (old, new)):
+            return True  # Placed pods' terms may select it.
+        selectors = (
+            term.namespace_selector for term in pod.pod_affinity.required + pod.pod_affinity.forbidden
+        )
+        return any(
+            bool(old and selector.matches(old.labels)) != bool(new and selector.matches(new.labels))
+            for selector in selectors
+            if selector is not None
+        )
+
+
+def _affinity(pod: Pod) -> PodAffinity:
+    affinity = pod.pod_affinity
+    return affinity if affinity is NO_POD_AFFINITY else in_namespace(affinity, pod.namespace)

@@ -1,0 +1,67 @@
+"""NodePorts: no two pods on a node use one host port."""
+
+from collections.abc import Iterator
+
+from scheduler.framework import NODES, PODS, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
+from scheduler.framework.experimental import NodeInfo, Reads, RowCounts, cache_of
+from scheduler.model.pod import HostPort
+
+_ANY_IP = "0.0.0.0"
+_TAKEN = Status.unschedulable("node(s) didn't have free ports for the requested pod ports")
+
+
+class UsedPorts:
+    """An aggregate: the users of each port on each node, by protocol and port, and then by IP."""
+
+    def __init__(self) -> None:
+        self._users: dict[tuple[str, int], dict[str, RowCounts]] = {}
+
+    def add(self, pod: Pod, node: NodeInfo) -> None:
+        for port in pod.host_ports:
+            by_ip = self._users.setdefault((port.protocol, port.port), {})
+            by_ip.setdefault(port.ip, RowCounts()).add(node.row, 1)
+
+    def remove(self, pod: Pod, node: NodeInfo) -> None:
+        for port in pod.host_ports:
+            by_ip = self._users[port.protocol, port.port]
+            by_ip[port.ip].add(node.row, -1)
+            if not by_ip[port.ip]:
+                del by_ip[port.ip]
+            if not by_ip:
+                del self._users[port.protocol, port.port]
+
+    def clashing(self, port: HostPort) -> list[RowCounts]:
+        by_ip = self._users.get((port.protocol, port.port), {})
+        return [users for ip, users in by_ip.items() if _overlap(ip, port.ip)]
+
+
+class NodePorts(Plugin):
+    filter_reads = Reads.PODS
+
+    def setup(self) -> None:
+        self._cache = cache_of(self.handle)
+
+    def hints(self) -> list[Hint]:
+        return [Hint(NODES, Action.ADD), Hint(PODS, Action.DELETE, _held_a_wanted_port)]
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        return None if pod.host_ports else Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
+        used, size = self._cache.aggregate(UsedPorts), self._cache.table.size
+        if clashes := [
+            users.column(size)[nodes.rows] for port in pod.host_ports for users in used.clashing(port)
+        ]:
+            yield sum(clashes[1:], clashes[0]) > 0, _TAKEN
+
+
+def _overlap(ip: str, other: str) -> bool:
+    return ip == other or _ANY_IP in (ip, other)
+
+
+def _held_a_wanted_port(pod: Pod, gone: Pod, _: None) -> bool:
+    return any(
+        (wanted.protocol, wanted.port) == (held.protocol, held.port) and _overlap(wanted.ip, held.ip)
+        for held in gone.host_ports
+        for wanted in pod.host_ports
+    )

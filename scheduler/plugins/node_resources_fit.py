@@ -1,0 +1,178 @@
+"""NodeResourcesFit: a node must have room for the pod's requests, and is scored by how full it would be."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from scheduler.framework import (
+    MAX_SCORE,
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    CycleState,
+    Hint,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Status,
+)
+from scheduler.framework.experimental import Ints, Reads, cache_of, demand
+from scheduler.plugins.arithmetic import quotient, rounded
+from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
+
+_TOO_MANY_PODS = Status.unschedulable("Too many pods")
+_EXACT_IN_FLOATS = 2**53 // MAX_SCORE
+
+
+class ShapePoint(msgspec.Struct):
+    utilization: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+
+
+class RequestedToCapacityRatio(msgspec.Struct):
+    shape: tuple[ShapePoint, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.shape:
+            raise ValueError("shape needs at least one point")
+        if any(left.utilization >= right.utilization for left, right in pairwise(self.shape)):
+            raise ValueError("the points of shape must rise in utilization")
+
+    def curve(self) -> Ints:
+        """The score for each whole percentage of utilization."""
+        scores = np.full(MAX_SCORE + 1, self.shape[0].score * 10)
+        for left, right in pairwise(self.shape):
+            run, rise = right.utilization - left.utilization, (right.score - left.score) * 10
+            scores[left.utilization : right.utilization] = left.score * 10 + quotient(
+                rise * np.arange(run), run
+            )
+        scores[self.shape[-1].utilization :] = self.shape[-1].score * 10
+        return scores
+
+
+class ScoringStrategy(msgspec.Struct, rename="camel"):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[ResourceWeight, ...] = ()
+    requested_to_capacity_ratio: RequestedToCapacityRatio | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
+            raise ValueError("the type RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
+
+
+class NodeResourcesFitArgs(msgspec.Struct, rename="camel"):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = msgspec.field(default_factory=ScoringStrategy)
+
+    def __post_init__(self) -> None:
+        for group in self.ignored_resource_groups:
+            if "/" in group:
+                raise ValueError(f"ignoredResourceGroups takes what precedes the slash, not {group!r}")
+
+
+class NodeResourcesFit(Plugin):
+    args: NodeResourcesFitArgs
+    filter_reads = Reads.ROOM
+
+    def setup(self) -> None:
+        self._table = cache_of(self.handle).table
+        strategy = self.args.scoring_strategy
+        self._resources = strategy.resources or CPU_AND_MEMORY
+        self._prefers_empty = strategy.type == "LeastAllocated"
+        ratio = strategy.requested_to_capacity_ratio
+        self._curve = ratio.curve() if ratio and strategy.type == "RequestedToCapacityRatio" else None
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._made_room),
+            Hint(NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough),
+            Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
+        ]
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
+        yield nodes.free("pods") < 1, _TOO_MANY_PODS
+        for resource, request in self._wanted(pod):
+            short = nodes.free(resource) < request
+            if np.count_nonzero(short):
+                for_now, for_good = _insufficient(resource)
+                too_small = nodes.allocatable(resource) < request
+                yield short & ~too_small, for_now
+                yield too_small, for_good
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        resources = scored(self._resources, pod.incoming_requests)
+        return nodes.cached((self, resources), lambda some: self._score(resources, some), reads_pods=True)
+
+    def _score(self, resources: tuple[tuple[str, int, int], ...], nodes: Nodes) -> Ints:
+        total, weights = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
+        for resource, weight, request in resources:
+            allocatable = self._table.allocatable(resource)[nodes.rows]
+            score = self._percentage(resource, request, allocatable, nodes)
+            counted = allocatable > 0
+            if self._curve is not None:
+                score = self._curve[score] * counted
+                counted = score > 0
+            total += score * weight
+            weights += counted * weight
+        weights = np.maximum(weights, 1)
+        return quotient(total, weights) if self._curve is None else rounded(total / weights)
+
+    def _percentage(self, resource: str, request: int, allocatable: Ints, nodes: Nodes) -> Ints:
+        """How much of each node would be left, for LeastAllocated, or else used. 0 if it has none."""
+        largest = self._table.largest_allocatable.get(resource, 0)
+        free = np.maximum(allocatable - self._table.non_zero_requested(resource)[nodes.rows], 0)
+        left = np.maximum(free - min(request, largest, 2**63 - 1), 0)
+        part, whole = left if self._prefers_empty else allocatable - left, np.maximum(allocatable, 1)
+        if largest < _EXACT_IN_FLOATS:
+            return quotient(part * MAX_SCORE, whole)
+        exact: Ints = (part.astype(object) * MAX_SCORE // whole.astype(object)).astype(np.int64)
+        return exact
+
+    def _wanted(self, pod: Pod) -> list[tuple[str, int]]:
+        wanted = [(resource, request) for resource, request in pod.requests.items() if request]
+        if self.args.ignored_resources or self.args.ignored_resource_groups:
+            return [(resource, request) for resource, request in wanted if not self._ignores(resource)]
+        return wanted
+
+    def _ignores(self, resource: str) -> bool:
+        group, slash, _ = resource.partition("/")
+        extended = bool(slash) and "kubernetes.io/" not in resource
+        return extended and (
+            resource in self.args.ignored_resources or group in self.args.ignored_resource_groups
+        )
+
+    def _made_room(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        return self._could_fit(pod, old.node_name)
+
+    def _grew_enough(self, pod: Pod, old: Node | None, new: Node) -> bool:
+        return self._could_fit(pod, new.name)
+
+    def _could_fit(self, pod: Pod, node_name: str) -> bool:
+        """Whether the node has room now, or would have after a preemption."""
+        info = self._table.infos.get(node_name)
+        if info is None or info.node is None:
+            return False
+        allocatable, requested = info.node.allocatable, info.requested
+        for resource, request in (*self._wanted(pod), ("pods", 1)):
+            spare = allocatable.get(resource, 0) - request
+            if spare < 0:
+                return False
+            if requested.get(resource, 0) > spare:
+                staying = (other for other in info.pods.values() if other.priority >= pod.priority)
+                if sum(demand(other, resource) for other in staying) > spare:
+                    return False
+        return True
+
+
+@lru_cache(maxsize=256)
+def _insufficient(resource: str) -> tuple[Status, Status]:
+    message = f"Insufficient {resource}"
+    return Status.unschedulable(message), Status.unresolvable(message)
