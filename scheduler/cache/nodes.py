@@ -84,14 +84,14 @@ class Nodes:
             free += freed(resource)[self.rows]
         if priority is None:
             return free
-        held = self.cached(
+        held: Ints = self.cached(
             ("held", resource, priority),
             lambda nodes: np.array(
                 [min(info.held(resource, priority), INT64_MAX) for info in nodes.infos()], np.int64
             ),
             reads_pods=True,
         )
-        free = np.maximum(free, held - INT64_MAX)  # So that the difference cannot wrap.
+        np.maximum(free, held - INT64_MAX, out=free)  # So that the difference cannot wrap.
         free -= held
         return free
 
