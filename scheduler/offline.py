@@ -77,11 +77,11 @@ class OfflineScheduler:
                 scores.setdefault(name, {})[plugin] = score * attempt.profile.weights[plugin]
         return Evaluation(names, scores, attempt.best(nodes).name, "")
 
-    def step(self) -> Decision | None:
+    def step(self) -> list[Decision]:
         """Decide on the next queued pod, if there is one. A placed pod is bound at once; victims stay."""
         entry = self.queue.pop()
         if entry is None:
-            return None
+            return []
         try:
             next(self.engine.decide(entry.pod))
         except StopIteration as stop:
@@ -91,7 +91,7 @@ class OfflineScheduler:
         else:
             self.queue.requeue(entry, decision.plugins)
             self.queue.wake("", decision.displaced)
-        return decision
+        return [decision]
 
     # Host
 
