@@ -238,7 +238,7 @@ spec:
           args:
             - run
             - --config=/etc/berth/config.yaml
-            - --listen=0.0.0.0:10259
+            - --listen=:10259
             - --log-level=info
           image: "berth:0.1.0"
           imagePullPolicy: IfNotPresent

@@ -4,11 +4,11 @@ import asyncio
 import re
 import ssl
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from scheduler import logs
+from scheduler.cli.options import FAILURE, Context, Kubeconfig, LogLevel, address, fail
 
 _LABEL = re.compile("[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
@@ -20,11 +20,9 @@ def controller(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to serve HTTPS. No host means every address.")
     ] = "127.0.0.1:9443",
-    kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="The kubeconfig to use.")] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="The context to use.")] = None,
-    log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], typer.Option(help="The least severe level to log.")
-    ] = "info",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    log_level: LogLevel = "info",
 ) -> None:
     """Serve the webhook that sends a namespace's pods to berth."""
     if not _is_name(scheduler_name):  # the API server would refuse every pod that got it
@@ -32,10 +30,11 @@ def controller(
     lease_namespace, _, lease_name = lease.partition("/")
     if not (_is_name(lease_namespace) and _is_name(lease_name)):
         raise typer.BadParameter(f"expected NAMESPACE/NAME, not {lease!r}", param_hint="--lease")
-    host, port = _address(listen)
+    host, port = address(listen)
     certificate, key = _key_pair(cert_dir)
 
     # kopf takes most of a second to import, which no other command should pay.
+    from scheduler import logs
     from scheduler.controller import operator
     from scheduler.kube.credentials import Credentials, CredentialsError
 
@@ -56,19 +55,11 @@ def controller(
     try:
         asyncio.run(operator.run(credentials, options))
     except* OSError as errors:
-        typer.echo(f"cannot serve on {listen}: {errors.exceptions[0]}", err=True)
-        raise SystemExit(1) from None
+        fail(f"cannot serve on {listen}: {errors.exceptions[0]}", FAILURE)
 
 
 def _is_name(text: str) -> bool:
     return len(text) <= 253 and all(_LABEL.fullmatch(label) for label in text.split("."))
-
-
-def _address(text: str) -> tuple[str, int]:
-    host, colon, port = text.rpartition(":")
-    if not (colon and re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
-        raise typer.BadParameter(f"expected HOST:PORT, not {text!r}", param_hint="--listen")
-    return host.strip("[]"), int(port)
 
 
 def _key_pair(directory: Path) -> tuple[Path, Path]:

@@ -17,14 +17,13 @@ class Container(Process):
         (self.container,) = spec["containers"]
         assert self.container["command"] == ["berth"]
         root = Path(tempfile.mkdtemp(dir=directory))
-        args = self.container["args"]
+        args = [arg.replace("=/", f"={root}/") for arg in self.container["args"]]
         for mount in self.container["volumeMounts"]:
             (volume,) = (each for each in spec["volumes"] if each["name"] == mount["name"])
-            target = root / volume["name"]
-            target.mkdir()
+            target = root / mount["mountPath"].lstrip("/")
+            target.mkdir(parents=True)
             for name, content in _files(cluster, namespace, volume).items():
                 (target / name).write_bytes(content)
-            args = [arg.replace(f"={mount['mountPath']}", f"={target}") for arg in args]
         kubeconfig = cluster.control_plane.kubeconfig_for_service_account(
             spec["serviceAccountName"], namespace
         )

@@ -92,9 +92,9 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     port = free_port()
     cluster.control_plane.start_kube_scheduler(
         {"profiles": [{"schedulerName": "default-scheduler"}]},
-        "--bind-address=127.0.0.1",
         f"--secure-port={port}",
         "--authorization-always-allow-paths=/metrics",
+        ready=False,
     )
     daemon = berth()
     tls = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}

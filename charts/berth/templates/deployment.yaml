@@ -29,7 +29,7 @@ spec:
           args:
             - run
             - --config=/etc/berth/config.yaml
-            - --listen=0.0.0.0:10259
+            - --listen=:10259
             - --log-level={{ .Values.logLevel }}
           {{- include "berth.schedulerContainer" . | nindent 10 }}
           ports:
