@@ -17,9 +17,10 @@ OVERHEAD = {"cpu": "120m", "memory": "96Mi"}
 _IMAGES = [*IMAGE_MEGABYTES, "db", "registry.test:5000/ml", "web", "absent:1"]
 
 
-def pod(dice, name, node_names, *, placed=False):
+def pod(dice, name, node_names, *, placed=False, taken_ports=()):
     """A valid pod; `placed` says that no scheduler will be asked about it."""
     ports = dice.sample(range(8000, 8006), 6)  # One each, since a pod may not clash with itself.
+    ports = [0 if port in taken_ports else port for port in ports]
     containers = [_container(dice, f"main-{n}", ports.pop()) for n in range(dice.choice([1, 1, 1, 2, 3]))]
     inits = [
         _container(dice, f"init-{n}", ports.pop()) | dice.fields(restartPolicy=(0.5, lambda: "Always"))
@@ -48,6 +49,11 @@ def pod(dice, name, node_names, *, placed=False):
         affinity=affinity,
         **spec,
     )
+
+
+def host_ports(pod):
+    containers = pod["spec"]["containers"] + pod["spec"]["initContainers"]
+    return {port.get("hostPort") for each in containers for port in each.get("ports", [])}
 
 
 def resizing_status(dice, pod):

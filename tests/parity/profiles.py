@@ -12,7 +12,8 @@ SCORERS = [
     "NodeResourcesBalancedAllocation",
     "ImageLocality",
 ]
-FILTERS = ["NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "InterPodAffinity"]
+# Nor is NodePorts, so that no two pods come to share a host port.
+FILTERS = ["NodeUnschedulable", "TaintToleration", "NodeAffinity", "PodTopologySpread", "InterPodAffinity"]
 
 
 def profile(dice, name, node_names):

@@ -148,9 +148,16 @@ class World:
         return Change("create", node)
 
     def _add_placed_pod(self):
-        pod = _identified(pods.pod(self.dice, f"placed-{next(self._serial)}", list(self.nodes), placed=True))
+        # Two pods never share a host port: no kubelet would run both, and when one of them
+        # leaves, kube-scheduler takes the port to be free.
+        node = self.dice.choice(list(self.nodes))
+        neighbours = (pod for pod in self.placed.values() if pod["spec"]["nodeName"] == node)
+        taken = set().union(*map(pods.host_ports, neighbours))
+        pod = pods.pod(
+            self.dice, f"placed-{next(self._serial)}", list(self.nodes), placed=True, taken_ports=taken
+        )
         pod["spec"]["schedulerName"] = "default-scheduler"
-        return Change("create", self.bind(pod, self.dice.choice(list(self.nodes))))
+        return Change("create", self.bind(_identified(pod), node))
 
     def _surroundings(self):
         """Namespaces, the class that gives overhead, and what default spread constraints select by."""
