@@ -19,7 +19,8 @@ from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.timeout(1800)
 
-TOKEN_DIRECTORY = "/var/run/secrets/kubernetes.io/serviceaccount"
+# /var/run is a link to /run, which buildah would follow out of the container to make the mount point.
+TOKEN_DIRECTORY = "/run/secrets/kubernetes.io/serviceaccount"
 
 
 def buildah(*args):
