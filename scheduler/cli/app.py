@@ -8,11 +8,12 @@ import typer
 
 from scheduler.cli.controller import controller
 from scheduler.cli.run import check, run
+from scheduler.cli.simulate import simulate
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (run, check, controller):
+for command in (run, check, simulate, controller):
     app.command()(command)
 
 

@@ -6,6 +6,7 @@ Places are not kept, as a cluster dump has millions. `Document.place` parses aga
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -31,6 +32,10 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|[1-9][0-9]*|(?P<octal>0[0-7]*))")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 100
+_BLANK = re.compile(r"\s*")
+_SURELY_JSON = 2**16  # characters of valid JSON, after which a fault is not taken for YAML
+
+_Spellings = dict[tuple[int, str | int], str]
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,11 @@ class Document:
     source: str
     _text: str = field(repr=False)
     _index: int
+    _spellings: _Spellings = field(repr=False, default_factory=dict)
+
+    def spelling(self, parent: Any, key: str | int) -> str:
+        """The number or boolean `parent[key]` as it was written, such as `1.10` or `yes`."""
+        return self._spellings.get((id(parent), key)) or str(parent[key]).lower()
 
     def place(self, path: FieldPath = ()) -> str:
         """`file:line:column` of a field, or of its closest ancestor that is written out."""
@@ -62,13 +72,15 @@ class Document:
         try:
             next(islice((e for e in events if isinstance(e, yaml.DocumentStartEvent)), self._index, None))
             return _place(self.source, _find(events, path))
-        except yaml.YAMLError:  # JSON that is not YAML, such as an escaped surrogate pair
+        except (yaml.YAMLError, StopIteration):  # JSON that is not YAML, such as several values in a row
             return self.source
 
 
 def read_file(path: Path, limits: Limits) -> list[Document]:
     """The documents of a file, of which no more than the size limit is read."""
     try:
+        if path.stat().st_size > limits.size:
+            raise DocumentError(f"{path}: {_too_large(limits)}")
         with path.open("rb") as file:
             data = file.read(limits.size + 1)
     except OSError as error:
@@ -79,13 +91,25 @@ def read_file(path: Path, limits: Limits) -> list[Document]:
 def read_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
     """The documents in `data`, without the empty ones."""
     if len(data) > limits.size:
-        raise DocumentError(f"{source}: larger than the limit of {limits.size:,} bytes")
+        raise DocumentError(f"{source}: {_too_large(limits)}")
     text = _decode(data, source)
+    spellings: _Spellings = {}
     try:
-        values = [_read_json(text, limits.depth)]
-    except (ValueError, RecursionError):  # if it was meant as JSON, the YAML reader says where it is wrong
-        values = _read_yaml(text, source, limits)
-    return [Document(value, source, text, index) for index, value in enumerate(values) if value is not None]
+        values = _read_json(text, limits.depth)
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and _is_broken_json(error):
+            raise DocumentError(f"{source}:{error.lineno}:{error.colno}: invalid JSON: {error.msg}") from None
+        values = _read_yaml(text, source, limits, spellings)  # which also says where short JSON is wrong
+    return [
+        Document(value, source, text, index, spellings)
+        for index, value in enumerate(values)
+        if value is not None
+    ]
+
+
+def _is_broken_json(error: json.JSONDecodeError) -> bool:
+    """Spares a dump that was cut short its slow second reading as YAML."""
+    return error.pos > _SURELY_JSON and not error.doc.startswith(("---", "...", "#"), error.pos)
 
 
 def _decode(data: bytes, source: str) -> str:
@@ -96,8 +120,8 @@ def _decode(data: bytes, source: str) -> str:
         raise DocumentError(f"{_place_after(source, before)}: not valid {error.encoding.upper()}") from None
 
 
-def _read_json(text: str, depth: int) -> Any:
-    """Many times faster than the YAML parser, which matters for dumps."""
+def _read_json(text: str, depth: int) -> list[Any]:
+    """One value, or several objects in a row. Many times faster than the YAML parser."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
@@ -105,8 +129,18 @@ def _read_json(text: str, depth: int) -> Any:
             raise ValueError("duplicate key")
         return mapping
 
-    value = json.loads(text, object_pairs_hook=unique, parse_constant=str)
-    level = [value] if isinstance(value, dict | list) else []
+    def after_blanks(position: int) -> int:
+        return blanks.end() if (blanks := _BLANK.match(text, position)) else position
+
+    decoder = json.JSONDecoder(object_pairs_hook=unique, parse_constant=str)
+    values, position = list[Any](), after_blanks(0)
+    while position < len(text):
+        if values and not (isinstance(values[0], dict) and text[position] == "{"):
+            raise json.JSONDecodeError("Extra data", text, position)
+        value, end = decoder.raw_decode(text, position)
+        values.append(value)
+        position = after_blanks(end)
+    level = [value for value in values if isinstance(value, dict | list)]
     for _ in range(depth):
         level = [
             child
@@ -116,12 +150,12 @@ def _read_json(text: str, depth: int) -> Any:
         ]
     if level:
         raise ValueError("too deep")
-    return value
+    return values
 
 
-def _read_yaml(text: str, source: str, limits: Limits) -> list[Any]:
+def _read_yaml(text: str, source: str, limits: Limits, spellings: _Spellings) -> list[Any]:
     try:
-        return list(_Builder(text, source, limits).documents())
+        return list(_Builder(text, source, limits, spellings).documents())
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
             raise DocumentError(f"{_place(source, error.problem_mark)}: {_too_deep(limits)}") from None
@@ -147,11 +181,13 @@ class _Anchor:
 class _Builder:
     """Builds values straight from the parser's events, so that a limit stops it before the work is done."""
 
-    def __init__(self, text: str, source: str, limits: Limits) -> None:
+    def __init__(self, text: str, source: str, limits: Limits, spellings: _Spellings) -> None:
+        self._spellings = spellings
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
         self._source = source
         self._limits = limits
         self._anchors: dict[str, _Anchor] = {}
+        self._merged: list[Any] = []  # kept alive, as spellings go by the id of a mapping
         self._aliased = 0
         self._deepest = 0  # within the anchored value that is being built
         self._end = 0  # where the last value ended
@@ -193,11 +229,21 @@ class _Builder:
         self._reach(event, depth + 1)
         if isinstance(event, yaml.MappingStartEvent):
             return self._mapping(depth + 1)
-        return [self._value(item, depth + 1) for item in self._children()]
+        items: list[Any] = []
+        for item in self._children():
+            items.append(self._value(item, depth + 1))
+            self._note_spelling(items, len(items) - 1, item)
+        return items
+
+    def _note_spelling(self, parent: Any, key: str | int, event: Any) -> None:
+        value = parent[key]
+        typed = isinstance(value, int | float) and isinstance(event, yaml.ScalarEvent)
+        if typed and event.value != str(value).lower():
+            self._spellings[id(parent), key] = event.value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+        bases: list[dict[str, Any]] = []
         for event in self._children():
             key = self._value(event, depth)
             if isinstance(key, dict | list):
@@ -205,15 +251,23 @@ class _Builder:
             key = event.value if isinstance(event, yaml.ScalarEvent) else str(key)
             if key in own:
                 self._fail(event, f"duplicate key {show(key)}")
-            value = self._value(next(self._events), depth)
+            value = self._value(written := next(self._events), depth)
             if key == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):
                         self._fail(event, f"<< merges mappings, not {show(base)}")
-                    merged.update((name, item) for name, item in base.items() if name not in merged)
+                    bases.append(base)
             else:
-                own[key] = value
-        return merged | own if merged else own
+                own[sys.intern(key)] = value
+                self._note_spelling(own, key, written)
+        for base in bases:
+            for name in base:
+                spelling = self._spellings.get((id(base), name))
+                if name not in own and spelling:
+                    self._spellings[id(own), name] = spelling
+                own.setdefault(name, base[name])
+        self._merged += bases
+        return own
 
     def _children(self) -> Iterator[Any]:
         for event in self._events:
@@ -281,6 +335,10 @@ def _invisible_cause(text: str, index: int) -> str:
     if "\u00a0" in text[max(0, index - 200) : index + 200]:
         return "; there is a no-break space (U+00A0) nearby"
     return ""
+
+
+def _too_large(limits: Limits) -> str:
+    return f"larger than the limit of {limits.size:,} bytes"
 
 
 def _too_deep(limits: Limits) -> str:

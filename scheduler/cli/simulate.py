@@ -1,0 +1,87 @@
+"""`berth simulate`."""
+
+import contextlib
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from scheduler.cli.options import ConfigFile, PluginDir, fail
+
+
+def simulate(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Manifests, dumps or folders; - is standard input."),
+    ],
+    config: ConfigFile = None,
+    compare: Annotated[
+        Path | None, typer.Option(metavar="OTHER-CONFIG", help="Run this config too, and compare the two.")
+    ] = None,
+    plugin_dir: PluginDir = None,
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name none.")
+    ] = "default",
+    output: Annotated[
+        Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
+    ] = "text",
+) -> None:
+    """Place the pods of manifests or of a snapshot, with no cluster."""
+    import msgspec
+
+    from scheduler.cli import simulate_report, terminal
+    from scheduler.config import load_config
+    from scheduler.loading import load_registry
+    from scheduler.simulation import cluster, kinds, reading
+    from scheduler.simulation.simulation import Simulation
+
+    configs = [config, compare] if compare else [config]
+    with offline_work() as progress:
+        registry = load_registry(plugin_dir)
+        simulations = [Simulation(load_config(each, registry.catalog()), registry) for each in configs]
+        objects = reading.read(files, kinds.needed_by(each.scheduler for each in simulations), namespace)
+        cluster.complete(objects)
+        results = [each.run(objects, progress) for each in simulations]
+    if output == "json":
+        compared = {"compared": results[1]} if compare else {}
+        terminal.print_json(msgspec.to_builtins(results[0]) | compared)
+    elif compare:
+        simulate_report.compare(terminal.console(), [str(config or "default"), str(compare)], *results)
+    else:
+        cache = simulations[0].scheduler.cache
+        simulate_report.report(terminal.console(), results[0], cache, wide=output == "wide")
+
+
+@contextlib.contextmanager
+def offline_work() -> Iterator[Callable[[int, int], None]]:
+    """Shows progress on a terminal, keeps what plugins print out of the result, and exits on bad input."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from scheduler import logs
+    from scheduler.config import ConfigError
+    from scheduler.engine.profile import SetupError
+    from scheduler.kube.errors import CredentialsError
+    from scheduler.loading import LoadError
+    from scheduler.simulation.objects import InputError
+
+    logs.configure("warning")
+    gc.set_threshold(1_000_000, 50, 50)  # A dump is millions of objects, all of which stay.
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    shown = sys.stderr.isatty()
+    bar = Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not shown, refresh_per_second=4
+    )
+    task = bar.add_task("Reading", total=None)
+
+    def advance(done: int, total: int) -> None:
+        bar.update(task, description=f"Scheduling {done:,} of {total:,} pods", completed=done, total=total)
+
+    try:
+        with contextlib.redirect_stdout(sys.stderr), bar if shown else contextlib.nullcontext():
+            yield advance
+    except (ConfigError, CredentialsError, InputError, LoadError, SetupError) as error:
+        fail(error)

@@ -1,0 +1,98 @@
+"""From the objects of the input to the cluster that they would become, and into a scheduler."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from scheduler.config.profile import DEFAULT_NAME
+from scheduler.framework import NODES, PODS, Node
+from scheduler.model.selecting import NAMESPACES
+from scheduler.offline import OfflineScheduler
+from scheduler.simulation.admission import Admission
+from scheduler.simulation.claims import complete_claims
+from scheduler.simulation.kinds import watched_by
+from scheduler.simulation.objects import Entry, Manifest, Objects, blank, dig
+from scheduler.simulation.workloads import Expansion
+
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_LAST = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+def complete(objects: Objects) -> None:
+    """Do what the API server and the controllers would. Raises `InputError`."""
+    for entry in objects:
+        _check_encoding(entry)
+    nodes = [_default_node(entry) for entry in objects.of(NODES)]
+    if not nodes:
+        objects.notes.append("The input has no nodes. Add some, such as from `kubectl get nodes -o yaml`.")
+    if closed := [node.name for node in nodes if "pods" not in node.allocatable]:
+        objects.notes.append(f"No pod fits a node without `pods` in status.allocatable, such as {closed[0]}.")
+    Expansion(objects, nodes).run()
+    admission = Admission(objects)
+    for pod in objects.of(PODS):
+        admission.admit(pod)
+    complete_claims(objects)
+    _complete_namespaces(objects)
+    _date_new_objects(objects)
+
+
+def populate(scheduler: OfflineScheduler, objects: Objects) -> None:
+    """Pods come last, and one that names no profile of the config is given to `main_profile`."""
+    profiles = scheduler.engine.profiles
+    for kind in sorted(watched_by(scheduler), key=lambda kind: kind == PODS):
+        for entry in objects.of(kind):
+            if entry.refusal:
+                continue
+            manifest = entry.manifest
+            if kind == PODS and entry.spec.get("schedulerName") not in profiles:
+                manifest = with_scheduler(manifest, main_profile(profiles))
+            try:
+                scheduler.apply(manifest)
+            except ValueError as error:
+                raise entry.origin.error(f"{entry}: {error}") from None
+            pod = scheduler.cache.pods.get(entry.name, entry.namespace) if kind == PODS else None
+            if pod and pod.unreadable and not entry.stored:
+                raise entry.origin.error(f"{entry}: {pod.unreadable}")
+
+
+def main_profile(names: Iterable[str]) -> str:
+    return min(names, key=lambda name: name != DEFAULT_NAME)
+
+
+def with_scheduler(pod: Manifest, name: str) -> Manifest:
+    return pod | {"spec": dig(pod, "spec") | {"schedulerName": name}}
+
+
+def _check_encoding(entry: Entry) -> None:
+    try:
+        msgspec.json.encode(entry.manifest)
+    except UnicodeError:
+        raise entry.origin.error("a string holds half of a surrogate pair") from None
+
+
+def _default_node(entry: Entry) -> Node:
+    status = dig(entry.manifest, "status")
+    if "allocatable" not in status:
+        entry.manifest = entry.manifest | {"status": status | {"allocatable": dig(status, "capacity")}}
+    try:
+        return NODES.decode(msgspec.json.encode(entry.manifest))
+    except ValueError as error:
+        raise entry.origin.error(f"{entry}: {error}") from None
+
+
+def _complete_namespaces(objects: Objects) -> None:
+    for name, origin in {entry.namespace: entry.origin for entry in objects}.items():
+        if name and not objects.get(NAMESPACES, name):
+            objects.put(Entry(blank(NAMESPACES, name), origin))
+    for entry in objects.of(NAMESPACES):
+        entry.metadata["labels"] = dig(entry.metadata, "labels") | {"kubernetes.io/metadata.name": entry.name}
+
+
+def _date_new_objects(objects: Objects) -> None:
+    """They are all created at once, after every pod of the input."""
+    stamps = {pod.metadata.get("creationTimestamp") for pod in objects.of(PODS)}
+    latest = max((datetime.fromisoformat(stamp) for stamp in stamps if stamp), default=_EPOCH)
+    now = (min(latest, _LAST) + timedelta(seconds=1)).isoformat()
+    for entry in objects:
+        entry.metadata.setdefault("creationTimestamp", now)

@@ -1,0 +1,74 @@
+"""The kinds of object that a simulation reads."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from scheduler.framework import resource
+from scheduler.model.resource import Resource
+from scheduler.model.selecting import NAMESPACES, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS
+from scheduler.offline import OfflineScheduler
+
+CLAIMS = resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+DAEMON_SETS = resource("apps/v1", "DaemonSet", "daemonsets")
+DEPLOYMENTS = resource("apps/v1", "Deployment", "deployments")
+JOBS = resource("batch/v1", "Job", "jobs")
+LIMIT_RANGES = resource("v1", "LimitRange", "limitranges")
+POD_GROUPS = resource("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
+PRIORITY_CLASSES = resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
+RESOURCE_CLAIMS = resource("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
+RESOURCE_CLAIM_TEMPLATES = resource("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
+RUNTIME_CLASSES = resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses")
+STORAGE_CLASSES = resource("storage.k8s.io/v1", "StorageClass", "storageclasses")
+VOLUMES = resource("v1", "PersistentVolume", "persistentvolumes")
+
+# StatefulSets come first, as their pods' names are not free to choose.
+WORKLOADS = (STATEFUL_SETS, DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS, JOBS, DAEMON_SETS)
+_FOR_DEFAULTS = (LIMIT_RANGES, NAMESPACES, PRIORITY_CLASSES, RESOURCE_CLAIM_TEMPLATES, RUNTIME_CLASSES)
+
+_CLUSTER_SCOPED = frozenset(
+    {
+        "CSIDriver",
+        "CSINode",
+        "DeviceClass",
+        "DeviceTaintRule",
+        "Namespace",
+        "Node",
+        "PersistentVolume",
+        "PriorityClass",
+        "ResourceSlice",
+        "RuntimeClass",
+        "StorageClass",
+        "VolumeAttachment",
+        "VolumeAttributesClass",
+    }
+)
+_KNOWN_GROUPS = frozenset(
+    {
+        "",
+        "apps",
+        "batch",
+        "node.k8s.io",
+        "policy",
+        "resource.k8s.io",
+        "scheduling.k8s.io",
+        "scheduling.x-k8s.io",
+        "storage.k8s.io",
+    }
+)
+
+
+def watched_by(scheduler: OfflineScheduler) -> list[Resource[Any]]:
+    return [feed.resource for feed in scheduler.cache.feeds()]
+
+
+def needed_by(schedulers: Iterable[OfflineScheduler]) -> list[Resource[Any]]:
+    """What their plugins watch, and what pods are made and defaulted from."""
+    watched = [each for scheduler in schedulers for each in watched_by(scheduler)]
+    return list(dict.fromkeys([*watched, *WORKLOADS, *_FOR_DEFAULTS]))
+
+
+def is_namespaced(kind: Resource[Any]) -> bool | None:
+    """None if only its CustomResourceDefinition can tell."""
+    if kind.group in _KNOWN_GROUPS:
+        return kind.kind not in _CLUSTER_SCOPED
+    return True if kind.kind == POD_GROUPS.kind else None

@@ -1,0 +1,194 @@
+"""From files, folders and standard input to objects."""
+
+import dataclasses
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from scheduler.config.documents import Document, DocumentError, Limits, read_documents, read_file
+from scheduler.config.errors import FieldError, show
+from scheduler.model.resource import Resource
+from scheduler.simulation import kinds
+from scheduler.simulation.objects import Entry, InputError, Manifest, Objects, Origin, dig
+from scheduler.simulation.shapes import conform
+
+LIMITS = Limits(size=2**30, depth=100, aliased=2**26)
+STANDARD_INPUT = Path("-")
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_SIGNS_OF_AN_OBJECT = ("kind", "metadata", "spec", "items")
+_HOOKS_OF_AN_INSTALL = {"pre-install", "post-install"}
+
+
+def read(paths: Sequence[Path], wanted: Iterable[Resource[Any]], namespace: str = "default") -> Objects:
+    """The objects of the wanted kinds. Those that name no namespace get this one. Raises `InputError`."""
+    objects = Objects()
+    try:
+        found = [entry for path in dict.fromkeys(paths) for entry in _entries(path, objects.notes)]
+    except DocumentError as error:
+        raise InputError(str(error)) from None
+    versions: dict[tuple[Resource[Any], str, str], list[Entry]] = {}
+    unnamed = []
+    for kind, entry in _select(found, wanted, namespace, objects.notes):
+        if entry.metadata.get("name"):
+            versions.setdefault((kind, entry.namespace, entry.name), []).append(entry)
+        else:
+            unnamed.append((kind, entry))
+    for each in versions.values():
+        objects.put(_reconcile(each))
+    serials: Counter[tuple[str, str, str]] = Counter()
+    for kind, entry in sorted(unnamed, key=lambda pair: _canonical(pair[1].manifest)):
+        prefix = entry.metadata["generateName"]
+        series = kind.kind, entry.namespace, prefix
+        while objects.get(kind, name := f"{prefix}{serials[series]}", entry.namespace):
+            serials[series] += 1
+        entry.metadata["name"] = name
+        objects.put(entry)
+    return objects
+
+
+def _entries(path: Path, notes: list[str]) -> Iterator[Entry]:
+    if path != STANDARD_INPUT and path.is_dir():
+        files = [
+            file
+            for file in sorted(path.rglob("*"))
+            if file.suffix.lower() in _SUFFIXES and file.is_file()
+            if not any(part.startswith(".") for part in file.relative_to(path).parts)
+        ]
+        if not files:
+            raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} files")
+        documents = [document for file in files for document in read_file(file, LIMITS)]
+    elif path == STANDARD_INPUT:
+        documents = read_documents(sys.stdin.buffer.read(LIMITS.size + 1), "<stdin>", LIMITS)
+    else:
+        documents = read_file(path, LIMITS)
+    # Such as a chart's values beside its output, or what Helm prints when it pulls a chart.
+    strangers = [document for document in documents if not _holds_objects(document)]
+    if strangers and len(strangers) == len(documents):
+        raise Origin(strangers[0]).error("expected a Kubernetes object, with apiVersion and kind")
+    notes += [f"Passed over {document.place()}: it is not a Kubernetes object." for document in strangers[:5]]
+    for document in filter(_holds_objects, documents):
+        yield from _flatten(document.value, Origin(document), {})
+
+
+def _holds_objects(document: Document) -> bool:
+    values = document.value if isinstance(document.value, list) else [document.value]
+    return any(isinstance(value, dict) and key in value for value in values for key in _SIGNS_OF_AN_OBJECT)
+
+
+def _flatten(value: Any, origin: Origin, implied: Manifest) -> Iterator[Entry]:
+    """`implied` is the type of a list's items, which the API server leaves out of them."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if item is not None:
+                yield from _flatten(item, Origin(origin.document, (*origin.path, index)), implied)
+        return
+    if not isinstance(value, dict):
+        raise origin.error(f"expected a Kubernetes object, got {show(value)}")
+    for key, default in implied.items():
+        value.setdefault(key, default)
+    kind = value.get("kind", "List" if "items" in value else None)
+    if isinstance(kind, str) and kind.endswith("List") and "items" in value:
+        typed = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        items = Origin(origin.document, (*origin.path, "items"))
+        yield from _flatten(value["items"] or [], items, typed if typed["kind"] else {})
+        return
+    for key in ("kind", "apiVersion"):
+        if not value.get(key) or not isinstance(value[key], str):
+            raise origin.error(
+                f"expected a string, got {show(value[key])}" if key in value else "required", (key,)
+            )
+    yield Entry(value, origin)
+
+
+def _select(
+    found: list[Entry], wanted: Iterable[Resource[Any]], namespace: str, notes: list[str]
+) -> Iterator[tuple[Resource[Any], Entry]]:
+    by_type = {(kind.api_version, kind.kind): kind for kind in wanted}
+    by_name = {kind.kind.lower(): kind for kind in by_type.values()}
+    scopes = _custom_scopes(found)
+    passed_over: Counter[str] = Counter()
+    for entry in found:
+        api_version, name = entry.manifest["apiVersion"], entry.manifest["kind"]
+        kind = by_type.get((api_version, name))
+        if kind is None:
+            like = by_name.get(name.lower())
+            if like and api_version.rpartition("/")[0] in (like.group, "", "extensions"):
+                passed_over[f"{api_version} {name}: berth reads {like.api_version} {like.kind}"] += 1
+            continue
+        namespaced = kinds.is_namespaced(kind)
+        _check(entry, None if namespaced is None else name)
+        hooks = dig(entry.metadata, "annotations").get("helm.sh/hook", "").replace(",", " ").split()
+        if hooks and not entry.stored and _HOOKS_OF_AN_INSTALL.isdisjoint(hooks):
+            continue
+        namespaced = scopes.get((kind.group, name)) if namespaced is None else namespaced
+        if namespaced:
+            entry.metadata["namespace"] = entry.namespace or namespace
+        elif namespaced is not None:
+            entry.metadata.pop("namespace", None)
+        yield kind, entry
+    notes += [f"Passed over {count} {what}." for what, count in sorted(passed_over.items())]
+
+
+def _custom_scopes(found: list[Entry]) -> dict[tuple[str, str], bool]:
+    """Whether each kind that the input defines is namespaced."""
+    specs = (
+        each.manifest.get("spec") for each in found if each.manifest["kind"] == "CustomResourceDefinition"
+    )
+    return {
+        (str(spec.get("group")), str(spec["names"].get("kind"))): spec.get("scope") != "Cluster"
+        for spec in specs
+        if isinstance(spec, dict) and isinstance(spec.get("names"), dict)
+    }
+
+
+def _check(entry: Entry, kind: str | None) -> None:
+    try:
+        conform(entry.manifest, kind, entry.origin.document)
+    except FieldError as error:
+        raise entry.origin.error(error.cause, error.path) from None
+    metadata = dict(dig(entry.manifest, "metadata"))  # Through an alias, another object may have the same.
+    if not (metadata.get("name") or metadata.get("generateName")):
+        raise entry.origin.error("required", ("metadata", "name"))
+    entry.manifest = {**entry.manifest, "metadata": metadata}
+    entry.stored = bool(metadata.get("uid") and metadata.get("creationTimestamp"))
+
+
+def _reconcile(versions: list[Entry]) -> Entry:
+    """One object out of its mentions, in any order: a manifest is applied on top of the latest dump."""
+    if len(versions) == 1:
+        return versions[0]
+    dumps = [entry for entry in versions if entry.stored]
+    latest = max(map(_age, dumps), default=None)
+    dumped = _only([entry for entry in dumps if _age(entry) == latest])
+    written = _only([entry for entry in versions if not entry.stored])
+    if dumped and written and written.manifest["kind"] != "Pod":
+        return dataclasses.replace(written, manifest=_applied(dumped.manifest, written.manifest))
+    return written or dumped or versions[0]
+
+
+def _age(entry: Entry) -> tuple[int, str]:
+    version = entry.metadata.get("resourceVersion", "")
+    return len(version), version
+
+
+def _only(entries: list[Entry]) -> Entry | None:
+    for other in entries[1:]:
+        if other.manifest != entries[0].manifest and not _age(other)[0]:
+            raise other.origin.error(f"{other} is also defined, differently, at {entries[0].origin.place()}")
+    return max(entries, key=lambda entry: _canonical(entry.manifest), default=None)
+
+
+def _applied(base: Manifest, changes: Manifest) -> Manifest:
+    result = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = _applied(base[key], value) if both and key != "template" else value
+    return result
+
+
+def _canonical(manifest: Manifest) -> str:
+    return json.dumps(manifest, sort_keys=True)

@@ -1,0 +1,239 @@
+"""The types of the fields that a simulation reads, so that a fault is found at its line.
+
+A shape is a scalar type, `[SHAPE]` for a list, or a mapping from keys to shapes in which `*` stands for
+any key. Fields that no shape names pass unchecked.
+"""
+
+from datetime import datetime
+from enum import Enum
+from typing import Any
+
+from scheduler.config.documents import Document
+from scheduler.config.errors import FieldError, show, suggest
+from scheduler.model.quantity import parse_nanos
+
+
+class _Scalar(Enum):
+    TEXT = "a string"
+    INTEGER = "a whole number"
+    COUNT = "a whole number that is not negative"
+    FLAG = "true or false"
+    QUANTITY = "a quantity (such as 500m, 2 or 1.5Gi)"
+    TIME = "a time (such as 2030-01-31T12:00:00Z)"
+
+
+_TEXT, _INTEGER, _COUNT, _FLAG, _QUANTITY, _TIME = _Scalar
+_Shape = dict[str, Any]
+
+_STRINGS = {"*": _TEXT}
+_AMOUNTS = {"*": _QUANTITY}
+_RESOURCES = {"requests": _AMOUNTS, "limits": _AMOUNTS}
+_EFFECT = ("", "NoSchedule", "PreferNoSchedule", "NoExecute")
+_OPERATOR = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_METADATA = {
+    "name": _TEXT,
+    "generateName": _TEXT,
+    "namespace": _TEXT,
+    "uid": _TEXT,
+    "resourceVersion": _TEXT,
+    "creationTimestamp": _TIME,
+    "deletionTimestamp": _TIME,
+    "labels": _STRINGS,
+    "annotations": _STRINGS,
+    "ownerReferences": [{"kind": _TEXT, "name": _TEXT, "uid": _TEXT, "controller": _FLAG}],
+}
+_REQUIREMENTS = [{"key": _TEXT, "operator": _OPERATOR, "values": [_TEXT]}]
+_SELECTOR = {"matchLabels": _STRINGS, "matchExpressions": _REQUIREMENTS}
+_NODE_TERM = {"matchExpressions": _REQUIREMENTS, "matchFields": _REQUIREMENTS}
+_NODE_SELECTOR = {"nodeSelectorTerms": [_NODE_TERM]}
+_POD_TERM = {
+    "topologyKey": _TEXT,
+    "labelSelector": _SELECTOR,
+    "namespaces": [_TEXT],
+    "namespaceSelector": _SELECTOR,
+    "matchLabelKeys": [_TEXT],
+    "mismatchLabelKeys": [_TEXT],
+}
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_POD_TERMS = {REQUIRED: [_POD_TERM], PREFERRED: [{"weight": _COUNT, "podAffinityTerm": _POD_TERM}]}
+_TOLERATIONS = [
+    {"key": _TEXT, "operator": ("", "Equal", "Exists", "Gt", "Lt"), "value": _TEXT, "effect": _EFFECT}
+]
+_CONTAINER = {
+    "name": _TEXT,
+    "image": _TEXT,
+    "resources": _RESOURCES,
+    "ports": [{"containerPort": _COUNT, "hostPort": _COUNT}],
+}
+_CLAIM = {
+    "metadata": _METADATA,
+    "spec": {
+        "accessModes": [_TEXT],
+        "storageClassName": _TEXT,
+        "volumeName": _TEXT,
+        "resources": _RESOURCES,
+        "selector": _SELECTOR,
+    },
+    "status": {},
+}
+_DEVICE_REQUEST = {"deviceClassName": _TEXT, "count": _COUNT}
+_RESOURCE_CLAIM = {
+    "metadata": _METADATA,
+    "spec": {"devices": {"requests": [{"exactly": _DEVICE_REQUEST, "firstAvailable": [_DEVICE_REQUEST]}]}},
+}
+_POD = {
+    "metadata": _METADATA,
+    "spec": {
+        "schedulerName": _TEXT,
+        "nodeName": _TEXT,
+        "priority": _INTEGER,
+        "priorityClassName": _TEXT,
+        "runtimeClassName": _TEXT,
+        "hostNetwork": _FLAG,
+        "containers": [_CONTAINER],
+        "initContainers": [_CONTAINER],
+        "resources": _RESOURCES,
+        "overhead": _AMOUNTS,
+        "nodeSelector": _STRINGS,
+        "affinity": {
+            "nodeAffinity": {
+                REQUIRED: _NODE_SELECTOR,
+                PREFERRED: [{"weight": _COUNT, "preference": _NODE_TERM}],
+            },
+            "podAffinity": _POD_TERMS,
+            "podAntiAffinity": _POD_TERMS,
+        },
+        "topologySpreadConstraints": [
+            {
+                **_POD_TERM,
+                "maxSkew": _COUNT,
+                "minDomains": _COUNT,
+                "whenUnsatisfiable": ("DoNotSchedule", "ScheduleAnyway"),
+            }
+        ],
+        "tolerations": _TOLERATIONS,
+        "schedulingGates": [{"name": _TEXT}],
+        "volumes": [
+            {
+                "name": _TEXT,
+                "persistentVolumeClaim": {"claimName": _TEXT},
+                "ephemeral": {"volumeClaimTemplate": _CLAIM},
+            }
+        ],
+        "resourceClaims": [{"name": _TEXT, "resourceClaimName": _TEXT, "resourceClaimTemplateName": _TEXT}],
+    },
+    "status": {"phase": _TEXT, "resourceClaimStatuses": [{"name": _TEXT}]},
+}
+
+
+def _workload(**spec: Any) -> _Shape:
+    return {
+        "spec": {"replicas": _COUNT, "selector": _SELECTOR, "template": _POD, **spec},
+        "status": {"succeeded": _COUNT, "conditions": [{"type": _TEXT, "status": _TEXT}]},
+    }
+
+
+_LIMIT = dict.fromkeys(("default", "defaultRequest", "max", "min"), _AMOUNTS)
+_SHAPES: dict[str, _Shape] = {
+    "Pod": _POD,
+    "Node": {
+        "spec": {"unschedulable": _FLAG, "taints": [{"key": _TEXT, "value": _TEXT, "effect": _EFFECT}]},
+        "status": {"capacity": _AMOUNTS, "allocatable": _AMOUNTS, "conditions": [{"status": _TEXT}]},
+    },
+    "Deployment": _workload(),
+    "ReplicaSet": _workload(),
+    "ReplicationController": _workload(selector=_STRINGS),
+    "StatefulSet": _workload(ordinals={"start": _COUNT}, volumeClaimTemplates=[_CLAIM]),
+    "DaemonSet": _workload(),
+    "Job": _workload(parallelism=_COUNT, completions=_COUNT, suspend=_FLAG),
+    "Service": {"spec": {"selector": _STRINGS}},
+    "PodDisruptionBudget": {"spec": {"selector": _SELECTOR}},
+    "PriorityClass": {"value": _INTEGER, "globalDefault": _FLAG, "preemptionPolicy": _TEXT},
+    "RuntimeClass": {
+        "overhead": {"podFixed": _AMOUNTS},
+        "scheduling": {"nodeSelector": _STRINGS, "tolerations": _TOLERATIONS},
+    },
+    "LimitRange": {"spec": {"limits": [_LIMIT]}},
+    "PersistentVolumeClaim": _CLAIM,
+    "PersistentVolume": {
+        "spec": {
+            "accessModes": [_TEXT],
+            "capacity": _AMOUNTS,
+            "claimRef": {"name": _TEXT, "namespace": _TEXT},
+            "nodeAffinity": {"required": _NODE_SELECTOR},
+            "storageClassName": _TEXT,
+        },
+        "status": {},
+    },
+    "StorageClass": {"allowedTopologies": [{"matchLabelExpressions": _REQUIREMENTS}]},
+    "CSIStorageCapacity": {"capacity": _QUANTITY, "maximumVolumeSize": _QUANTITY, "nodeTopology": _SELECTOR},
+    "ResourceClaim": _RESOURCE_CLAIM,
+    "ResourceClaimTemplate": {"spec": _RESOURCE_CLAIM},
+    "ResourceSlice": {"spec": {"nodeName": _TEXT, "nodeSelector": _NODE_SELECTOR, "pool": {"name": _TEXT}}},
+    "PodGroup": {"spec": {"minMember": _COUNT, "minResources": _AMOUNTS}},
+    "ElasticQuota": {"spec": {"min": _AMOUNTS, "max": _AMOUNTS}},
+}
+
+
+def conform(manifest: dict[str, Any], kind: str | None, document: Document) -> None:
+    """Change in place: unquoted numbers become the strings that were meant, and null fields go.
+
+    With no `kind`, only the metadata. Raises `FieldError`.
+    """
+    _conform_fields(manifest, {"metadata": _METADATA, **_SHAPES.get(kind or "", {})}, document)
+
+
+def _conform_fields(mapping: dict[str, Any], shape: _Shape, document: Document) -> None:
+    anything = shape.get("*")
+    for key, value in list(mapping.items()):
+        inner = anything or shape.get(key)
+        if value is None and anything is _TEXT:
+            mapping[key] = ""
+        elif value is None:
+            del mapping[key]
+        elif inner is not None and not (inner is _TEXT and type(value) is str):
+            _conform(mapping, key, inner, document)
+
+
+def _conform(parent: Any, key: str | int, shape: Any, document: Document) -> None:
+    value = parent[key]
+    try:
+        if isinstance(shape, dict):
+            if not isinstance(value, dict):
+                raise FieldError((), f"expected a mapping, got {show(value)}")
+            _conform_fields(value, shape, document)
+        elif isinstance(shape, list):
+            if not isinstance(value, list):
+                raise FieldError((), f"expected a list, got {show(value)}")
+            for index in range(len(value)):
+                _conform(value, index, shape[0], document)
+        elif isinstance(shape, tuple):
+            if value not in shape:
+                raise FieldError((), f"unknown value {show(value)}{suggest(str(value), filter(None, shape))}")
+        else:
+            text = document.spelling(parent, key) if isinstance(value, int | float) else value
+            parent[key] = _scalar(value, text, shape)
+    except FieldError as error:
+        raise FieldError((key, *error.path), error.cause) from None
+
+
+def _scalar(value: Any, text: Any, kind: _Scalar) -> Any:
+    try:
+        if not isinstance(text, str):
+            raise ValueError
+        if kind is _TEXT:
+            return text
+        if kind is _QUANTITY and not isinstance(value, bool) and parse_nanos(value) >= 0:
+            return str(value)
+        if kind is _FLAG and (isinstance(value, bool) or text in ("true", "false")):
+            return value in (True, "true")
+        if kind is _TIME and datetime.fromisoformat(text).tzinfo:
+            return text
+        if kind in (_INTEGER, _COUNT) and not isinstance(value, bool):
+            number = int(value)
+            if number == float(value) and (number >= 0 or kind is _INTEGER) and -(2**31) <= number < 2**31:
+                return number
+    except (ValueError, OverflowError):
+        pass
+    raise FieldError((), f"expected {kind.value}, got {show(value)}")

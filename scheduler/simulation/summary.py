@@ -1,0 +1,88 @@
+"""The figures by which two policies are compared."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from scheduler.cache.cache import Cache
+from scheduler.cache.node_info import NodeInfo, demand
+from scheduler.framework import Node, Pod
+
+_ZONE = "topology.kubernetes.io/zone"
+
+
+class Usage(msgspec.Struct):
+    """Millicores for cpu, else whole units."""
+
+    requested: int = 0
+    allocatable: int = 0
+
+
+class Summary(msgspec.Struct, rename="camel"):
+    placed: int
+    pending: int
+    nodes: int
+    nodes_used: int
+    stranded_gpus: int
+    zone_skew: int
+    resources: dict[str, Usage]
+
+
+def summarize(cache: Cache, placements: Sequence[str | None]) -> Summary:
+    nodes = [(node, cache.table.infos[node.name]) for node in cache.nodes]
+    resources: dict[str, Usage] = {}
+    for node, info in nodes:
+        for name, amount in node.allocatable.items():
+            if amount:
+                usage = resources.setdefault(name, Usage())
+                usage.allocatable += amount
+                usage.requested += info.requested.get(name, 0)
+    return Summary(
+        placed=len(placements) - placements.count(None),
+        pending=placements.count(None),
+        nodes=len(nodes),
+        nodes_used=sum(not all(map(_is_daemon, info.pods.values())) for _, info in nodes),
+        stranded_gpus=sum(_stranded(cache, nodes, name) for name in resources if is_gpu(name)),
+        zone_skew=_zone_skew(nodes),
+        resources={name: resources[name] for name in sorted(resources, key=resource_order)},
+    )
+
+
+def is_gpu(resource: str) -> bool:
+    domain, _, name = resource.partition("/")
+    return name.endswith("gpu") or (domain, name) in (("gpu.intel.com", "i915"), ("gpu.intel.com", "xe"))
+
+
+def resource_order(name: str) -> tuple[bool, bool, str]:
+    return name not in ("cpu", "memory"), name == "pods", name
+
+
+def _is_daemon(pod: Pod) -> bool:
+    """It would be on the node whatever the policy."""
+    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+
+
+def _stranded(cache: Cache, nodes: list[tuple[Node, NodeInfo]], gpu: str) -> int:
+    """Free GPUs on nodes that are partly taken, or that lack other room for even the smallest GPU pod."""
+    users = [pod for pod in cache.pods if pod.requests.get(gpu)]
+    least = {name: min((demand(pod, name) for pod in users), default=0) for name in ("cpu", "memory", "pods")}
+    stranded = 0
+    for node, info in nodes:
+        free = {name: node.allocatable.get(name, 0) - info.requested.get(name, 0) for name in (gpu, *least)}
+        if info.requested.get(gpu) or any(free[name] < amount for name, amount in least.items()):
+            stranded += max(0, free[gpu])
+    return stranded
+
+
+def _zone_skew(nodes: list[tuple[Node, NodeInfo]]) -> int:
+    """The most by which one workload's pods in one zone outnumber its pods in another."""
+    zones = {node.labels[_ZONE] for node, _ in nodes if _ZONE in node.labels}
+    counts: dict[object, Counter[str]] = {}
+    for node, info in nodes:
+        for pod in info.pods.values() if _ZONE in node.labels else ():
+            if not _is_daemon(pod):
+                counts.setdefault((pod.namespace, pod.controller), Counter())[node.labels[_ZONE]] += 1
+    return max(
+        (max(each.values()) - min(each[zone] for zone in zones) for each in counts.values()), default=0
+    )
