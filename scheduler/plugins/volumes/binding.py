@@ -1,0 +1,168 @@
+"""VolumeBinding: a pod goes where its volumes are, or where its waiting claims can get some."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from scheduler.framework import CycleState, Hint, Mask, Node, Nodes, Plugin, Pod, Status
+from scheduler.framework.experimental import Reads, cache_of
+from scheduler.model.storage import PersistentVolumeClaim
+from scheduler.model.storage_decoding import CLAIMS, VOLUMES
+from scheduler.plugins.volumes.binding_hints import BindingHints
+from scheduler.plugins.volumes.claims import claim_name, not_found
+from scheduler.plugins.volumes.handover import Handover, HandoverError
+from scheduler.plugins.volumes.ledger import Ledger, Stores
+from scheduler.plugins.volumes.matching import Choice, Matching
+from scheduler.plugins.volumes.offers import selected
+
+_IMMEDIATE = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
+_OUT_OF_REACH = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")
+_NO_VOLUME = Status.unresolvable("node(s) didn't find available persistent volumes to bind")
+_NO_SPACE = Status.unresolvable("node(s) did not have enough free storage")
+_VOLUME_MISSING = Status.unresolvable(
+    "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+)
+
+
+class VolumeBindingArgs(msgspec.Struct, rename="camel"):
+    bind_timeout_seconds: Annotated[int, msgspec.Meta(ge=0)] = 600
+    shape: list[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.shape is not None:
+            raise ValueError(
+                "shape needs the alpha feature StorageCapacityScoring, which berth lacks; remove it"
+            )
+
+
+@dataclass(slots=True)
+class _Plan:
+    """One attempt's view of the pod's claims."""
+
+    bound: list[PersistentVolumeClaim]
+    matching: Matching | None
+    """For the claims that wait for their first consumer. Reserve turns it into `choices`."""
+    choices: list[Choice] = field(default_factory=list)
+
+
+class VolumeBinding(Plugin):
+    args: VolumeBindingArgs
+    filter_reads = Reads.NODE
+
+    def setup(self) -> None:
+        self._cache = cache_of(self.handle)
+        self._stores = Stores(self.handle)
+        self.handle.need(VOLUMES, "patch")
+        self.handle.need(CLAIMS, "patch")
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._cache.aggregate(Ledger, lambda: Ledger(self._stores))
+
+    def hints(self) -> list[Hint]:
+        return BindingHints(self._stores).all()
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if not pod.volumes:
+            return Status.skip()
+        claims = self._usable_claims(pod)
+        if isinstance(claims, Status):
+            return claims
+        if not claims:
+            return Status.skip()
+        waiting = [claim for claim in claims if not claim.bound]
+        if not all(map(self._waits_for_consumer, waiting)):
+            return _IMMEDIATE
+        bound = [claim for claim in claims if claim.bound]
+        state.write(self, _Plan(bound, Matching(self._ledger, waiting) if waiting else None))
+        return None
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
+        plan: _Plan | None = state.read(self, None)
+        if plan is None:  # The profile has left out this plugin's PreFilter.
+            verdict = self.pre_filter(state, pod)
+            if verdict is None:
+                yield from self.filter_nodes(state, pod, nodes)
+            elif verdict.is_rejection:
+                yield np.ones(len(nodes), np.bool_), verdict
+            return
+        reached = np.ones(len(nodes), np.bool_)
+        for claim in plan.bound:
+            volume = self._stores.volumes.get(claim.volume_name)
+            if volume is None:
+                yield reached, _VOLUME_MISSING
+                break
+            reached &= self._ledger.reaching(volume, nodes)
+        yield ~reached, _OUT_OF_REACH
+        if plan.matching:
+            yield from zip(plan.matching.failures(nodes), (_NO_VOLUME, _NO_SPACE), strict=True)
+        for choice in plan.choices:  # The node has changed since Reserve.
+            if choice.volume:
+                yield ~selected(choice.volume.affinity, nodes), _NO_VOLUME
+
+    def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        plan: _Plan | None = state.read(self, None)
+        if plan and plan.matching:
+            plan.choices, plan.matching = plan.matching.choices(self._cache.table.named((node.name,))), None
+            for choice in plan.choices:
+                self._ledger.assume(choice.target, choice.claim, pod, node.name)
+        return None
+
+    def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
+        # While the pod is assumed, its own leaving is the event that wakes others, as it is for cpu.
+        if self._release(state, pod) and pod.uid not in self._cache.assumed:
+            self.handle.wake()
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        plan: _Plan | None = state.read(self, None)
+        if plan is None or not plan.choices:
+            return None
+        try:
+            await Handover(
+                self.handle, self._ledger, node, plan.choices, self.args.bind_timeout_seconds
+            ).run()
+        except HandoverError as error:
+            return Status.error(f"binding volumes: {error}")
+        if self._release(state, pod):  # A claim was given some other volume than the one assumed for it.
+            self.handle.wake()
+        return None
+
+    def _release(self, state: CycleState, pod: Pod) -> bool:
+        plan: _Plan | None = state.read(self, None)
+        freed = [self._ledger.release(choice.target, pod) for choice in plan.choices] if plan else []
+        return any(freed)
+
+    def _usable_claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Status:
+        """Each once, however many of the pod's volumes name it."""
+        claims = {}
+        for volume in pod.volumes:
+            if (name := claim_name(pod, volume)) is None:
+                continue
+            claim = self._stores.claims.get(name, pod.namespace)
+            ephemeral = volume.source == "ephemeral"
+            if claim is None and ephemeral:
+                return Status.unresolvable(
+                    f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'
+                )
+            if claim is None:
+                return not_found("persistentvolumeclaim", name)
+            if claim.lost:
+                return Status.unresolvable(
+                    f'persistentvolumeclaim "{name}" bound to '
+                    f'non-existent persistentvolume "{claim.volume_name}"'
+                )
+            if claim.terminating:
+                return Status.unresolvable(f'persistentvolumeclaim "{name}" is being deleted')
+            if ephemeral and claim.controller_uid != pod.uid:
+                return Status.unresolvable(
+                    f"PVC {claim.key} was not created for pod {pod.key} (pod is not owner)"
+                )
+            claims[name] = claim
+        return list(claims.values())
+
+    def _waits_for_consumer(self, claim: PersistentVolumeClaim) -> bool:
+        storage_class = self._stores.classes.get(claim.storage_class)
+        return storage_class is not None and storage_class.waits_for_consumer and not claim.volume_name

@@ -1,0 +1,87 @@
+"""NodeVolumeLimits: no more volumes on a node than its CSI drivers can attach."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.framework import NODES, PODS, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
+from scheduler.framework.experimental import Reads, cache_of
+from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler.model.storage_decoding import CLAIMS, CSI_NODES, STORAGE_CLASSES, VOLUME_ATTACHMENTS, VOLUMES
+from scheduler.model.storage_migration import Attachable
+from scheduler.plugins.volumes.attached import Attachables, AttachedVolumes
+from scheduler.plugins.volumes.claims import ClaimUsers, claim_names, is_own_claim
+
+_TOO_MANY = Status.unschedulable("node(s) exceed max volume count")
+
+
+class NodeVolumeLimits(Plugin):
+    filter_reads = Reads.PODS
+
+    def setup(self) -> None:
+        self._cache = cache_of(self.handle)
+        self._attachables = Attachables(self.handle)
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(NODES, Action.ADD),
+            Hint(CSI_NODES),
+            Hint(PODS, Action.DELETE, lambda pod, gone, _: bool(gone.volumes)),
+            Hint(PODS, Action.ADD, self._brings_a_wanted_volume),
+            Hint(VOLUME_ATTACHMENTS, Action.DELETE),
+            Hint(CLAIMS, Action.ALL, self._claim_leads_elsewhere),
+            Hint(VOLUMES, Action.ALL, self._volume_counts_otherwise),
+            Hint(STORAGE_CLASSES, Action.ADD | Action.DELETE),
+        ]
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        return None if pod.volumes and (self._limited(pod) or self._missing(pod)) else Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
+        if missing := self._missing(pod):
+            yield np.ones(len(nodes), np.bool_), missing
+        elif wanted := self._limited(pod):
+            attached = self._cache.aggregate(AttachedVolumes, lambda: AttachedVolumes(self._attachables))
+            yield attached.overfilled(wanted, nodes), _TOO_MANY
+
+    def _limited(self, pod: Pod) -> list[Attachable]:
+        """The pod's volumes whose driver has a limit on some node."""
+        attachables = self._attachables
+        return [each for each in attachables.of_pod(pod) if each.driver in attachables.limited_drivers]
+
+    def _missing(self, pod: Pod) -> Status | None:
+        for name in claim_names(pod):
+            if self._attachables.claims.get(name, pod.namespace) is None:
+                cause = f'persistentvolumeclaim "{name}" not found'
+                return Status.unresolvable(f"looking up PVC {pod.namespace}/{name}: {cause}")
+        return None
+
+    def _brings_a_wanted_volume(self, pod: Pod, _: None, placed: Pod) -> bool:
+        """A volume that is on the node already takes no further slot."""
+        if not placed.volumes:
+            return False
+        brought = {each.handle for each in self._attachables.of_pod(placed)}
+        return any(each.handle in brought for each in self._attachables.of_pod(pod))
+
+    def _claim_leads_elsewhere(
+        self, pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+    ) -> bool:
+        if old and new and (old.volume_name, old.storage_class) == (new.volume_name, new.storage_class):
+            return False
+        return any(self._counts(pod, claim) for claim in (old, new) if claim)
+
+    def _volume_counts_otherwise(
+        self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None
+    ) -> bool:
+        if old and new and old.attachable == new.attachable:
+            return False
+        attachables = self._attachables
+        return any(
+            volume.name in attachables.attachments_by_volume
+            or any(self._counts(pod, claim) for claim in attachables.claims_by_volume[volume.name])
+            for volume in (old, new)
+            if volume
+        )
+
+    def _counts(self, pod: Pod, claim: PersistentVolumeClaim) -> bool:
+        return is_own_claim(pod, None, claim) or bool(self._cache.aggregate(ClaimUsers).rows(claim))
