@@ -1,19 +1,24 @@
 """The `berth` command."""
 
 import os
+import sys
 from importlib import metadata
 from typing import Annotated
 
 import typer
 
 from scheduler.cli.controller import controller
+from scheduler.cli.explain import explain
 from scheduler.cli.run import check, run
 from scheduler.cli.simulate import simulate
+from scheduler.cli.snapshot import snapshot
+
+_KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (run, check, simulate, controller):
+for command in (run, check, simulate, snapshot, explain, controller):
     app.command()(command)
 
 
@@ -32,7 +37,15 @@ def _root(
     """A Kubernetes scheduler that is extended in Python."""
 
 
-def main() -> None:
+def main(args: list[str] | None = None, name: str | None = None) -> None:
     # berth multiplies no matrices, and NumPy would start a spinning thread for each of the host's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    app()
+    app(args, prog_name=name)
+
+
+def kubectl_plugin() -> None:
+    """`kubectl berth`. Like kubectl, it takes flags before the command too."""
+    args, at = sys.argv[1:], 0
+    while at < len(args) and args[at].startswith(_KUBECTL_FLAGS):
+        at += 2 if args[at] in _KUBECTL_FLAGS else 1
+    main([*args[at : at + 1], *args[:at], *args[at + 1 :]], "kubectl berth")

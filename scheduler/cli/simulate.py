@@ -11,6 +11,10 @@ import typer
 
 from scheduler.cli.options import ConfigFile, PluginDir, fail
 
+Output = Annotated[
+    Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
+]
+
 
 def simulate(
     files: Annotated[
@@ -25,9 +29,7 @@ def simulate(
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name none.")
     ] = "default",
-    output: Annotated[
-        Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
-    ] = "text",
+    output: Output = "text",
 ) -> None:
     """Place the pods of manifests or of a snapshot, with no cluster."""
     import msgspec

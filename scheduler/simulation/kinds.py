@@ -72,3 +72,7 @@ def is_namespaced(kind: Resource[Any]) -> bool | None:
     if kind.group in _KNOWN_GROUPS:
         return kind.kind not in _CLUSTER_SCOPED
     return True if kind.kind == POD_GROUPS.kind else None
+
+
+def is_built_in(kind: Resource[Any]) -> bool:
+    return "." not in kind.group or kind.group.endswith(".k8s.io")

@@ -65,7 +65,7 @@ class Entry:
 
     def own(self) -> Manifest:
         """The manifest, now free to be changed in place."""
-        self.manifest = msgspec.json.decode(msgspec.json.encode(self.manifest))
+        self.manifest = msgspec.json.decode(msgspec.json.encode(self.manifest), type=Manifest)
         return self.manifest
 
 

@@ -161,7 +161,7 @@ class Expansion:
         parallelism, succeeded = spec.get("parallelism", 1), status.get("succeeded", 0)
         # With no completions, the first success means that the work has run out.
         left = spec["completions"] - succeeded if "completions" in spec else 0 if succeeded else parallelism
-        labels = {}
+        labels: Manifest = {}
         for prefix in () if spec.get("manualSelector") else ("", "batch.kubernetes.io/"):
             labels |= {
                 f"{prefix}job-name": workload.name,
@@ -169,7 +169,7 @@ class Expansion:
             }
         if dig(workload.metadata, "annotations").get("berth.scheduler/gang") == "true":
             labels["scheduling.x-k8s.io/pod-group"] = workload.name
-            self._pod_group(workload, min(parallelism, spec.get("completions", parallelism)))
+            self._pod_group(workload, min(parallelism, spec.get("completions") or parallelism))
         taken = {
             dig(pod.metadata, "labels").get(_INDEX)
             for pod in self._owned_by(workload)

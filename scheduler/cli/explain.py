@@ -1,0 +1,76 @@
+"""`berth explain`."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, PluginDir, fail
+from scheduler.cli.simulate import Output, offline_work
+
+if TYPE_CHECKING:
+    from scheduler.engine.registry import Registry
+
+
+def explain(
+    pod: Annotated[str, typer.Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")],
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's.")
+    ] = None,
+    snapshot: Annotated[
+        list[Path] | None,
+        typer.Option("--snapshot", "-f", metavar="FILE", help="Read this, not the cluster. May be repeated."),
+    ] = None,
+    config: ConfigFile = None,
+    plugin_dir: PluginDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: Output = "text",
+) -> None:
+    """Say why a pod is pending, and what would make it fit."""
+    import uvloop
+
+    from scheduler.cli import explain_report, terminal
+    from scheduler.explanation import cases, explanation
+    from scheduler.kube.client import Client
+    from scheduler.kube.credentials import Credentials
+    from scheduler.kube.errors import KubeError
+
+    prefix, _, name = pod.rpartition("/")
+    if prefix not in ("", "po", "pod", "pods"):
+        if "/" in prefix or namespace not in (None, prefix):
+            raise typer.BadParameter(f"expected a pod's name, not {pod!r}", param_hint="POD")
+        namespace = prefix
+    if not name or not pod.isprintable():
+        raise typer.BadParameter(f"expected a pod's name, not {pod!r}", param_hint="POD")
+
+    async def from_cluster(registry: "Registry") -> cases.Case:
+        credentials = Credentials.load(kubeconfig, context)
+        async with Client(credentials) as client:
+            return await cases.from_cluster(
+                client, namespace or credentials.namespace or "default", name, config, registry
+            )
+
+    try:
+        with offline_work():
+            registry = trusted_plugins(plugin_dir)
+            if snapshot:
+                case = cases.from_files(snapshot, namespace or "default", name, config, registry)
+            else:
+                case = uvloop.run(from_cluster(registry))
+            found = explanation.explain(case)
+    except (cases.Unanswerable, KubeError) as error:
+        fail(error, FAILURE)
+    if output == "json":
+        terminal.print_json(found)
+    else:
+        obstacles = functools.partial(explanation.obstacles, case)
+        explain_report.report(terminal.console(), found, obstacles, wide=output == "wide")
+
+
+def trusted_plugins(plugin_dir: Path | None) -> "Registry":
+    """A config from the cluster must not choose what code runs with the caller's credentials."""
+    from scheduler.loading import load_registry, registry_with
+
+    return load_registry(plugin_dir) if plugin_dir else registry_with()

@@ -1,0 +1,97 @@
+"""An explanation, for people: one screen, however many nodes there are."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+
+from scheduler.cli.terminal import counted, notes, say, section, some_of
+from scheduler.explanation.explanation import Explanation, NodeVerdict
+
+_BEST_NODES = 3
+_GROUPS = 6
+_VICTIMS = 5
+
+
+def report(out: Console, found: Explanation, obstacles: Callable[[str], list[str]], *, wide: bool) -> None:
+    fitting = [node for node in found.nodes if not node.reasons]
+    say(
+        out,
+        _headline(found, len(fitting)),
+        "bold green" if found.verdict in ("bound", "fits") else "bold yellow",
+    )
+    if not found.complete:
+        say(out, "This answer is incomplete and may be wrong; the notes say what was left out.", "bold red")
+    say(out, f"Judged by {found.config}.", "dim")
+    notes(out, found.notes)
+    _scores(out, found, fitting, wide)
+    _rejections(out, found, obstacles, wide)
+    victims = [f"{each.namespace}/{each.name}" for each in found.victims]
+    section(
+        out,
+        f"Would be preempted on {found.node}",
+        [[some_of(victims, len(victims) if wide else _VICTIMS)]] if victims else [],
+    )
+    if found.suggestions:
+        out.print()
+        say(out, "It would fit with one of these changes", "bold")
+    for each in found.suggestions:
+        say(out, f"  {each.change}: {counted(each.nodes, 'node')}", "green")
+
+
+def _headline(found: Explanation, fitting: int) -> str:
+    pod, total = f"{found.namespace}/{found.name}", counted(len(found.nodes), "node")
+    match found.verdict:
+        case "bound":
+            return f"{pod} is bound to {found.node}. Scheduled anew, it would fit {fitting:,} of {total}."
+        case "fits":
+            return f"{pod} fits {fitting:,} of {total}, and would go to {found.node}."
+        case "preempts":
+            return f"{pod} fits none of {total}, but can preempt {counted(len(found.victims), 'pod')}."
+        case "gated":
+            return f"{pod} is gated: {found.reason}"
+    if fitting or not found.nodes:
+        return f"{pod} is pending: {found.reason}"
+    _, _, remark = (found.reason or "").partition(" preemption: ")
+    return f"{pod} fits none of {total}." + (f" Preemption: {remark}" if remark.startswith("not ") else "")
+
+
+def _scores(out: Console, found: Explanation, fitting: list[NodeVerdict], wide: bool) -> None:
+    best = [
+        node for rank, node in enumerate(fitting) if wide or rank < _BEST_NODES or node.name == found.node
+    ]
+    if not best or not (plugins := list(best[0].scores)):
+        return
+    table: list[Sequence[object]] = [
+        ["", *plugins, "total"],
+        *([node.name, *node.scores.values(), sum(node.scores.values())] for node in best),
+    ]
+    header, *rows = table if wide else list(zip(*table, strict=True))
+    section(out, "Best nodes, by weighted score", rows, list(map(str, header)), right=range(1, len(header)))
+
+
+def _rejections(out: Console, found: Explanation, obstacles: Callable[[str], list[str]], wide: bool) -> None:
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for node in found.nodes:
+        if node.reasons:
+            groups.setdefault(tuple(node.reasons), []).append(node.name)
+    if not groups:
+        return
+    out.print()
+    say(out, "Rejected, nearest misses first", "bold")
+    listed = list(groups.items())
+    shown = len(listed) if wide else _GROUPS
+    for reasons, names in listed[:shown]:
+        say(out, f"  {counted(len(names), 'node')}: {'; '.join(reasons)}", "yellow")
+        particulars = ", ".join(obstacles(names[0]))
+        named = [f"{names[0]} ({particulars})" if particulars else names[0], *names[1:]]
+        say(out, f"    {some_of(named, len(named) if wide else 3)}", "dim")
+    if rest := listed[shown:]:
+        counts: Counter[str] = Counter()
+        for reasons, names in rest:
+            counts.update(dict.fromkeys(reasons, len(names)))
+        total = counted(sum(len(names) for _, names in rest), "more node")
+        say(out, f"  {total}, in {counted(len(rest), 'group')} that -o wide lists", "yellow")
+        say(
+            out, f"    {some_of([f'{count:,} {reason}' for reason, count in counts.most_common()], 6)}", "dim"
+        )

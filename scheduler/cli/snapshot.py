@@ -1,0 +1,79 @@
+"""`berth snapshot`."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.explain import trusted_plugins
+from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, PluginDir, fail, printable
+from scheduler.cli.simulate import offline_work
+
+
+def snapshot(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Where to write. By default, standard output.")
+    ] = None,
+    config: ConfigFile = None,
+    plugin_dir: PluginDir = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Save what scheduling depends on, without secrets, for simulate and explain."""
+    import uvloop
+
+    from scheduler.explanation import policy
+    from scheduler.kube.client import Client
+    from scheduler.kube.credentials import Credentials
+    from scheduler.kube.errors import KubeError
+    from scheduler.offline import OfflineScheduler
+    from scheduler.simulation import kinds
+    from scheduler.simulation.snapshot import take
+
+    async def read() -> tuple[list[bytes], list[str]]:
+        registry = trusted_plugins(plugin_dir)
+        policies, notes = [policy.from_file(config, registry)] if config else [], list[str]()
+        async with Client(Credentials.load(kubeconfig, context)) as client:
+            if not config:
+                policies, notes = await policy.installed(client, registry)
+            policies.append(policy.from_file(None, registry))
+            needed = kinds.needed_by(OfflineScheduler(each.config, registry) for each in policies)
+            notes += [note for each in policies for note in each.caveats()]
+            notes += [f"The data of {k} is left out." for k in needed if str(k) in ("configmaps", "secrets")]
+            return await take(client, needed), notes
+
+    try:
+        with offline_work():
+            pieces, notes = uvloop.run(read())
+    except KubeError as error:
+        fail(error, FAILURE)
+    if file is None or file == Path("-"):
+        sys.stdout.buffer.writelines(pieces)
+    else:
+        try:
+            _write_whole(file, pieces)
+        except OSError as error:
+            fail(f"cannot write {file}: {error.strerror}", FAILURE)
+    for note in notes:
+        typer.echo(f"Note: {printable(note)}", err=True)
+
+
+def _write_whole(file: Path, pieces: list[bytes]) -> None:
+    """The file is either as it was or complete, and only its owner can read it."""
+    if file.exists() and not file.is_file():  # A pipe or a device must not be replaced.
+        with file.open("wb") as stream:
+            stream.writelines(pieces)
+        return
+    file = file.resolve()
+    descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=".berth-snapshot-")
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            stream.writelines(pieces)
+            stream.flush()
+            os.fsync(descriptor)
+        Path(name).replace(file)
+    finally:
+        Path(name).unlink(missing_ok=True)

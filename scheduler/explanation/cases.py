@@ -1,0 +1,192 @@
+"""Gathers a pod and the cluster around it, from an API server or from files."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler.cache.cache import Feed
+from scheduler.engine.registry import Registry
+from scheduler.explanation.policy import Policy, from_file, installed
+from scheduler.framework import NODES, PODS, resource
+from scheduler.kube import wire
+from scheduler.kube.access import Permission
+from scheduler.kube.client import Client, path
+from scheduler.kube.errors import ApiError
+from scheduler.kube.reflector import list_all
+from scheduler.model.resource import T
+from scheduler.offline import OfflineScheduler
+from scheduler.simulation import cluster, kinds, reading
+from scheduler.simulation.objects import Manifest, dig
+from scheduler.simulation.simulation import offline_caveats
+
+_LEASES = resource("coordination.k8s.io/v1", "Lease", "leases")
+_KUBE_SCHEDULER = "default-scheduler"
+
+
+class Unanswerable(Exception):
+    """The pod or the nodes cannot be had."""
+
+
+@dataclass
+class Case:
+    manifest: Manifest
+    scheduler: OfflineScheduler
+    policy: Policy
+    gaps: list[str]
+    """What the real scheduler takes into account and this one cannot, so that the verdict may be wrong."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def scheduler_name(self) -> str:
+        return _scheduler_name(self.manifest)
+
+    @property
+    def profile_name(self) -> str:
+        profiles = self.scheduler.engine.profiles
+        return self.scheduler_name if self.scheduler_name in profiles else cluster.main_profile(profiles)
+
+
+def from_files(
+    files: Sequence[Path], namespace: str, name: str, config: Path | None, registry: Registry
+) -> Case:
+    policy = from_file(config, registry)
+    scheduler = OfflineScheduler(policy.config, registry)
+    objects = reading.read(files, kinds.needed_by([scheduler]), namespace)
+    cluster.complete(objects)
+    pod = objects.get(PODS, name, namespace)
+    if pod is None:
+        twin = next((each for each in objects.of(PODS) if each.name == name), None)
+        hint = f'; there is one in "{twin.namespace}"' if twin else ""
+        raise Unanswerable(f'the input has no pod "{name}" in namespace "{namespace}"{hint}')
+    if pod.refusal:
+        raise Unanswerable(f"{pod} would not be created: {pod.refusal}")
+    cluster.populate(scheduler, objects)
+    case = Case(pod.manifest, scheduler, policy, _caveats(policy, registry), objects.notes)
+    if "schedulerName" in pod.spec and not policy.serves(case.scheduler_name):
+        case.notes.append(f"{_foreign(case)} A file cannot tell whether that scheduler is running.")
+    return case
+
+
+async def from_cluster(
+    client: Client, namespace: str, name: str, config: Path | None, registry: Registry
+) -> Case:
+    """Reads with the caller's permissions. What they do not reach becomes a gap."""
+    policy, gaps = from_file(config, registry), list[str]()
+    manifest = await _get_pod(client, namespace, name)
+    scheduler_name = _scheduler_name(manifest)
+    if config is None and scheduler_name != _KUBE_SCHEDULER:
+        releases, gaps = await installed(client, registry)
+        if serving := next((each for each in releases if each.serves(scheduler_name)), None):
+            policy, gaps = serving, []
+    case = Case(
+        manifest, OfflineScheduler(policy.config, registry), policy, gaps + _caveats(policy, registry)
+    )
+    await _fill(client, case)
+    if not dig(manifest, "spec").get("nodeName") and (doubt := await _absence(client, case)):
+        case.notes.append(doubt)
+    if not policy.serves(scheduler_name):
+        case.notes.append(_foreign(case))
+    return case
+
+
+def _scheduler_name(manifest: Manifest) -> str:
+    return str(dig(manifest, "spec").get("schedulerName") or _KUBE_SCHEDULER)
+
+
+def _caveats(policy: Policy, registry: Registry) -> list[str]:
+    return policy.caveats() + offline_caveats(policy.config, registry)
+
+
+def _foreign(case: Case) -> str:
+    return (
+        f'The pod names the scheduler "{case.scheduler_name}", which this config does not have; '
+        f'it is judged by the profile "{case.profile_name}".'
+    )
+
+
+async def _get_pod(client: Client, namespace: str, name: str) -> Manifest:
+    try:
+        manifest: Manifest = msgspec.json.decode(await client.request("GET", path(PODS, namespace, name)))
+    except ApiError as error:
+        if error.code == 404:
+            raise Unanswerable(f'there is no pod "{name}" in namespace "{namespace}"') from None
+        raise Unanswerable(
+            Permission("get", "", "pods", namespace=namespace, name=name).explain(error)
+        ) from None
+    return manifest
+
+
+async def _fill(client: Client, case: Case) -> None:
+    forbidden = {}
+    for feed in sorted(case.scheduler.cache.feeds(), key=lambda feed: feed.resource == PODS):
+        try:
+            found = await list_all(client, feed.resource)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            forbidden[feed.resource] = feed
+            continue
+        for each in found:
+            if feed.resource == PODS and each.scheduler_name == case.scheduler_name:
+                each = replace(each, scheduler_name=case.profile_name)  # The rest of its gang too.
+            feed.put(each)
+    names = ", ".join(sorted(map(str, forbidden)))
+    if NODES in forbidden:
+        conditions = dig(case.manifest, "status").get("conditions", ())
+        said = [
+            each["message"] for each in conditions if each["type"] == "PodScheduled" and each.get("message")
+        ]
+        last_word = f"\nThe scheduler's last word on this pod: {said[0]}" if said else ""
+        raise Unanswerable(f"missing permission: list, in all namespaces, {names}{last_word}")
+    if forbidden:
+        case.gaps.append(f"Left out, as you may not list them in all namespaces: {names}.")
+    if PODS in forbidden:
+        case.gaps.append("Without the other pods, nodes look emptier than they are.")
+    for kind, feed in forbidden.items():
+        if kinds.is_namespaced(kind):
+            for each in await _in_namespace(client, feed, case.manifest["metadata"]["namespace"]):
+                feed.put(each)
+
+
+async def _in_namespace(client: Client, feed: Feed[T], namespace: str) -> list[T]:
+    """A pod's claims, group and quota are in its own namespace, which the caller may well read."""
+    try:
+        page = wire.page(await client.request("GET", path(feed.resource, namespace)))
+        return [feed.resource.decode(item) for item in page.items or ()]
+    except (ApiError, ValueError):
+        return []
+
+
+async def _absence(client: Client, case: Case) -> str | None:
+    """Why the pod's scheduler does not seem to be running, going by its Lease."""
+    scheduler, election = case.scheduler_name, case.policy.config.leader_election
+    name, namespace = "kube-scheduler" if scheduler == _KUBE_SCHEDULER else scheduler, ""
+    if case.policy.serves(scheduler):
+        if not election.leader_elect:
+            return None
+        name, namespace = election.resource_name, election.resource_namespace or ""
+    try:
+        selector = {"fieldSelector": f"metadata.name={name}"}
+        body = await client.request("GET", path(_LEASES, namespace), params=selector)
+    except ApiError:
+        return f'Whether the scheduler "{scheduler}" is running is unknown, as its Lease cannot be listed.'
+    leases = [dig(each, "spec") for each in msgspec.json.decode(body).get("items") or ()]
+    if any(map(_is_held, leases)):
+        return None
+    if leases:
+        return f'The scheduler "{scheduler}" is not running: nobody holds its Lease "{name}".'
+    if any(each["type"] == "PodScheduled" for each in dig(case.manifest, "status").get("conditions", ())):
+        return f'The scheduler "{scheduler}" may not be running: there is no Lease "{name}".'
+    return f'The scheduler "{scheduler}" is not running: it has no Lease "{name}", and has not tried the pod.'
+
+
+def _is_held(lease: Manifest) -> bool:
+    if not (lease.get("holderIdentity") and lease.get("renewTime")):
+        return False
+    age = time.time() - datetime.fromisoformat(lease["renewTime"]).timestamp()
+    return bool(age < 2 * lease.get("leaseDurationSeconds", 0))  # Twice, as clocks differ.

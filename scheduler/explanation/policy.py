@@ -1,0 +1,108 @@
+"""The config to judge by: a file's, an installed release's, or the default one."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from scheduler.config import Config, ConfigError, load_config, parse_config
+from scheduler.config.documents import Document, DocumentError, read_documents, read_file
+from scheduler.config.load import LIMITS
+from scheduler.engine.registry import Registry
+from scheduler.framework import resource
+from scheduler.kube.client import Client, path
+from scheduler.kube.errors import ApiError
+from scheduler.simulation.kinds import DEPLOYMENTS
+from scheduler.simulation.objects import dig
+
+_CONFIG_MAPS = resource("v1", "ConfigMap", "configmaps")
+_RELEASES = "app.kubernetes.io/name=berth,app.kubernetes.io/component=scheduler"
+# A profile must have a plugin at these points. Neither bears on where one pod fits.
+_STAND_INS = {"queueSort": "PrioritySort", "bind": "DefaultBinder"}
+
+
+@dataclass(frozen=True)
+class Policy:
+    config: Config
+    source: str
+    left_out: tuple[str, ...] = ()
+    """Plugins that the config enables and whose code is not at hand."""
+
+    def serves(self, scheduler_name: str) -> bool:
+        return any(profile.scheduler_name == scheduler_name for profile in self.config.profiles)
+
+    def caveats(self) -> list[str]:
+        if not self.left_out:
+            return []
+        return [
+            f"Plugins left out: {', '.join(self.left_out)}. Name their folder with --plugin-dir to run them."
+        ]
+
+
+def from_file(file: Path | None, registry: Registry) -> Policy:
+    """With no file, the default. Raises `ConfigError`."""
+    try:
+        pruned = _pruned(read_file(file, LIMITS), str(file), registry) if file else None
+    except DocumentError as error:
+        raise ConfigError(str(error)) from None
+    return pruned or Policy(load_config(file, registry.catalog()), str(file or "the default profile"))
+
+
+async def installed(client: Client, registry: Registry) -> tuple[list[Policy], list[str]]:
+    """The configs of the cluster's releases, and a sentence for each that could not be read."""
+    advice = "Give the scheduler's config with --config."
+    try:
+        body = await client.request("GET", path(DEPLOYMENTS), params={"labelSelector": _RELEASES})
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return [], [f"You may not list deployments.apps, so berth's installed config was not found. {advice}"]
+    policies, gaps = [], []
+    for deployment in msgspec.json.decode(body).get("items") or ():
+        namespace = deployment["metadata"]["namespace"]
+        for volume in dig(deployment, "spec", "template", "spec").get("volumes", ()):
+            if volume["name"] != "config" or not (name := dig(volume, "configMap").get("name")):
+                continue
+            source = f"ConfigMap {namespace}/{name}"
+            try:
+                found = msgspec.json.decode(await client.request("GET", path(_CONFIG_MAPS, namespace, name)))
+                data = dig(found, "data").get("config.yaml", "").encode()
+                pruned = _pruned(read_documents(data, source, LIMITS), source, registry)
+                policies.append(pruned or Policy(parse_config(data, registry.catalog(), source), source))
+            except (ApiError, ConfigError, DocumentError) as error:
+                gaps.append(f"The installed config in {source} was not read: {error}. {advice}")
+    return policies, gaps
+
+
+def _pruned(documents: list[Document], source: str, registry: Registry) -> Policy | None:
+    """The config without the plugins that the registry lacks, or None if it names none."""
+    data = copy.deepcopy(documents[0].value) if documents else {}
+    known, left_out = registry.catalog().plugins, set[str]()
+
+    def prune(holder: Any, key: str) -> bool:
+        entries = _mappings(holder, key)
+        unknown = [
+            each for each in entries if isinstance(each.get("name"), str) and each["name"] not in known
+        ]
+        if unknown:
+            left_out.update(each["name"] for each in unknown)
+            holder[key] = [each for each in holder[key] if each not in unknown]
+        return bool(unknown)
+
+    for profile in _mappings(data, "profiles"):
+        plugins = profile.get("plugins")
+        if isinstance(plugins, dict) and [point for point in plugins if prune(plugins[point], "enabled")]:
+            prune(profile, "pluginConfig")
+            for point, name in _STAND_INS.items():
+                plugins[point] = {"enabled": [{"name": name}], "disabled": [{"name": "*"}]}
+    if not left_out:
+        return None
+    return Policy(parse_config(data, registry.catalog(), source), source, tuple(sorted(left_out)))
+
+
+def _mappings(holder: Any, key: str) -> list[dict[str, Any]]:
+    """Whatever has another shape is left for the config's own reader to report."""
+    items = holder.get(key) if isinstance(holder, dict) else None
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

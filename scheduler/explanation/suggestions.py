@@ -1,0 +1,109 @@
+"""The smallest changes to a pod that make it fit, each tried on the engine."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from scheduler.engine.attempt import Attempt
+from scheduler.engine.profile import Profile
+from scheduler.explanation import edits
+from scheduler.explanation.edits import Edit
+from scheduler.explanation.reasons import Reason, every_reason
+from scheduler.framework import PODS, Node, Pod
+from scheduler.framework.experimental import Cache
+from scheduler.framework.failure import Halt
+from scheduler.model.taints import Taint, untolerated
+from scheduler.simulation.objects import Manifest
+from scheduler.simulation.simulation import gate_of
+
+_MOST_SHOWN = 5
+_MOST_TRIED = 50
+_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    change: str
+    nodes: int
+    """How many take the changed pod."""
+
+
+class Adviser:
+    def __init__(self, profile: Profile, cache: Cache, pod: Pod) -> None:
+        self._profile = profile
+        self._cache = cache
+        self._pod = pod
+        self._spec: Manifest = pod.raw["spec"]
+        self._relaxations = edits.relaxations(self._spec)
+        self._after: dict[Edit, dict[str, list[Reason]]] = {}
+
+    def suggest(self, nearest_first: dict[str, list[Reason]]) -> list[Suggestion]:
+        """Each node proposes what would let the pod in. Of like proposals, the nearest node's is tried."""
+        gates = [edits.ungate(self._pod.scheduling_gates)] if self._pod.scheduling_gates else []
+        proposals: dict[frozenset[Edit], list[list[Edit]]] = {}
+        for name, reasons in nearest_first.items():
+            node = self._cache.nodes.get(name)
+            cures = [self._cure(node, plugin) for plugin in dict(reasons) if node]
+            if all(cures) and (proposal := list(dict.fromkeys(gates + [e for cure in cures for e in cure]))):
+                proposals.setdefault(frozenset(proposal), []).append(proposal)
+        verified: dict[frozenset[Edit], Suggestion] = {}
+        for key in sorted(proposals, key=lambda key: (len(key), -len(proposals[key])))[:_MOST_TRIED]:
+            proposal = proposals[key][0]
+            if not any(smaller < key for smaller in verified) and (nodes := self._fits(proposal)):
+                verified[key] = Suggestion(", and ".join(edit.text for edit in proposal), nodes)
+        ranked = sorted(verified, key=lambda key: (len(key), -verified[key].nodes))
+        return [verified[key] for key in ranked[:_MOST_SHOWN]]
+
+    def _cure(self, node: Node, plugin: str) -> list[Edit]:
+        """Empty if no edit is known to lift this plugin's objections."""
+        match plugin:
+            case "TaintToleration":
+                return [edits.tolerate(each) for each in untolerated(node.taints, self._pod.tolerations)]
+            case "NodeUnschedulable":
+                return [edits.tolerate(_CORDON)]
+            case "NodeAffinity":
+                return edits.unselect(self._spec, node)
+            case "NodeResourcesFit":
+                lacking = shortages(self._cache, self._pod, node)
+                shrunk = [
+                    edits.shrink(self._spec, name, free) for name, free in lacking.items() if name != "pods"
+                ]
+                cure = [edit for edit in shrunk if edit]
+                return cure if len(cure) == len(lacking) else []
+        options = self._relaxations.get(plugin, [])
+        for edit in options:
+            if edit not in self._after:
+                self._after[edit] = every_reason(self._profile, self._cache, self._changed([edit]))
+            if plugin not in dict(self._after[edit][node.name]):
+                return [edit]
+        return options
+
+    def _changed(self, proposal: Iterable[Edit]) -> Pod:
+        manifest = copy.deepcopy(self._pod.raw)
+        for edit in proposal:
+            edit.apply(manifest["spec"])
+        return PODS.decode(msgspec.json.encode(manifest))
+
+    def _fits(self, proposal: Iterable[Edit]) -> int:
+        pod = self._changed(proposal)
+        if pod.unreadable or gate_of(self._profile, pod):
+            return 0
+        try:
+            return len(Attempt(self._profile, self._cache, pod).feasible(exhaustive=True))
+        except Halt:
+            return 0
+
+
+def shortages(cache: Cache, pod: Pod, node: Node) -> dict[str, int]:
+    """What the node has free of each resource of which the pod needs more."""
+    info = cache.table.infos[node.name]
+    own = pod.uid in info.nominees
+    lacking = {}
+    for name, request in {**pod.requests, "pods": 1}.items():
+        held = info.held(name, pod.priority) - own * request
+        free = node.allocatable.get(name, 0) - info.requested.get(name, 0) - held
+        if request > max(free, 0):
+            lacking[name] = max(free, 0)
+    return lacking
