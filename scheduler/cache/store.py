@@ -14,6 +14,10 @@ class IndexerConflict(ValueError):
     """Two owners asked for one indexer name on one store."""
 
 
+class Postponed(Exception):
+    """Users' code was not called, because it has had its share of time for now."""
+
+
 class Index(Generic[T]):
     """A store's objects, grouped by the keys that an indexer gives each: `index[key]`."""
 
@@ -24,22 +28,38 @@ class Index(Generic[T]):
         self._groups: dict[Hashable, dict[str, T]] = {}
         # Remembered, not recomputed, so that removal is right even if the indexer is not pure.
         self._keys: dict[str, tuple[Hashable, ...]] = {}
+        self._postponed: dict[str, T] = {}
         self._has_failed = False
 
     def __getitem__(self, key: Hashable) -> Collection[T]:
+        if self._postponed:
+            self._catch_up()
         group = self._groups.get(key)
         return group.values() if group else ()
 
     def __iter__(self) -> Iterator[Hashable]:
+        self._catch_up()
         return iter(self._groups)
 
     def __contains__(self, key: Hashable) -> bool:
+        self._catch_up()
         return key in self._groups
+
+    def _catch_up(self) -> None:
+        """An incomplete index gives no answer, since a filter would take it for the whole truth."""
+        while self._postponed:
+            object_key, obj = self._postponed.popitem()
+            self._add(object_key, obj)
+            if object_key in self._postponed:
+                raise RuntimeError(f"the indexer {self._name!r} is too slow, and its index is behind")
 
     def _add(self, object_key: str, obj: T) -> None:
         try:
             found = self._indexer(obj)
             keys = (found,) if isinstance(found, str) else tuple(dict.fromkeys(found))
+        except Postponed:
+            self._postponed[object_key] = obj
+            return
         except Exception:
             if not self._has_failed:
                 _log.exception("indexer failed", plugin=self._owner, indexer=self._name, object=object_key)
@@ -51,6 +71,8 @@ class Index(Generic[T]):
                 self._groups.setdefault(key, {})[object_key] = obj
 
     def _remove(self, object_key: str) -> None:
+        if self._postponed:
+            self._postponed.pop(object_key, None)
         for key in self._keys.pop(object_key, ()):
             group = self._groups[key]
             del group[object_key]

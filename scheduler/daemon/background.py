@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from scheduler.engine import alarm
 from scheduler.engine.profile import Profile
 
 _FIRST_DELAY = 1.0
@@ -10,11 +11,23 @@ _MAX_DELAY = 60.0
 
 
 async def keep_running(profile: Profile, name: str) -> None:
+    """Attends to one plugin for as long as the daemon lives."""
+    profile.mention_unused_plugins()
+    if name not in profile.guards:
+        await _restarting(profile, name)
+        return
+    profile.attach(name, asyncio.get_running_loop())
+    with alarm.held():  # Else each call into the plugin would have to borrow the signal.
+        await _restarting(profile, name)
+        await asyncio.Event().wait()
+
+
+async def _restarting(profile: Profile, name: str) -> None:
     delay = _FIRST_DELAY
     while True:
         started = time.monotonic()
         try:
-            await profile.plugins[name].run()
+            await profile.run(name)
             return
         except Exception as error:
             profile.failed(name, "Run", error)

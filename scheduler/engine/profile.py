@@ -1,22 +1,33 @@
 """One scheduler name's plugins, set up and in order. Every call into a plugin goes through here."""
 
-from collections.abc import Sequence
+import asyncio
+import inspect
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import structlog
 
 from scheduler import config
+from scheduler.cache.store import Postponed
+from scheduler.engine import faults
+from scheduler.engine.awaiting import await_guarded, guard_child_tasks
+from scheduler.engine.guard import Guard
+from scheduler.engine.instances import ANY_CHANGE, instantiate
 from scheduler.engine.observer import Observer
 from scheduler.engine.registry import Registry, overrides
-from scheduler.engine.steps import Step, check_status, step_for
-from scheduler.framework import NODES, OWN_POD, PODS, Action, Code, Handle, Hint, Plugin, Pod, Status
+from scheduler.engine.steps import Step, check_status, guarded, index_keys, step_for, truth
+from scheduler.framework import Code, Handle, Hint, Plugin, Pod, Status
 from scheduler.framework.experimental import Bounded
 from scheduler.framework.failure import Halt
 from scheduler.framework.handle import Commons
 
-ANY_CHANGE = (Hint(NODES), Hint(PODS), Hint(OWN_POD, Action.UPDATE))
-
+_ASYNC_POINTS = ("preBind", "bind", "postBind")
+_SLOW_LOG_SECONDS = 60.0
 _TIMED_ATTEMPTS = 10  # Built-in plugins are timed in one attempt of this many, as upstream's are.
 
 
@@ -32,16 +43,21 @@ class Profile:
         self.weights = spec.weights
         self.plugins: dict[str, Plugin] = {}
         self.hints: dict[str, Sequence[Hint]] = {}
+        self.guards: dict[str, Guard] = {}
+        """For each plugin that is not built in."""
+        self.on_failure: Callable[[str, BaseException], None] = lambda message, error: None
+        self.on_result: Callable[[Step, tuple[Any, ...], Any], None] | None = None
+        """These two let `scheduler.testing` listen in."""
+        self._commons = commons
+        self._slow_logged_at: dict[tuple[str, str], float] = {}
         self._percentage = spec.percentage_of_nodes_to_score
         self._observer = observer
         self._log = structlog.get_logger(profile=self.name)
         self._logged: Bounded[object, bool] = Bounded(256)
         self._attempts = 0
         for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
-            try:
-                self._set_up(name, registry[name], spec.args.get(name), commons)
-            except Exception as error:
-                raise SetupError(f"plugin {name} of profile {self.name}: {error}") from error
+            self._set_up(name, registry[name], spec.args.get(name), built_in=name in registry.built_in)
+        commons.unused = set(registry.added if commons.unused is None else commons.unused) - set(self.plugins)
         self.steps: dict[str, tuple[Step, ...]] = {
             point: tuple(
                 step
@@ -59,18 +75,45 @@ class Profile:
             for name in reversed(spec.plugins["reserve"])
             if overrides(registry[name], "unreserve")
         )
+        self._unguarded = {point: self.steps[point] for point in ("preEnqueue", "queueSort")}
+        for point in self.steps.keys() - _ASYNC_POINTS:
+            self.steps[point] = tuple(
+                step if step.built_in else guarded(step, self.guards[step.plugin])
+                for step in self.steps[point]
+            )
 
-    def _set_up(self, name: str, kind: type[Plugin], args: object, commons: Commons) -> None:
-        plugin = self.plugins[name] = kind()
-        plugin.args = args
-        handle = plugin.handle = Handle(commons, self.name, name, args)
-        plugin.setup()
-        handle._set_up = True
-        declared = plugin.hints()
-        hints = [*ANY_CHANGE, *map(Hint, handle._watched)] if declared is None else list(declared)
-        if not all(isinstance(hint, Hint) for hint in hints):
-            raise TypeError("hints() must give Hint objects")
-        self.hints[name] = hints
+    def _set_up(self, name: str, kind: type[Plugin], args: object, *, built_in: bool) -> None:
+        handle = Handle(self._commons, self.name, name, args)
+        try:
+            if built_in:
+                self.plugins[name], self.hints[name] = instantiate(kind, args, handle)
+                return
+            self.guards[name] = Guard(kind.call_timeout, partial(self._slow, name))
+            handle._guard_indexer = lambda indexer: partial(self._index, name, indexer)
+            self.plugins[name], hints = faults.contain(
+                faults.STARTUP_SECONDS, instantiate, kind, args, handle
+            )
+        except Exception as error:
+            place = None if built_in else faults.locate(error, _folder_of(kind))
+            cause = str(error) if built_in else faults.describe(error)
+            parts = (place, f"plugin {name} of profile {self.name}", cause)
+            raise SetupError(": ".join(filter(None, parts))) from error
+        self.hints[name] = [
+            replace(hint, when=partial(self._ask, name, hint.when)) if hint.when else hint for hint in hints
+        ]
+
+    def mention_unused_plugins(self) -> None:
+        """Once every profile is set up."""
+        while self._commons.unused:
+            name = self._commons.unused.pop()
+            structlog.get_logger().warning("a plugin is loaded, but no profile enables it", plugin=name)
+
+    def attach(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
+        """Tell a user's plugin which event loop it lives on."""
+        plugin = self.plugins[name]
+        plugin.handle._loop = loop
+        if any(overrides(type(plugin), method) for method in ("run", "pre_bind", "bind", "post_bind")):
+            guard_child_tasks(loop)
 
     def nodes_to_score(self, total: int) -> int:
         """How many feasible nodes are enough for per-node plugins and extenders."""
@@ -81,20 +124,42 @@ class Profile:
 
     def gate(self, pod: Pod) -> str | None:
         """The PreEnqueue plugin that keeps this pod out. One that fails does not: the attempt reports it."""
-        for step in self.steps["preEnqueue"]:
+        for step in self._unguarded["preEnqueue"]:
             try:
-                if self.call(step, pod) is not None:
+                if (self.call(step, pod) if step.built_in else self._in_bulk(step, pod)) is not None:
                     return step.plugin
-            except Halt:
+            except (Halt, Postponed):
                 continue
         return None
 
     def sort_key(self, pod: Pod) -> tuple[Any, ...]:
         """A pod for which the plugin fails goes last."""
+        (step,) = self._unguarded["queueSort"]
         try:
-            return (0, self.call(self.steps["queueSort"][0], pod))
-        except Halt:
+            return (0, self.call(step, pod) if step.built_in else self._in_bulk(step, pod))
+        except (Halt, Postponed):
             return (1, pod.created, pod.key)
+
+    def _in_bulk(self, step: Step, pod: Pod) -> Any:
+        call = partial(self.guards[step.plugin].call_in_bulk, step.point, pod, step.call)
+        return self.call(Step(step.plugin, step.point, call, built_in=False), pod)
+
+    def _ask(self, plugin: str, when: Callable[..., bool], pod: Pod, old: object, new: object) -> bool:
+        """A hint that cannot be asked wakes the pod."""
+        try:
+            return self.guards[plugin].call_in_bulk("QueueingHint", pod, truth, when, pod, old, new)
+        except Postponed:
+            return True
+
+    def _index(self, plugin: str, indexer: Callable[[Any], Any], obj: Any) -> Any:
+        """An object for which the indexer fails has no keys."""
+        try:
+            return self.guards[plugin].call_in_bulk("Indexer", obj, index_keys, indexer, obj)
+        except Postponed:
+            raise
+        except Exception as error:
+            self.failed(plugin, "Indexer", error)
+            return ()
 
     def hints_of(self, plugin: str) -> Sequence[Hint]:
         """A rejection that is not a plugin's, such as an extender's, is retried on any change."""
@@ -114,12 +179,16 @@ class Profile:
         started = perf_counter() if timed else 0.0
         try:
             result = step.call(*args)
-        except Halt:
-            raise  # From the filters, which this plugin ran.
+        except (Halt, Postponed):
+            raise  # From the filters, which this plugin ran, or from its guard.
         except Exception as error:
+            if timed:
+                self._observer.plugin(step.plugin, step.point, "Error", perf_counter() - started)
             raise self.failed(step.plugin, step.point, error) from error
         if timed:
             self._observer.plugin(step.plugin, step.point, status_label(result), perf_counter() - started)
+        if self.on_result:
+            self.on_result(step, args, result)
         if type(result) is Status and result.code is Code.ERROR:
             raise self.error(step, result.message)
         return result
@@ -127,7 +196,7 @@ class Profile:
     async def call_async(self, step: Step, *args: object) -> Status | None:
         started = perf_counter()
         try:
-            result: Status | None = await step.call(*args)
+            result: Status | None = await (step.call(*args) if step.built_in else self._await(step, *args))
             if result is not None:
                 check_status(result, frozenset(Code) - {Code.WAIT})
         except Halt as halt:
@@ -140,6 +209,23 @@ class Profile:
             raise self.error(step, result.message)
         return result
 
+    async def _await(self, step: Step, state: object, pod: Any, node: object) -> Any:
+        plugin, guard = self.plugins[step.plugin], self.guards[step.plugin]
+        # A binding that is on its way must be seen through, or its room would be given away.
+        return await await_guarded(
+            guard,
+            step.point,
+            partial(step.call, state, pod, node),
+            pod,
+            plugin.await_timeout,
+            excused=lambda: pod.uid in plugin.handle._binding,
+        )
+
+    async def run(self, name: str) -> None:
+        """A plugin's background task, once."""
+        start, guard = self.plugins[name].run, self.guards.get(name)
+        await (await_guarded(guard, "Run", start) if guard else start())
+
     def observe(self, point: str, started: float, status: str = "Success") -> None:
         self._observer.extension_point(self.name, point, status, perf_counter() - started)
 
@@ -151,14 +237,38 @@ class Profile:
     def failed(self, plugin: str, point: str, error: Exception) -> Halt:
         """Count an exception, and log its traceback unless the same line has raised it before."""
         self._observer.plugin_error(plugin, point)
-        frame = error.__traceback__
+        cause = faults.origin(error)
+        frame = cause.__traceback__
         while frame and frame.tb_next:
             frame = frame.tb_next
-        site = (plugin, point, type(error), frame and (frame.tb_frame.f_code, frame.tb_lineno))
-        if not self._logged.get(site):
+        # An interruption lands on any line of a loop.
+        overran = isinstance(error, faults.DeadlineExceeded)
+        site = (
+            plugin,
+            point,
+            type(error),
+            frame and not overran and (frame.tb_frame.f_code, frame.tb_lineno),
+        )
+        if not self._logged.get(site) and not (overran and cause is error):
             self._logged.put(site, True)
-            self._log.error("plugin failed", plugin=plugin, extension_point=point, exc_info=error)
-        return Halt(plugin, Status.error(_running(plugin, point, f"{type(error).__name__}: {error}")))
+            trace = "".join(traceback.format_exception(error))
+            self._log.error("plugin failed", plugin=plugin, extension_point=point, exception=trace)
+        message = _running(plugin, point, faults.describe(error))
+        self.on_failure(message, cause)
+        return Halt(plugin, Status.error(message))
+
+    def _slow(self, plugin: str, point: str, seconds: float) -> None:
+        if point in ("QueueingHint", "Indexer", "Run"):  # These are not timed otherwise.
+            self._observer.plugin(plugin, point, "Success", seconds)
+        now, logged_at = perf_counter(), self._slow_logged_at.get((plugin, point))
+        if logged_at is None or now - logged_at >= _SLOW_LOG_SECONDS:
+            self._slow_logged_at[plugin, point] = now
+            self._log.warning("slow plugin", plugin=plugin, extension_point=point, seconds=round(seconds, 3))
+
+
+def _folder_of(kind: type[Plugin]) -> Path | None:
+    file = getattr(inspect.getmodule(kind), "__file__", None)
+    return Path(file).parent if file else None
 
 
 def status_label(result: object) -> str:

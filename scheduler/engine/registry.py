@@ -46,10 +46,10 @@ class Registry:
     def _spec(self, name: str) -> PluginSpec:
         plugin = self[name]
         points = {point for point, methods in METHODS.items() if any(overrides(plugin, m) for m in methods)}
-        return PluginSpec(frozenset(points.union(self.idle_points.get(name, ()))), _args_type(plugin))
+        return PluginSpec(frozenset(points.union(self.idle_points.get(name, ()))), args_type(plugin))
 
 
-def _args_type(plugin: type[Plugin]) -> type | None:
+def args_type(plugin: type[Plugin]) -> type | None:
     """Resolves that one annotation alone: others may name types that exist only for a type checker."""
     for cls in plugin.__mro__[: plugin.__mro__.index(Plugin)]:
         if annotation := inspect.get_annotations(cls).get("args"):

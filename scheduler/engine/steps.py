@@ -1,14 +1,26 @@
 """Plugins' methods as steps that the engine can call alike: in array form, with their results checked."""
 
-from collections.abc import Callable, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scheduler.engine.guard import Guard
 from scheduler.engine.registry import METHODS, overrides
-from scheduler.framework import MAX_SCORE, Code, CycleState, Mask, Nodes, Plugin, Pod, Status
+from scheduler.framework import (
+    MAX_SCORE,
+    Code,
+    CycleState,
+    Mask,
+    Nodes,
+    Plugin,
+    Pod,
+    Preemption,
+    Status,
+    Victims,
+)
 from scheduler.framework.experimental import Ints, Reads
 
 _REJECTS = frozenset((Code.UNSCHEDULABLE, Code.UNRESOLVABLE, Code.ERROR))
@@ -51,6 +63,49 @@ def step_for(name: str, plugin: Plugin, point: str, *, built_in: bool) -> Step |
     return Step(name, label, call, built_in, method in ("filter", "score"), plugin.filter_reads)
 
 
+def guarded(step: Step, guard: Guard) -> Step:
+    """A user's synchronous step, under its deadline."""
+    call, point = step.call, step.point
+    if point in ("PreEnqueue", "QueueSort"):
+        return replace(step, call=lambda pod: guard.call(point, pod, call, pod))
+    if point == "PostFilter":
+        call = _vetted_preemption(call, guard)
+    return replace(step, call=lambda state, pod, *more: guard.call(point, pod, call, state, pod, *more))
+
+
+def index_keys(indexer: Callable[[Any], Any], obj: object) -> tuple[Hashable, ...]:
+    found = indexer(obj)
+    return (found,) if isinstance(found, str) else tuple(dict.fromkeys(() if found is None else found))
+
+
+def truth(when: Callable[..., object], *args: object) -> bool:
+    return bool(when(*args))
+
+
+def _vetted_preemption(post_filter: Callable[..., Any], guard: Guard) -> Callable[..., Any]:
+    def vetted(state: CycleState, pod: Pod, diagnosis: object) -> object:
+        result = post_filter(state, pod, diagnosis)
+        if not isinstance(result, Preemption):
+            return result
+        candidates = dict(result.candidates)
+        for name, victims in candidates.items():
+            if not isinstance(victims, Victims) or not victims.pods:
+                raise TypeError(f"its candidate {name!r} is not a Victims with at least one pod")
+            if not all(isinstance(victim, Pod) and victim.node_name == name for victim in victims.pods):
+                raise ValueError(f"its victims for node {name!r} are not all pods on that node")
+        # The engine asks for costs later, and again for each set of victims that an extender changes.
+        costs = {id(victims): result.cost(victims) for victims in candidates.values()}
+        sorted(costs.values())
+
+        def cost(victims: Victims) -> Any:
+            known = id(victims) in costs
+            return costs[id(victims)] if known else guard.call("PostFilter", pod, result.cost, victims)
+
+        return replace(result, candidates=candidates, cost=cost)
+
+    return vetted
+
+
 def check_status(result: object, allowed: frozenset[Code] = _REJECTS) -> None:
     if not isinstance(result, Status):
         raise TypeError(f"it returned {type(result).__name__}, not a Status or None")
@@ -74,9 +129,13 @@ def _checked(
 
 def _comparable(sort_key: Callable[[Pod], Any]) -> Callable[[Pod], Any]:
     """Keys meet inside the queue's heap, where a failed comparison could be blamed on no pod."""
-    return lambda pod: tuple(
-        (1, part) if isinstance(part, str) else (0, float(part)) for part in sort_key(pod)
-    )
+
+    def comparable(pod: Pod) -> Any:
+        key = sort_key(pod)
+        parts = key if isinstance(key, tuple | list) else (key,)
+        return tuple((1, part) if isinstance(part, str) else (0, float(part)) for part in parts)
+
+    return comparable
 
 
 Verdicts = list[tuple[Mask, Status]]
@@ -102,9 +161,9 @@ def _filter_by_node(plugin: Plugin) -> Callable[[CycleState, Pod, Nodes], Verdic
         for position, node in enumerate(nodes):
             status = judge(state, pod, node)
             if status is not None:
-                check_status(status)
-                if (mask := masks.get(status)) is None:
-                    mask = masks[status] = np.zeros(len(nodes), np.bool_)
+                if type(status) is not Status or (mask := masks.get(status)) is None:
+                    check_status(status)
+                    mask = masks.setdefault(status, np.zeros(len(nodes), np.bool_))
                 mask[position] = True
         return [(mask, status) for status, mask in masks.items()]
 

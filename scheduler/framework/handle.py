@@ -1,5 +1,6 @@
 """A plugin's way to the rest of berth."""
 
+import asyncio
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +16,9 @@ from scheduler.framework.writes import Write
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.resource import Resource, T
+from scheduler.model.unstructured import resource as _unstructured
+
+_DECODE_WHOLE = _unstructured("", "", "").decode
 
 
 class Host(Protocol):
@@ -34,6 +38,10 @@ class Need(NamedTuple):
     subresource: str = ""
 
 
+class _Whole(Resource[Any]):
+    """Equals no plain `Resource`, so that it gets a store apart from berth's trimmed objects of its kind."""
+
+
 class Commons:
     """What the plugins of every profile share."""
 
@@ -42,10 +50,12 @@ class Commons:
         self.host = host
         self.needs: set[Need] = set()
         self.indexers: dict[tuple[Resource[Any], str], Handle] = {}
+        self.unused: set[str] | None = None
+        """Users' plugins that no profile has enabled so far."""
 
 
 class Handle:
-    """Use it only from the thread that calls the plugin."""
+    """Use it only on the event loop, where berth calls the plugin. `wake` works from any thread."""
 
     def __init__(self, commons: Commons, profile: str, plugin: str, args: object = None) -> None:
         self._commons = commons
@@ -54,6 +64,10 @@ class Handle:
         self._args = args
         self._watched: list[Resource[Any]] = []
         self._set_up = False
+        self._binding: set[str] = set()
+        # These two are set only for users' plugins.
+        self._guard_indexer: Callable[[Any], Any] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self.profile = profile
         self.log = structlog.get_logger(profile=profile, plugin=plugin)
         self.nodes: Store[Node] = commons.cache.nodes
@@ -65,6 +79,8 @@ class Handle:
     def watch(self, resource: Resource[T]) -> Store[T]:
         """The resource's shared store. It is empty while the cluster does not serve the resource."""
         self._only_in_setup("watch")
+        if self._guard_indexer and self._is_whole(resource):
+            resource = _Whole(resource.api_version, resource.kind, resource.plural, resource.decode)
         if resource not in self._watched:
             self._watched.append(resource)
         return self._cache.store(resource)
@@ -76,18 +92,26 @@ class Handle:
         owner = self._commons.indexers.setdefault((resource, name), self)
         if owner is not self and (owner._plugin, owner._args) == (self._plugin, self._args):
             return store.index(name)  # The same plugin in another profile.
+        if self._guard_indexer:
+            indexer = self._guard_indexer(indexer)
         owner_name = f"plugin {self._plugin} of profile {self.profile}"
         return self._cache.store(resource).add_indexer(name, indexer, owner_name)
 
     def keep(self, resource: Resource[Pod] | Resource[Node], *paths: str) -> None:
         """Keep dotted paths, such as `status.nodeInfo`, in the `raw` of every node or every bound pod."""
         self._only_in_setup("keep")
+        if self._is_whole(resource):
+            raise TypeError("Handle.keep takes NODES or PODS; other resources are kept whole")
         self._cache.keep(resource, paths)
 
     def need(self, resource: Resource[Any], *verbs: str, subresource: str = "") -> None:
         """Declare writes, so that `berth check` and /readyz can name a missing permission."""
         self._only_in_setup("need")
         self._commons.needs.update(Need(verb, resource, subresource) for verb in verbs)
+
+    @staticmethod
+    def _is_whole(resource: Resource[Any]) -> bool:
+        return resource.decode is _DECODE_WHOLE
 
     def _only_in_setup(self, method: str) -> None:
         if self._set_up:
@@ -120,22 +144,36 @@ class Handle:
 
     def wake(self, pods: Iterable[Pod] | None = None) -> None:
         """Retry these pods or, given none, every pod that this plugin has rejected or gated."""
-        self._commons.host.wake(self._plugin, pods)
+        pods = None if pods is None else list(pods)
+        if pods and not all(isinstance(pod, Pod) for pod in pods):
+            raise TypeError("Handle.wake takes Pod objects")
+        if self._loop:
+            # Never at once: the caller may be a hint, in the middle of the queue's own work.
+            self._loop.call_soon_threadsafe(self._commons.host.wake, self._plugin, pods)
+        elif self._set_up:
+            self._commons.host.wake(self._plugin, pods)
 
     def waiting_pods(self) -> list[Pod]:
         """The pods that this plugin holds at Permit."""
         return self._commons.host.waiting_pods(self._plugin)
 
     def allow(self, pod: Pod) -> None:
+        """End this plugin's hold on a pod that waits at Permit."""
         self._commons.host.allow(self._plugin, pod)
 
     def reject(self, pod: Pod, status: Status) -> None:
         """Refuse a pod that waits at Permit."""
+        if not isinstance(status, Status):
+            raise TypeError("Handle.reject takes a Status")
         self._commons.host.reject(self._plugin, pod, status)
 
     async def bind(self, pod: Pod, node: Node) -> None:
         """For Bind plugins: post the pod's binding, and return once it is known to have taken effect."""
-        await self._commons.host.bind(pod, node.name)
+        self._binding.add(pod.uid)
+        try:
+            await self._commons.host.bind(pod, node.name)
+        finally:
+            self._binding.discard(pod.uid)
 
     async def write(self, write: Write) -> dict[str, Any]:
         """Send a write and return the reply. Raises `WriteError`, also if this replica does not lead."""

@@ -23,16 +23,20 @@ class Plugin:
     """Override the points that the policy needs, and enable the class by its name in the config.
 
     Each profile has an instance of its own. To take arguments from the config, annotate `args` with
-    a dataclass. Every point up to Permit runs on the one event loop and must not block.
+    a dataclass. Every method runs on the one event loop and must not block: do I/O in `run`.
     """
 
     args: Any = None
     handle: Handle
+    call_timeout: ClassVar[float] = 2.0
+    """Seconds for which one call may hold the event loop. A per-node point's nodes count as one call."""
+    await_timeout: ClassVar[float] = 30.0
+    """Seconds that `pre_bind`, `bind` or `post_bind` may take for one pod."""
     filter_reads: ClassVar[Reads] = Reads.ANYTHING
     """Experimental."""
 
     def setup(self) -> None:
-        """Called once, with `args` and `handle` set, before any object is read."""
+        """Called once, with `args` and `handle` set, while the stores are still empty."""
 
     async def run(self) -> None:
         """A background task for as long as the daemon lives. It is started again if it fails."""
