@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from scheduler.cache.cache import Cache, Feed
 from scheduler.config import Config, parse_config
 from scheduler.engine.attempt import Attempt
-from scheduler.engine.decisions import Decision, Placement
+from scheduler.engine.decisions import Decision, Refusal
 from scheduler.engine.engine import Engine
+from scheduler.engine.gangs.decider import GangDecision
 from scheduler.engine.registry import Registry
 from scheduler.framework import PODS, Pod, Status, Write, WriteError
 from scheduler.framework.handle import Commons
@@ -46,7 +47,7 @@ class OfflineScheduler:
             config = parse_config(config or {}, registry.catalog())
         self.cache = Cache({profile.scheduler_name for profile in config.profiles})
         self.engine = Engine(config, registry, Commons(self.cache, self), clock=clock)
-        self.queue = SchedulingQueue(self.engine.profiles, clock=clock)
+        self.queue = SchedulingQueue(self.engine.profiles, clock=clock, urgent=self.engine.gangs.is_broken)
         self.cache.subscribe(self.queue.on_event)
         self._feeds: dict[tuple[str, str], list[Feed[Any]]] = {}
         for feed in self.cache.feeds():
@@ -77,26 +78,36 @@ class OfflineScheduler:
                 scores.setdefault(name, {})[plugin] = score * attempt.profile.weights[plugin]
         return Evaluation(names, scores, attempt.best(nodes).name, "")
 
-    def step(self) -> list[Decision]:
-        """Decide on the next queued pod, if there is one. A placed pod is bound at once; victims stay."""
-        entry = self.queue.pop()
-        if entry is None:
+    def gang_verdict(self, pod: Pod) -> str | None:
+        """Whether the gang that this pod must be placed with fits, if there is one."""
+        gang = self.engine.gangs.gang_of(pod)
+        return self.engine.gangs.verdict(gang) if gang else None
+
+    def step(self, *, bind: bool = True) -> list[Decision]:
+        """Decide on the next pod and its gang. Victims stay. Unless `bind`, placed pods stay assumed."""
+        popped = self.queue.pop()
+        if popped is None:
             return []
         try:
-            next(self.engine.decide(entry.pod))
+            next(self.engine.decide(popped.pod))
         except StopIteration as stop:
-            decision: Decision = stop.value
-        if isinstance(decision, Placement):
-            self.cache.put_pod(replace(entry.pod, node_name=decision.node.name, resource_version=""))
-        else:
-            self.queue.requeue(entry, decision.plugins)
-            self.queue.wake("", decision.displaced)
-        return [decision]
+            decisions = list(stop.value.decisions) if isinstance(stop.value, GangDecision) else [stop.value]
+        for decision in decisions:
+            entry = self.queue.claim_with(popped, decision.pod)
+            if isinstance(decision, Refusal):
+                self.queue.requeue(entry, decision.plugins, retry_in=decision.retry_in)
+                self.queue.wake("", decision.displaced)
+            elif bind:
+                self.cache.put_pod(replace(entry.pod, node_name=decision.node.name, resource_version=""))
+        if all(decision.pod.uid != popped.pod.uid for decision in decisions):
+            self.queue.put_back(popped)
+        return decisions
 
     # Host
 
     def wake(self, plugin: str, pods: Iterable[Pod] | None) -> None:
-        self.queue.wake(plugin, pods)
+        if not self.engine.gangs.in_trial:
+            self.queue.wake(plugin, pods)
 
     def waiting_pods(self, plugin: str) -> list[Pod]:
         return []

@@ -10,7 +10,7 @@ An assumption never expires: only the binder or the watch ends it.
 
 import dataclasses
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -25,6 +25,8 @@ from scheduler.model.pod import Pod
 from scheduler.model.pod_decoding import PODS
 from scheduler.model.resource import Json, Resource, T
 from scheduler.model.wire import only_fields
+
+S = TypeVar("S")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +51,13 @@ class Cache:
         """Assumed pods by UID, as the API server last showed them: without a node."""
         self.evicting: set[str] = set()
         """UIDs of victims, from the decision to evict them until they are gone."""
-        self._scheduler_names = scheduler_names
+        self.scheduler_names = scheduler_names
         self._placements = Placements(self.table, self.pods)
         self.aggregate = self._placements.aggregate
         self.nominations = self._placements.nominations
         self._stores: dict[Resource[Any], WritableStore[Any]] = {NODES: self.nodes, PODS: self.pods}
         self._kept_fields: dict[Resource[Any], frozenset[str]] = {}
+        self._shared: dict[type, Any] = {}
         self._listeners: list[Callable[[Event], None]] = []
 
     # Setting up
@@ -72,7 +75,23 @@ class Cache:
         name = f"berth.scheduler/{name}"
         if name in store._indexes:
             return store.index(name)
-        return self._stores[store._resource].add_indexer(name, indexer, "berth")
+        writable: WritableStore[Any] = (
+            self.finished if store._resource is FINISHED_PODS else self._stores[store._resource]
+        )
+        return writable.add_indexer(name, indexer, "berth")
+
+    def shared(self, kind: type[S]) -> S:
+        """The one instance of this class, for plugins that work together."""
+        if kind not in self._shared:
+            self._shared[kind] = kind()
+        instance: S = self._shared[kind]
+        return instance
+
+    def is_first(self, duty: type) -> bool:
+        """True once for each duty, so that one profile's plugin takes on what need be done only once."""
+        first = duty not in self._shared
+        self._shared.setdefault(duty, None)
+        return first
 
     def keep(self, resource: Resource[Pod] | Resource[Node], paths: Iterable[str]) -> None:
         """Keep these dotted paths of the JSON of every node, or of every bound pod."""
@@ -161,7 +180,7 @@ class Cache:
             self.finished.put(pod)
             return
         self.delete_pod(pod.key)
-        if pod.scheduler_name in self._scheduler_names:
+        if pod.scheduler_name in self.scheduler_names:
             self.finished.put(pod)
             self._emit(FINISHED_PODS, Action.ADD, old if old and old.uid == pod.uid else None, pod)
 

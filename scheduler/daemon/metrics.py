@@ -102,6 +102,9 @@ class Metrics(Observer, Collector):
         self.api_requests = cache(
             counter("berth_api_requests", "Requests to the API server.", "verb", "code").labels
         )
+        self.gang_attempts = cache(
+            counter("berth_gang_attempts", "Attempts to place a gang, by result.", "result").labels
+        )
         self.bind_errors = counter("berth_bind_errors", "Placed pods that could not be bound.", "profile")
         self._plugin_errors = counter(
             "berth_plugin_errors", "Failures in plugins.", "plugin", "extension_point"

@@ -31,6 +31,7 @@ class Outcomes:
         binder: Binder,
         metrics: Metrics,
         tasks: Tasks,
+        in_broken_gang: Callable[[Pod], bool],
     ) -> None:
         self._cache = cache
         self._queue = queue
@@ -38,6 +39,7 @@ class Outcomes:
         self._binder = binder
         self._metrics = metrics
         self._tasks = tasks
+        self._in_broken_gang = in_broken_gang
         self._log = structlog.get_logger().bind()
         self.conditions = Conditions(writer, cache)
         self.recorder = Recorder(writer, metrics.dropped_events.inc)
@@ -55,7 +57,9 @@ class Outcomes:
         try:
             await self._binder.complete(placement, lambda: self._queue.permitted(entry))
         except Halt as halt:
-            if self._cache.waiting(pod):  # Else it was deleted, or bound by somebody else.
+            if latest := self._cache.waiting(pod):  # Else it was deleted, or bound by somebody else.
+                if self._in_broken_gang(latest) and not latest.terminating:
+                    self._cache.nominate(latest, node_name)  # Its room must outlast its backoff.
                 if not halt.status.is_rejection:
                     metrics.bind_errors.labels(pod.scheduler_name).inc()
                 self._refuse(entry, Refusal.halted(pod, halt), started)
@@ -96,11 +100,14 @@ class Outcomes:
             self.conditions.report(nominee, None)
             self._queue.wake("", [nominee])
         if refusal.victims or refusal.writes:
-            self._tasks.spawn(self._remedy(entry, refusal))
+            self._tasks.spawn(self._remedy(entry, entry.attempts, refusal))
         else:
-            self._queue.requeue(entry, refusal.plugins)
+            self._requeue(entry, refusal, refusal.plugins)
 
-    async def _remedy(self, entry: QueuedPod, refusal: Refusal) -> None:
+    def _requeue(self, entry: QueuedPod, refusal: Refusal, plugins: frozenset[str]) -> None:
+        self._queue.requeue(entry, plugins, retry_in=refusal.retry_in, costly=refusal.costly)
+
+    async def _remedy(self, entry: QueuedPod, attempts: int, refusal: Refusal) -> None:
         """The pod stays in flight meanwhile, so that it starts no second round."""
         if refusal.victims:
             self._metrics.preemption_victims.observe(len(refusal.victims))
@@ -108,7 +115,10 @@ class Outcomes:
             *(self._evict(victim, refusal.pod) for victim in refusal.victims),
             *(self._write(write, refusal.pod) for write in refusal.writes),
         )
-        self._queue.requeue(entry, refusal.plugins if all(succeeded) else frozenset())
+        if entry.attempts == attempts:
+            self._requeue(entry, refusal, refusal.plugins if all(succeeded) else frozenset())
+        elif not all(succeeded):  # Its gang has been decided again meanwhile.
+            self._queue.wake("", [entry.pod])
 
     async def _evict(self, victim: Pod, preemptor: Pod) -> bool:
         keys = {"pod": victim.key, "node": victim.node_name, "preemptor": preemptor.key}

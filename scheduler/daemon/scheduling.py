@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 import structlog
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 from scheduler.binder.binder import Binder
 from scheduler.binder.writer import Writer
@@ -19,10 +20,12 @@ from scheduler.daemon.tasks import Tasks
 from scheduler.engine.consulting import Consulting, consult
 from scheduler.engine.decisions import Decision
 from scheduler.engine.engine import Engine
+from scheduler.engine.gangs.decider import GangDecision
 from scheduler.engine.registry import Registry
 from scheduler.extender import Extender
-from scheduler.framework import Pod, Status, Write
+from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.framework.handle import Commons
+from scheduler.plugins.quota.capacity_scheduling import CapacityScheduling
 from scheduler.queue.entry import Place, QueuedPod
 from scheduler.queue.queue import SchedulingQueue
 
@@ -58,7 +61,7 @@ class Scheduler:
     ) -> None:
         self._metrics = metrics
         self._wakeup = asyncio.Event()
-        self._stopping = False
+        self._synced = self._stopping = False
         self._consultations = 0
         self.tasks = Tasks()
         self.cache = Cache({profile.scheduler_name for profile in config.profiles})
@@ -69,13 +72,18 @@ class Scheduler:
             initial_backoff=config.pod_initial_backoff_seconds,
             max_backoff=config.pod_max_backoff_seconds,
             on_move=self._on_move,
+            urgent=self.engine.gangs.is_broken,
         )
         self._binder = Binder(writer, extenders, self._wakeup.set)
-        self.outcomes = Outcomes(self.cache, self.queue, writer, self._binder, metrics, self.tasks)
+        self.outcomes = Outcomes(
+            self.cache, self.queue, writer, self._binder, metrics, self.tasks, self.engine.gangs.is_broken
+        )
         self.cache.subscribe(self._on_event)
 
     async def run(self) -> None:
         """Decide until `finish` is called."""
+        self._synced = True
+        self.queue.reorder()
         pause_at = time.monotonic() + _SLICE
         while not self._stopping:
             can_go = self._binder.has_room and self._consultations < _MAX_CONSULTATIONS
@@ -126,18 +134,46 @@ class Scheduler:
     async def _consult(
         self,
         entry: QueuedPod,
-        steps: Consulting[Decision | None],
+        steps: Consulting[Decision | GangDecision | None],
         call: Callable[[], Awaitable[Any]],
         started: float,
     ) -> None:
-        self._decided(entry, await consult(steps, call), started)
+        attempts = entry.attempts
+        decision = await consult(steps, call)
+        if entry.attempts != attempts and decision is not None:
+            self.queue.claim(entry)  # Its gang was refused meanwhile, and it with it.
+        self._decided(entry, decision, started)
         self._consultations -= 1
         self._wakeup.set()
 
-    def _decided(self, entry: QueuedPod, decision: Decision | None, started: float) -> None:
+    def _decided(self, entry: QueuedPod, decision: Decision | GangDecision | None, started: float) -> None:
         self._metrics.algorithm_seconds.observe(time.monotonic() - started)
-        if decision is not None:
-            self.outcomes.carry_out(entry, decision, started)
+        decisions: Sequence[Decision] = ()
+        if isinstance(decision, GangDecision):
+            self._metrics.gang_attempts(decision.result).inc()
+            decisions = decision.decisions
+        elif decision is not None:
+            decisions = (decision,)
+        for each in decisions:
+            self.outcomes.carry_out(self.queue.claim_with(entry, each.pod), each, started)
+        if all(each.pod.uid != entry.pod.uid for each in decisions) and self.cache.waiting(entry.pod):
+            self.queue.put_back(entry)
+
+    def gauges(self) -> list[Metric]:
+        """Those of gangs and of built-in plugins."""
+        held = self.engine.gangs.holding.held_nodes
+        plugins = (plugin for profile in self.engine.profiles.values() for plugin in profile.plugins.values())
+        return [
+            GaugeMetricFamily(
+                "berth_gang_held_nodes", "Nodes on which room is held for a starving gang.", held
+            ),
+            *(
+                metric
+                for plugin in plugins
+                if isinstance(plugin, CapacityScheduling)
+                for metric in plugin.metrics()
+            ),
+        ]
 
     def _on_move(self, place: Place, cause: str) -> None:
         self._metrics.incoming(place.value, cause).inc()
@@ -168,7 +204,8 @@ class Scheduler:
     # Host
 
     def wake(self, plugin: str, pods: Iterable[Pod] | None) -> None:
-        self.queue.wake(plugin, pods)
+        if not self.engine.gangs.in_trial:
+            self.queue.wake(plugin, pods)
 
     def waiting_pods(self, plugin: str) -> list[Pod]:
         return self._binder.waiting_pods(plugin)
@@ -183,6 +220,8 @@ class Scheduler:
         await self._binder.bind(pod, node_name)
 
     async def write(self, write: Write) -> dict[str, Any]:
+        if not self._synced:
+            raise WriteError("this replica is not scheduling yet")
         return await self._binder.write(write)
 
 

@@ -12,10 +12,10 @@ from scheduler.framework.experimental import Cache, Ints, Repair
 
 
 class Attempt:
-    def __init__(self, profile: Profile, cache: Cache, pod: Pod) -> None:
+    def __init__(self, profile: Profile, cache: Cache, pod: Pod, state: CycleState | None = None) -> None:
         self.profile = profile
         self.pod = pod
-        self.state = CycleState()
+        self.state = state or CycleState()
         self.diagnosis = Diagnosis(cache.table)
         self._cache = cache
         self._enough = profile.nodes_to_score(len(cache.nodes))

@@ -1,6 +1,7 @@
 """What the engine decides about a pod."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -10,6 +11,7 @@ from scheduler.framework import Code, Diagnosis, Node, Pod, Status, Write
 from scheduler.framework.diagnosis import fit_message
 from scheduler.framework.experimental import Cache
 from scheduler.framework.failure import Halt
+from scheduler.model.gang import group_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,10 @@ class Refusal:
     """Pods of lower priority that have lost their nomination to this one."""
     writes: tuple[Write, ...] = ()
     tried_preemption: bool = False
+    retry_in: float | None = None
+    """Seconds after which the pod is to be tried again, even if nothing has changed."""
+    costly: bool = False
+    """The pod waits out its backoff even if berth has nothing else to do."""
 
     @classmethod
     def halted(cls, pod: Pod, halt: Halt) -> "Refusal":
@@ -130,3 +136,33 @@ class Placement:
 
 
 Decision = Placement | Refusal
+
+
+def place(attempt: Attempt, cache: Cache, node: Node) -> Placement:
+    """Assume, Reserve and Permit. Raises `Halt` with nothing held."""
+    placement = Placement(attempt, cache, node)
+    try:
+        placement.reserve()
+        placement.permit()
+    except Halt:
+        placement.release()
+        raise
+    return placement
+
+
+def nominate(cache: Cache, pod: Pod, node_name: str, victims: Iterable[Pod]) -> tuple[Pod, ...]:
+    """Hold a node for a preemptor, or with "" none. Returns the nominees that this displaces."""
+    cache.nominate(pod, node_name)
+    if not node_name:
+        return ()
+    cache.evicting.update(victim.uid for victim in victims)
+    nominees = cache.table.infos[node_name].nominees.values()
+    gang = group_of(pod)
+    displaced = tuple(
+        nominee
+        for nominee in nominees
+        if nominee.priority < pod.priority and not (gang and group_of(nominee) == gang)
+    )
+    for nominee in displaced:
+        cache.nominate(nominee, "")
+    return displaced

@@ -9,7 +9,8 @@ from scheduler.config import Config
 from scheduler.engine import consulting
 from scheduler.engine.attempt import Attempt
 from scheduler.engine.consulting import Advice, Consulting
-from scheduler.engine.decisions import Decision, Placement, Refusal
+from scheduler.engine.decisions import Decision, Refusal, nominate, place
+from scheduler.engine.gangs.decider import GangDecider, GangDecision
 from scheduler.engine.observer import Observer
 from scheduler.engine.profile import Profile
 from scheduler.engine.registry import Registry
@@ -20,7 +21,6 @@ from scheduler.framework import (
     PODS,
     Action,
     Hint,
-    Node,
     Nodes,
     Pod,
     Preemption,
@@ -60,6 +60,7 @@ class Engine:
         for profile in self.profiles.values():
             profile.hints[_NO_NODES] = [Hint(NODES, Action.ADD)]
             profile.hints[_UNSUPPORTED] = [Hint(OWN_POD, Action.UPDATE)]
+        self.gangs = GangDecider(self.profiles, self._cache, extenders, clock)
         for extender in config.extenders if extenders else ():
             if not extender.node_cache_capable:
                 self._cache.keep(NODES, [""])
@@ -70,8 +71,8 @@ class Engine:
         """For a while, use this node only for pods that fit no other."""
         self._avoided[node_name] = self._clock() + seconds
 
-    def decide(self, pod: Pod) -> Consulting[Decision | None]:
-        """Yields only to have an extender called. Returns None if the pod stopped waiting meanwhile."""
+    def decide(self, pod: Pod) -> Consulting[Decision | GangDecision | None]:
+        """Yields only to have an extender called. Returns None if the pod or its gang changed meanwhile."""
         profile = self.profiles[pod.scheduler_name]
         if refusal := self.precheck(pod):
             return refusal
@@ -79,12 +80,14 @@ class Engine:
             for step in profile.steps["preEnqueue"]:
                 if not step.built_in and (status := profile.call(step, pod)):
                     return Refusal(pod, status.message, status.reason, frozenset((step.plugin,)))
+            if gang := self.gangs.gang_of(pod):
+                return (yield from self.gangs.decide(pod, gang))
             if extenders := [extender for extender in self._extenders if extender.is_interested(pod)]:
                 return (yield from self._decide_with(extenders, profile, pod))
             attempt = Attempt(profile, self._cache, pod)
             for among in self._scopes(pod):
                 if nodes := attempt.feasible(among):
-                    return self.place(attempt, attempt.best(self._preferred(nodes)))
+                    return place(attempt, self._cache, attempt.best(self._preferred(nodes)))
             return (yield from self._refuse(attempt, ()))
         except Halt as halt:
             return self.halted(pod, halt)
@@ -104,17 +107,6 @@ class Engine:
         if not self._cache.nodes:
             return Refusal(pod, "no nodes available to schedule pods", plugins=frozenset((_NO_NODES,)))
         return None
-
-    def place(self, attempt: Attempt, node: Node) -> Placement:
-        """Assume, Reserve and Permit. Raises `Halt` with nothing held."""
-        placement = Placement(attempt, self._cache, node)
-        try:
-            placement.reserve()
-            placement.permit()
-        except Halt:
-            placement.release()
-            raise
-        return placement
 
     def halted(self, pod: Pod, halt: Halt) -> Refusal:
         self._cache.nominate(pod, "")
@@ -145,7 +137,7 @@ class Engine:
                     return None
                 attempt = Attempt(profile, self._cache, pod := latest)
                 if advice.passed and (nodes := attempt.feasible(advice.passed)):
-                    return self.place(attempt, attempt.best(self._preferred(nodes), advice.bonus))
+                    return place(attempt, self._cache, attempt.best(self._preferred(nodes), advice.bonus))
             if not advice.passed:
                 advice.explain(attempt.feasible(exhaustive=True), attempt.diagnosis)
                 return (yield from self._refuse(attempt, extenders))
@@ -167,7 +159,7 @@ class Engine:
         if (latest := self._cache.waiting(pod)) is None or latest.terminating:
             return None
         node_name, victims = choice or ("", ())
-        displaced = self.nominate(latest, node_name, victims) if preemption else ()
+        displaced = nominate(self._cache, latest, node_name, victims) if preemption else ()
         message = f"{message} {', '.join(notes)}".rstrip()
         tried = bool(attempt.profile.steps["postFilter"])
         return Refusal(latest, message, reason, plugins, victims, displaced, tuple(writes), tried)
@@ -185,9 +177,10 @@ class Engine:
             raise Halt("", Status.error(f"ranking the preemption's candidates: {error!r}")) from error
         for name in ranked:
             if vetted is offered or self._makes_room(attempt, name, offered[name], vetted[name]):
-                present = self._pods_on(name)
+                # A gang's members on other nodes may be among them.
+                latest = ((victim, self._cache.pods.get(victim.key)) for victim in vetted[name].pods)
                 return name, tuple(
-                    present[victim.uid] for victim in vetted[name].pods if victim.uid in present
+                    now for then, now in latest if now and now.uid == then.uid and now.node_name
                 )
         return None
 
@@ -202,15 +195,3 @@ class Engine:
     def _pods_on(self, node_name: str) -> Mapping[str, Pod]:
         info = self._cache.table.infos.get(node_name)
         return info.pods if info else {}
-
-    def nominate(self, pod: Pod, node_name: str, victims: Sequence[Pod]) -> tuple[Pod, ...]:
-        """Hold a node for a preemptor, or with "" none. Returns the nominees that this displaces."""
-        self._cache.nominate(pod, node_name)
-        if not node_name:
-            return ()
-        self._cache.evicting.update(victim.uid for victim in victims)
-        nominees = self._cache.table.infos[node_name].nominees.values()
-        displaced = tuple(nominee for nominee in nominees if nominee.priority < pod.priority)
-        for nominee in displaced:
-            self._cache.nominate(nominee, "")
-        return displaced

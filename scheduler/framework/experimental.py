@@ -12,11 +12,14 @@ from scheduler.cache.selector_index import SelectorIndex
 from scheduler.cache.table import Categories, NodeTable
 from scheduler.cache.trial import Trial
 from scheduler.framework.filters import Filters, Reads, filters_of
+from scheduler.framework.gangs import INCOMPLETE, Gang, GangPlugin, GangTrial, Quorum
 from scheduler.framework.handle import cache_of
 from scheduler.framework.remedies import Repair
+from scheduler.framework.reprieve import evictable_room
 
 __all__ = [
     "FINISHED_PODS",
+    "INCOMPLETE",
     "PENDING_PODS",
     "Aggregate",
     "Bounded",
@@ -24,11 +27,15 @@ __all__ = [
     "Categories",
     "Event",
     "Filters",
+    "Gang",
+    "GangPlugin",
+    "GangTrial",
     "Ints",
     "NodeInfo",
     "NodeTable",
     "PodCounts",
     "PodQuery",
+    "Quorum",
     "Reads",
     "Repair",
     "RowCounts",
@@ -36,5 +43,6 @@ __all__ = [
     "Trial",
     "cache_of",
     "demand",
+    "evictable_room",
     "filters_of",
 ]

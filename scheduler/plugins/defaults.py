@@ -1,9 +1,11 @@
-"""The built-in plugins, in kube-scheduler's default order and with its default weights."""
+"""The built-in plugins, in kube-scheduler's default order and with its weights, after gangs and quota."""
 
 from scheduler.framework import Plugin
+from scheduler.plugins import devices, volumes
 from scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler.plugins.default_binder import DefaultBinder
 from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.plugins.gangs.coscheduling import Coscheduling
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
@@ -13,20 +15,25 @@ from scheduler.plugins.node_resources_fit import NodeResourcesFit
 from scheduler.plugins.node_unschedulable import NodeUnschedulable
 from scheduler.plugins.pod_topology_spread import PodTopologySpread
 from scheduler.plugins.priority_sort import PrioritySort
+from scheduler.plugins.quota.capacity_scheduling import CapacityScheduling
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
 
 DEFAULT_PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (SchedulingGates, 0),
     (PrioritySort, 0),
+    (Coscheduling, 2),
+    (CapacityScheduling, 0),
     (NodeUnschedulable, 0),
     (NodeName, 0),
     (TaintToleration, 3),
     (NodeAffinity, 2),
     (NodePorts, 0),
     (NodeResourcesFit, 1),
+    *volumes.PLUGINS,
     (PodTopologySpread, 2),
     (InterPodAffinity, 2),
+    *devices.PLUGINS,
     (DefaultPreemption, 0),
     (NodeResourcesBalancedAllocation, 1),
     (ImageLocality, 1),
@@ -42,4 +49,6 @@ IDLE_POINTS = {
     "InterPodAffinity": ("preScore",),
     "DefaultPreemption": ("preEnqueue",),
     "NodeResourcesBalancedAllocation": ("preScore",),
+    **volumes.IDLE_POINTS,
+    **devices.IDLE_POINTS,
 }

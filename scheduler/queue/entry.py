@@ -43,7 +43,9 @@ class QueuedPod:
     errors: int = 0
     """Consecutive ones."""
     backoff_until: float = 0.0
+    costly: bool = False
     parked_at: float = 0.0
+    retry_at: float = 0.0
     ready_since: float | None = None
     """When the pod first passed PreEnqueue."""
     flushed: bool = False

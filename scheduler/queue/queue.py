@@ -31,19 +31,22 @@ class SchedulingQueue:
         max_backoff: float = 10.0,
         clock: Callable[[], float] = time.monotonic,
         on_move: Callable[[Place, str], None] = lambda place, cause: None,
+        urgent: Callable[[Pod], bool] = lambda pod: False,
     ) -> None:
-        """`on_move` hears of each pod that enters a queue, and of what moved it."""
+        """`on_move` hears of each pod that enters a queue, and of what moved it. `urgent` pods go first."""
         self._policies = policies
         self._initial_backoff = initial_backoff
         self._max_backoff = max_backoff
         self._clock = clock
         self._on_move = on_move
+        self._urgent = urgent
         self._entries: dict[str, QueuedPod] = {}
         self._active: Heap[QueuedPod] = Heap()
         self._backoff: Heap[QueuedPod] = Heap()
         # Backoff only keeps a rejected pod from delaying others, so with no others it may go early.
         self._may_go_early: Heap[QueuedPod] = Heap()
         self._parked = Parked()
+        self._alarms: Heap[QueuedPod] = Heap()
         self._missed = InFlightEvents()
 
     def __iter__(self) -> Iterator[QueuedPod]:
@@ -81,9 +84,13 @@ class SchedulingQueue:
                 return
             if entry.place in (Place.UNSCHEDULABLE, Place.GATED) and wakes(entry, event):
                 self._enqueue(entry, event_label(event))
-            for heap in (self._active, self._may_go_early):
-                if entry in heap:
-                    heap.push(entry, entry.policy.sort_key(pod))
+            self._sort_again(entry)
+
+    def reorder(self) -> None:
+        """Whether a pod is urgent depends on objects that a first list may deliver after it."""
+        for entry in self._entries.values():
+            if self._urgent(entry.pod):
+                self._sort_again(entry)
 
     def wake(self, plugin: str, pods: Iterable[Pod] | None = None) -> None:
         """Retry these pods, or all that the plugin has rejected or may be about to."""
@@ -97,6 +104,8 @@ class SchedulingQueue:
         """Apply the passing of time: end backoffs, and retry pods that no hint has woken for too long."""
         now = self._clock()
         self._end_backoffs(now)
+        while (due := self._alarms.peek()) and due.retry_at <= now:
+            self._enqueue(due, "ForceActivate")
         for entry in list(takewhile(lambda entry: now - entry.parked_at >= MAX_PARKED_SECONDS, self._parked)):
             self._enqueue(entry, "UnschedulableTimeout")
             entry.flushed = entry.place is not Place.GATED
@@ -112,6 +121,8 @@ class SchedulingQueue:
         if self._backoff:
             self._end_backoffs(self._clock())
         entry = self._active.peek() or self._may_go_early.peek()
+        if (early := self._may_go_early.peek()) and early is not entry and self._urgent(early.pod):
+            entry = early
         if entry is not None:
             if entry.place is Place.BACKOFF:
                 self._on_move(Place.ACTIVE, "PopFromBackoffQ")
@@ -124,15 +135,37 @@ class SchedulingQueue:
         entry.attempts += 1
         self._missed.open(entry)
 
+    def claim_with(self, popped: QueuedPod, pod: Pod) -> QueuedPod:
+        """The entry, now in flight, of a pod that was decided together with a popped one."""
+        entry = self._entries[pod.uid]
+        if entry is not popped:
+            self.claim(entry)
+        return entry
+
+    def put_back(self, entry: QueuedPod) -> None:
+        """Return a popped pod that got no decision."""
+        if self._entries.get(entry.pod.uid) is entry:
+            self._enqueue(entry, "ForceActivate")
+
     def permitted(self, entry: QueuedPod) -> None:
         """The pod is past Permit. Should its binding fail it backs off, so no events need be kept for it."""
         self._missed.close(entry)
 
-    def requeue(self, entry: QueuedPod, plugins: frozenset[str]) -> None:
-        """Take back a pod that these plugins rejected or, with none, whose attempt failed."""
+    def requeue(
+        self,
+        entry: QueuedPod,
+        plugins: frozenset[str],
+        *,
+        retry_in: float | None = None,
+        costly: bool = False,
+    ) -> None:
+        """Take back a pod that these plugins rejected or, with none, whose attempt failed.
+
+        It is retried after `retry_in` seconds at the latest. If `costly`, it never leaves backoff early.
+        """
         if self._entries.get(entry.pod.uid) is not entry:
             return  # Bound or deleted meanwhile.
-        entry.plugins, entry.flushed = plugins, False
+        entry.plugins, entry.flushed, entry.costly = plugins, False, costly
         entry.errors = 0 if plugins else entry.errors + 1
         entry.rejections += bool(plugins)
         doublings = min((entry.errors or entry.rejections) - 1, 32)
@@ -142,9 +175,20 @@ class SchedulingQueue:
         else:
             self._take(entry)
             self._park(entry, Place.UNSCHEDULABLE)
+            if retry_in is not None:
+                entry.retry_at = self._clock() + retry_in
+                self._alarms.push(entry, entry.retry_at)
             self._on_move(Place.UNSCHEDULABLE, "ScheduleAttemptFailure")
 
     # Moving
+
+    def _key(self, entry: QueuedPod) -> tuple[bool, object]:
+        return not self._urgent(entry.pod), entry.policy.sort_key(entry.pod)
+
+    def _sort_again(self, entry: QueuedPod) -> None:
+        for heap in (self._active, self._may_go_early):
+            if entry in heap:
+                heap.push(entry, self._key(entry))
 
     def _end_backoffs(self, now: float) -> None:
         while (entry := self._backoff.peek()) and entry.backoff_until <= now:
@@ -159,11 +203,11 @@ class SchedulingQueue:
         elif entry.backoff_until > now:
             entry.place = Place.BACKOFF
             self._backoff.push(entry, entry.backoff_until)
-            if not entry.errors:
-                self._may_go_early.push(entry, entry.policy.sort_key(entry.pod))
+            if not entry.errors and not entry.costly:
+                self._may_go_early.push(entry, self._key(entry))
         else:
             entry.place = Place.ACTIVE
-            self._active.push(entry, entry.policy.sort_key(entry.pod))
+            self._active.push(entry, self._key(entry))
         if entry.ready_since is None and not gate:
             entry.ready_since = now
         if entry.place is not before:
@@ -185,4 +229,5 @@ class SchedulingQueue:
                 self._missed.close(entry)
             case _:
                 self._parked.remove(entry)
+                self._alarms.discard(entry)
         entry.place = Place.IN_FLIGHT

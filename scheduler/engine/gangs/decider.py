@@ -1,0 +1,223 @@
+"""From a gang's plan to decisions: every member of the minimum is placed, or none holds anything."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from scheduler.engine import consulting
+from scheduler.engine.attempt import Attempt
+from scheduler.engine.consulting import Advice, Consulting
+from scheduler.engine.decisions import Decision, Placement, Refusal, nominate, place
+from scheduler.engine.gangs.holding import Holding
+from scheduler.engine.gangs.packing import Packer, Seat
+from scheduler.engine.gangs.planning import Plan, plan, victims_of
+from scheduler.engine.profile import Profile
+from scheduler.extender import Extender
+from scheduler.framework import NODES, OWN_POD, PODS, Action, Hint, Pod
+from scheduler.framework.experimental import INCOMPLETE, Cache, Gang, GangPlugin, Reads
+from scheduler.framework.failure import Halt
+
+_GANG = "Gang"  # Stands where a plugin's name would, for a gang that lacks room.
+_ROOM_CHANGES = (
+    Hint(
+        NODES,
+        Action.ADD | Action.UPDATE_NODE_ALLOCATABLE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT,
+    ),
+    Hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN),
+    Hint(OWN_POD, Action.UPDATE),
+)
+_SECONDS = 3.0  # After which no further domain or order is tried: the loop also renews the Lease.
+_COSTLY = 32  # A gang with more members than this waits out its backoff, even if berth is idle.
+
+
+@dataclass(frozen=True)
+class GangDecision:
+    result: Literal["scheduled", "preempting", "unschedulable", "error"]
+    decisions: Sequence[Decision]
+    """Members beyond the minimum are left out of a placement, and get their turns one by one."""
+
+
+class GangDecider:
+    def __init__(
+        self,
+        profiles: Mapping[str, Profile],
+        cache: Cache,
+        extenders: Sequence[Extender],
+        clock: Callable[[], float],
+    ) -> None:
+        self._profiles = profiles
+        self._cache = cache
+        self._extenders = extenders
+        self._plugins = {
+            name: (plugin_name, plugin)
+            for name, profile in profiles.items()
+            for plugin_name, plugin in profile.plugins.items()
+            if isinstance(plugin, GangPlugin)
+            and any(step.plugin == plugin_name for step in profile.steps["preFilter"])
+        }
+        self.holding = Holding(cache, clock)
+        self.in_trial = False
+        """What plugins release meanwhile was never really taken, and must wake nobody."""
+        for profile in profiles.values():
+            profile.hints[_GANG] = _ROOM_CHANGES
+
+    def gang_of(self, pod: Pod) -> Gang | None:
+        found = self._plugins.get(pod.scheduler_name)
+        return found[1].gang_of(pod) if found else None
+
+    def is_broken(self, pod: Pod) -> bool:
+        found = self._plugins.get(pod.scheduler_name)
+        return found is not None and found[1].is_broken(pod)
+
+    def decide(self, pod: Pod, gang: Gang) -> Consulting[GangDecision | None]:
+        """None if the gang changed while extenders were asked. `pod` is the member that the queue gave."""
+        try:
+            advice = yield from self._consult(gang)
+            if advice:
+                latest = self._cache.waiting(pod)
+                if latest is None or (current := self.gang_of(latest)) is None:
+                    return None
+                gang = current
+                if any(member.uid not in advice and self._interested(member) for member in gang.waiting):
+                    return None
+            return self._decide(gang, advice)
+        except Halt as halt:
+            return GangDecision(
+                "error", self._refusals(gang, halt.status.message, "SchedulerError", frozenset())
+            )
+
+    def verdict(self, gang: Gang) -> str:
+        """What `decide` would find, in a sentence. Extenders are not asked."""
+        name, members = f'PodGroup "{gang.group.key}"', self._ready(gang)
+        if gang.quorum.after(members).missing:
+            return f"{name} waits for members that are gated."
+        with self._packer(gang, members, {}) as packer:
+            found = plan(packer, self._cache)
+        if not found.seats:
+            return found.message
+        evictions = (
+            f" once {len(victims_of(found.seats))} more pod(s) are preempted" if found.after_evictions else ""
+        )
+        return f"{name} fits as a whole{evictions}."
+
+    def _decide(self, gang: Gang, advice: Mapping[str, Advice]) -> GangDecision:
+        members = self._ready(gang)
+        own = frozenset(name for name, _ in self._plugins.values())
+        if missing := gang.quorum.after(members).missing:
+            self.holding.settle(gang)
+            message = f'PodGroup "{gang.group.key}" is missing {missing} member(s) that berth may schedule'
+            return GangDecision("unschedulable", self._refusals(gang, message, INCOMPLETE, own))
+        change_hold, due_in = None, math.inf
+        with self._packer(gang, members, advice) as packer:
+            found = plan(packer, self._cache)
+            plugins = own.union(
+                packer.findings.plugins, self._profiles[members[0].scheduler_name].post_filter_hinters
+            )
+            starving = not found.seats and found.reason == "Unschedulable"
+            if starving and (due_in := self.holding.due_in(gang)) <= 0:
+                change_hold = self.holding.plan(packer)
+        if not starving:
+            self.holding.settle(gang)
+        elif change_hold:
+            change_hold()
+        if found.seats and not found.after_evictions:
+            return self._place(gang, found.seats)
+        if found.reason == "Unschedulable":
+            plugins |= {_GANG}
+        return self._refuse(gang, found, plugins, packer, due_in if 0 < due_in < math.inf else None)
+
+    def _ready(self, gang: Gang) -> list[Pod]:
+        """The members that could be placed, highest priority and largest first."""
+        largest = self._cache.table.largest_allocatable
+
+        def order(pod: Pod) -> tuple[object, ...]:
+            shares = (
+                min(amount, 2**63) / max(largest.get(name, 0), 1) for name, amount in pod.requests.items()
+            )
+            return (
+                not self._cache.nominated_node(pod),
+                -pod.priority,
+                -max(shares, default=0),
+                pod.created,
+                pod.name,
+            )
+
+        return sorted((pod for pod in gang.waiting if self._is_ready(pod)), key=order)
+
+    def _is_ready(self, pod: Pod) -> bool:
+        return not (pod.unreadable or pod.unsupported or self._profiles[pod.scheduler_name].gate(pod))
+
+    @contextlib.contextmanager
+    def _packer(self, gang: Gang, members: list[Pod], advice: Mapping[str, Advice]) -> Iterator[Packer]:
+        self.in_trial = True
+        try:
+            with self._cache.trial() as trial:
+                self.holding.open_to(gang, trial)
+                yield Packer(
+                    self._profiles, self._cache, trial, gang, members, advice, time.monotonic() + _SECONDS
+                )
+        finally:
+            self.in_trial = False
+
+    def _place(self, gang: Gang, seats: list[Seat]) -> GangDecision:
+        """The trial again, for real and in the same order."""
+        placements: list[Placement] = []
+        try:
+            for seat in seats:
+                placements.append(place(seat.attempt, self._cache, seat.node))
+        except Halt as halt:
+            for placement in reversed(placements):
+                placement.release()
+            # No hints: those releases look like room coming free, and would have it retried at once.
+            return GangDecision(
+                "error", self._refusals(gang, halt.status.message, halt.status.reason, frozenset())
+            )
+        return GangDecision("scheduled", placements)
+
+    def _refuse(
+        self, gang: Gang, found: Plan, plugins: frozenset[str], packer: Packer, retry_in: float | None
+    ) -> GangDecision:
+        seats = {seat.attempt.pod.uid: seat for seat in found.seats}
+        refusals: list[Refusal] = []
+        for pod in packer.members:
+            seat = seats.get(pod.uid)
+            victims = seat.victims if seat else ()
+            refusals.append(
+                Refusal(
+                    pod,
+                    found.message,
+                    found.reason,
+                    plugins,
+                    victims,
+                    nominate(self._cache, pod, seat.node.name if seat else "", victims),
+                    () if refusals else tuple(packer.findings.repairs),
+                    tried_preemption=bool(victims),
+                    retry_in=retry_in,
+                    costly=len(packer.members) > _COSTLY,
+                )
+            )
+        return GangDecision("preempting" if seats else "unschedulable", refusals)
+
+    def _refusals(self, gang: Gang, message: str, reason: str, plugins: frozenset[str]) -> list[Refusal]:
+        pods = [
+            latest for pod in gang.waiting if (latest := self._cache.waiting(pod)) and self._is_ready(latest)
+        ]
+        for pod in pods:
+            self._cache.nominate(pod, "")
+        return [Refusal(pod, message, reason, plugins) for pod in pods]
+
+    def _interested(self, pod: Pod) -> list[Extender]:
+        return [extender for extender in self._extenders if extender.is_interested(pod)]
+
+    def _consult(self, gang: Gang) -> Consulting[dict[str, Advice]]:
+        """A trial cannot wait, so extenders are asked beforehand, about every node that a member may use."""
+        advice = {}
+        for pod in gang.waiting if self._extenders else ():
+            if extenders := self._interested(pod):
+                filters = Attempt(self._profiles[pod.scheduler_name], self._cache, pod).filters
+                nodes = list(filters.run(self._cache.table.all(), up_to=Reads.NODE))
+                advice[pod.uid] = yield from consulting.advise(extenders, pod, nodes, len(nodes) or 1)
+        return advice

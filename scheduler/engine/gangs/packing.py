@@ -1,0 +1,261 @@
+"""Seating a gang's members, inside a trial."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scheduler.engine.attempt import Attempt
+from scheduler.engine.consulting import Advice
+from scheduler.engine.profile import Profile
+from scheduler.framework import CycleState, Node, Nodes, Pod, Victims, Write
+from scheduler.framework.experimental import Cache, Gang, GangTrial, Ints, Quorum, Trial
+from scheduler.framework.failure import Halt
+
+_SPARE_ATTEMPTS = 400  # For backtracking, beyond one for each member.
+
+
+class Seat(NamedTuple):
+    attempt: Attempt
+    node: Node
+    victims: tuple[Pod, ...] = ()
+
+
+def shape(pod: Pod) -> tuple[object, ...]:
+    """Members of one shape need the same room on the same nodes."""
+    return (
+        pod.scheduler_name,
+        tuple(pod.requests.items()),
+        pod.node_selector,
+        pod.node_affinity.required,
+        pod.tolerations,
+    )
+
+
+@dataclass
+class Findings:
+    """What the failed tries have shown."""
+
+    plugins: set[str] = field(default_factory=set)
+    seated: int = -1
+    """The most members that one try has seated. The message and reason are of the member that ended it."""
+    message: str = ""
+    reason: str = "Unschedulable"
+    repairs: list[Write] = field(default_factory=list)
+
+
+class Packer:
+    """Each method leaves the trial as it found it. `members` are in the order in which they choose."""
+
+    def __init__(
+        self,
+        profiles: Mapping[str, Profile],
+        cache: Cache,
+        trial: Trial,
+        gang: Gang,
+        members: Sequence[Pod],
+        advice: Mapping[str, Advice],
+        deadline: float,
+    ) -> None:
+        self.gang = gang
+        self.members = members
+        self.trial = trial
+        self.findings = Findings()
+        self.cost: Callable[[Victims], Any] | None = None
+        """How the plugin that last proposed victims ranks them."""
+        self._profiles = profiles
+        self._cache = cache
+        self._advice = advice
+        self._deadline = deadline
+        self._nominated = {pod.uid: name for pod in members if (name := cache.nominated_node(pod))}
+        self._spare: dict[tuple[object, ...], list[tuple[str, Victims]]] = {}
+        for pod in gang.waiting:
+            trial.unnominate(pod)
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    @property
+    def nominated_nodes(self) -> set[str]:
+        return set(self._nominated.values())
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        checkpoint = self.trial.checkpoint()
+        try:
+            yield
+        finally:
+            self.trial.rollback(checkpoint)
+
+    def attempt(self, pod: Pod, domain: str | None) -> Attempt:
+        state = CycleState()
+        state.write(GangTrial, GangTrial(domain))
+        return Attempt(self._profiles[pod.scheduler_name], self._cache, pod, state)
+
+    def pack(self, domain: str | None) -> list[Seat] | None:
+        """Seats for enough members, in free room."""
+        if seats := self.by_score(domain):
+            return seats
+        # Members that are all alike, and indifferent to each other, fit in any order if they fit in one.
+        alike = len({shape(pod) for pod in self.members}) == 1
+        entangled = any(
+            pod.pod_affinity.required or pod.pod_affinity.forbidden or pod.spread for pod in self.members
+        )
+        return None if alike and not entangled else self._by_search(domain)
+
+    def by_score(self, domain: str | None, *, preempt: bool = False) -> list[Seat] | None:
+        """Each member in turn takes its best node."""
+        seats, quorum, waiting = list[Seat](), self.gang.quorum, list(self.members)
+        self._spare.clear()
+        with self.tentatively():
+            while waiting and quorum.missing:
+                # A member that needs another beside it gets a second turn, once that one is seated.
+                later, before = list[Pod](), len(seats)
+                for position, pod in enumerate(waiting):
+                    if len(waiting) - position + len(later) < quorum.missing:
+                        return None
+                    if not quorum.wants(pod):
+                        continue
+                    if seat := self._best_seat(pod, domain, len(seats), preempt):
+                        seats.append(seat)
+                        quorum = quorum.after((pod,))
+                    elif pod.pod_affinity.required:
+                        later.append(pod)
+                waiting = later if len(seats) > before else []
+        return None if quorum.missing else seats
+
+    def _best_seat(self, pod: Pod, domain: str | None, seated: int, preempt: bool) -> Seat | None:
+        attempt, advice = self.attempt(pod, domain), self._advice.get(pod.uid)
+        nominated = self._nominated.get(pod.uid)
+        nodes = (nominated and self._feasible(attempt, [nominated])) or self._feasible(attempt)
+        if nodes:
+            return self._sit(attempt, attempt.best(nodes, advice.bonus if advice else None), seated)
+        if preempt:
+            return self._seat_by_preemption(attempt, domain, seated)
+        self._note(seated, attempt.diagnosis.message, attempt.diagnosis.reason)
+        return None
+
+    def _feasible(self, attempt: Attempt, among: list[str] | None = None) -> Nodes:
+        advice = self._advice.get(attempt.pod.uid)
+        nodes = attempt.feasible(among, exhaustive=advice is not None)
+        if advice is not None:
+            accepted = np.isin(nodes.indices, self._cache.table.named(advice.passed).indices)
+            advice.explain(nodes[~accepted], attempt.diagnosis)
+            nodes = nodes[accepted]
+        if among is None:
+            self.findings.plugins |= attempt.diagnosis.plugins
+        return nodes
+
+    def _sit(self, attempt: Attempt, node: Node, seated: int) -> Seat | None:
+        """Reserve runs too, so that no two members count on one volume or device."""
+        profile, args, checkpoint = (
+            attempt.profile,
+            (attempt.state, attempt.pod, node),
+            self.trial.checkpoint(),
+        )
+        self.trial.add(attempt.pod, node.name)
+        self.trial.on_rollback(partial(_unreserve, profile, args))
+        for step in profile.steps["reserve"]:
+            if status := profile.call(step, *args):
+                self.trial.rollback(checkpoint)
+                self.findings.plugins.add(step.plugin)
+                self._note(seated, f"{status.message}.", status.reason)
+                return None
+        return Seat(attempt, node)
+
+    def _note(self, seated: int, message: str, reason: str) -> None:
+        if seated > self.findings.seated:
+            self.findings.seated, self.findings.message, self.findings.reason = seated, message, reason
+
+    # Preemption
+
+    def _seat_by_preemption(self, attempt: Attempt, domain: str | None, seated: int) -> Seat | None:
+        """A search finds many candidates. In a large gang, later members use those that are left over."""
+        key = shape(attempt.pod)
+        if len(self.members) > 16 and (
+            seat := self._first_that_works(attempt.pod, self._spare.get(key, []), domain, seated)
+        ):
+            return seat
+        preemption, repairs, _ = attempt.post_filter()
+        self.findings.repairs += repairs
+        if preemption is None or not preemption.candidates:
+            return None
+        cost = self.cost = preemption.cost
+        self._spare[key] = sorted(preemption.candidates.items(), key=lambda candidate: cost(candidate[1]))[
+            ::-1
+        ]
+        return self._first_that_works(attempt.pod, self._spare[key], domain, seated)
+
+    def _first_that_works(
+        self, pod: Pod, candidates: list[tuple[str, Victims]], domain: str | None, seated: int
+    ) -> Seat | None:
+        while candidates:
+            name, victims = candidates.pop()
+            checkpoint = self.trial.checkpoint()
+            present = tuple(victim for victim in victims.pods if self._cache.pods.get(victim.key) is victim)
+            for victim in present:
+                self.trial.remove(victim)
+            attempt = self.attempt(pod, domain)
+            for node in self._feasible(attempt, [name]):
+                if seat := self._sit(attempt, node, seated):
+                    return seat._replace(victims=present)
+            self.trial.rollback(checkpoint)
+        return None
+
+    # Backtracking
+
+    def _by_search(self, domain: str | None) -> list[Seat] | None:
+        """Scores spread members out, which strands room. This tries tight nodes first, and goes back."""
+        choices = {shape(pod): pod for pod in self.members}
+        options = {key: len(self._feasible(self.attempt(pod, domain))) for key, pod in choices.items()}
+        # The most constrained choose first. One that fits nowhere yet may be waiting for another.
+        members = sorted(self.members, key=lambda pod: options[shape(pod)] or len(self._cache.nodes) + 1)
+        seats: list[Seat | None] = []
+        with self.tentatively():
+            stack = [(self._moves(members[0], self.gang.quorum, domain), self.gang.quorum)]
+            for _ in range(len(members) + _SPARE_ATTEMPTS):
+                while stack and (move := next(stack[-1][0], _EXHAUSTED)) is _EXHAUSTED:
+                    stack.pop()
+                if not stack or self.out_of_time:
+                    return None
+                seats[len(stack) - 1 :] = [move]
+                quorum = stack[-1][1].after((move.attempt.pod,)) if move else stack[-1][1]
+                if not quorum.missing:
+                    return [seat for seat in seats if seat]
+                if len(members) - len(stack) >= quorum.missing:
+                    stack.append((self._moves(members[len(stack)], quorum, domain), quorum))
+        return None
+
+    def _moves(self, pod: Pod, quorum: Quorum, domain: str | None) -> Iterator[Seat | None]:
+        """Each seat for this member, taken until the next is asked for. Last, None: it stays out."""
+        checkpoint = self.trial.checkpoint()
+        nodes = self._feasible(self.attempt(pod, domain)) if quorum.wants(pod) else None
+        for node in list(nodes[_tightest_first(pod, nodes)[:_SPARE_ATTEMPTS]]) if nodes else ():
+            attempt = self.attempt(pod, domain)
+            if self._feasible(attempt, [node.name]) and (seat := self._sit(attempt, node, -1)):
+                yield seat
+            self.trial.rollback(checkpoint)
+        yield None
+
+
+_EXHAUSTED: Any = object()
+
+
+def _tightest_first(pod: Pod, nodes: Nodes) -> Ints:
+    copies = [
+        nodes.free(resource) / float(min(amount, 2**63))
+        for resource, amount in pod.requests.items()
+        if amount
+    ]
+    return np.lexsort((nodes.lots(pod.key), np.min(copies, axis=0) if copies else nodes.free("pods")))
+
+
+def _unreserve(profile: Profile, args: tuple[object, ...]) -> None:
+    for step in profile.steps["unreserve"]:
+        with contextlib.suppress(Halt):
+            profile.call(step, *args)

@@ -1,0 +1,125 @@
+"""The preemption evaluator of the built-in plugins.
+
+It breaks no gang if that can be helped, and else takes the whole of one. Whichever plugin preempts, it
+spares the pods that any plugin of the profile protects.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from scheduler.framework import (
+    CycleState,
+    Diagnosis,
+    Handle,
+    Pod,
+    Preemption,
+    PreemptionContext,
+    PreemptionEvaluator,
+    Status,
+    Victims,
+)
+from scheduler.framework.experimental import cache_of
+from scheduler.model.gang import GroupRef, group_of
+from scheduler.plugins.gangs.members import Members
+
+
+class Vetoes:
+    """By profile, the rules that forbid a preemptor to take a victim."""
+
+    def __init__(self) -> None:
+        self.by_profile: defaultdict[str, list[Callable[[Pod, Pod], bool]]] = defaultdict(list)
+
+
+class BuiltInEvaluator(PreemptionEvaluator):
+    def __init__(self, handle: Handle, **limits: int) -> None:
+        super().__init__(handle, **limits)
+        self.vetoes = cache_of(handle).shared(Vetoes).by_profile[handle.profile]
+        self._members = cache_of(handle).aggregate(Members)
+        self._takeable: dict[GroupRef, bool] = {}
+
+    def may_take(self, pod: Pod, victim: Pod) -> bool:
+        return not self.vetoes or not any(veto(pod, victim) for veto in self.vetoes)
+
+    def may_take_along(self, pod: Pod, sibling: Pod) -> bool:
+        """Asked of the rest of a gang that a victim's eviction would break."""
+        return self.may_take(pod, sibling)
+
+    def may_evict(self, ctx: PreemptionContext, pod: Pod, victim: Pod) -> bool:
+        if not self.may_take(pod, victim):
+            return False
+        ref = group_of(victim) if self._members.any_placed else None
+        if ref is None or self._members.group(ref) is None:
+            return True
+        return ref != group_of(pod) and (self._can_take_whole(pod, ref) or not self._broken_by((victim,)))
+
+    def importance(self, victim: Pod) -> Any:
+        return self._members.any_placed and bool(self._broken_by((victim,))), super().importance(victim)
+
+    def cost(self, victims: Victims) -> Any:
+        violations, *rest = super().cost(victims)
+        return violations, len(self._broken_by(victims.pods)) if self._members.any_placed else 0, *rest
+
+    def preempt(
+        self, ctx: PreemptionContext, state: CycleState, pod: Pod, diagnosis: Diagnosis
+    ) -> Preemption | Status:
+        self._takeable.clear()
+        result = super().preempt(ctx, state, pod, diagnosis)
+        if isinstance(result, Status) or not result.candidates or not self._members.any_placed:
+            return result
+        candidates = {
+            name: whole
+            for name, victims in result.candidates.items()
+            if (whole := self._with_whole_gangs(state, pod, name, victims))
+        }
+        message = (
+            "" if candidates else "preemption: every candidate would break a gang that may not be evicted."
+        )
+        return replace(result, candidates=candidates, message=message)
+
+    def _with_whole_gangs(
+        self, state: CycleState, pod: Pod, node_name: str, victims: Victims
+    ) -> Victims | None:
+        broken = self._broken_by(victims.pods)
+        if not broken:
+            return victims
+        if not all(self._can_take_whole(pod, ref) for ref in broken):
+            return None
+        members = [member for ref in broken for member in self._members.placed(ref)]
+        others = [victim for victim in victims.pods if group_of(victim) not in broken]
+        here, node = (
+            [member for member in members if member.node_name == node_name],
+            self.handle.nodes.get(node_name),
+        )
+        if node and len(here) + len(others) > len(victims.pods):  # More room than was asked for: spare some.
+            for spared in list(others):
+                if (
+                    self.handle.run_filters(state, node, here + [v for v in others if v is not spared])
+                    is None
+                ):
+                    others.remove(spared)
+        pods = [*others, *sorted(members, key=lambda member: member.key)]
+        return Victims(tuple(pods), len(self._violating(pods)))
+
+    def _can_take_whole(self, pod: Pod, ref: GroupRef) -> bool:
+        if ref not in self._takeable:
+            highest = self.highest_victim_priority(pod)
+            self._takeable[ref] = all(
+                member.priority <= highest and self.may_take_along(pod, member)
+                for member in self._members.placed(ref)
+            )
+        return self._takeable[ref]
+
+    def _broken_by(self, victims: Iterable[Pod]) -> list[GroupRef]:
+        """The gangs that these evictions leave short of their minimum. A gang of one is just a pod."""
+        taken: dict[GroupRef, set[str]] = {}
+        for victim in victims:
+            if not victim.terminating and (ref := group_of(victim)):
+                taken.setdefault(ref, set()).add(victim.uid)
+        return [
+            ref
+            for ref, uids in taken.items()
+            if (group := self._members.group(ref)) and group.rules.min_member > 1
+            if self._members.falls_short(ref, group, uids)
+        ]

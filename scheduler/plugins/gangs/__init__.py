@@ -1,0 +1,1 @@
+"""Gangs: PodGroups, their members, their status, and their members as victims."""

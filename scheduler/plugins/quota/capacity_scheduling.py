@@ -1,0 +1,118 @@
+"""CapacityScheduling: a namespace never exceeds its ElasticQuota's `max`, and can reclaim its `min`."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import Metric
+
+from scheduler.framework import (
+    OWN_POD,
+    PODS,
+    Action,
+    CycleState,
+    Diagnosis,
+    Hint,
+    Plugin,
+    Pod,
+    Preemption,
+    PreemptionContext,
+    Status,
+    Victims,
+)
+from scheduler.framework.experimental import cache_of
+from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota, format_amount
+from scheduler.plugins.evaluator import BuiltInEvaluator
+from scheduler.plugins.quota.fairness import Borrowers
+from scheduler.plugins.quota.ledger import Ledger, charge
+from scheduler.plugins.quota.report import UsageReport
+
+QUOTA_EXCEEDED = "QuotaExceeded"
+_SYSTEM_CRITICAL = 2_000_000_000
+
+
+class _Reclaimer(BuiltInEvaluator):
+    borrowers: Borrowers
+
+    def highest_victim_priority(self, pod: Pod) -> int:
+        # Not higher: a nomination holds no room against such a pod, so its replacement would take it back.
+        return min(pod.priority, _SYSTEM_CRITICAL - 1)
+
+    def may_take(self, pod: Pod, victim: Pod) -> bool:
+        return self.may_take_along(pod, victim) and victim in self.borrowers
+
+    def may_take_along(self, pod: Pod, sibling: Pod) -> bool:
+        return sibling.namespace != pod.namespace and super().may_take(pod, sibling)
+
+
+class CapacityScheduling(Plugin):
+    def setup(self) -> None:
+        self._cache = cache_of(self.handle)
+        self._ledger = Ledger(self.handle)
+        self._reclaimer = _Reclaimer(self.handle)
+        self._reclaimer.vetoes.append(self._is_guaranteed_against)
+        self._report = UsageReport(self.handle, self._ledger) if self._cache.is_first(UsageReport) else None
+
+    async def run(self) -> None:
+        if self._report:
+            await self._report.run()
+
+    def metrics(self) -> Iterator[Metric]:
+        return self._report.metrics() if self._report else iter(())
+
+    def hints(self) -> list[Hint]:
+        freed = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
+        return [
+            Hint(ELASTIC_QUOTAS, Action.ALL, self._limits_changed),
+            Hint(PODS, freed, self._freed_quota),
+            Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
+        ]
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        for quota in self._ledger.quotas(pod.namespace):
+            if quota.unreadable:
+                return Status.unresolvable(
+                    f'ElasticQuota "{quota.key}" is not valid: {quota.unreadable}', reason="SchedulerError"
+                )
+            total, asked = self._ledger.used_with(pod), charge(pod)
+            over = [
+                f"{resource} {format_amount(resource, limit)}"
+                for resource, limit in sorted(quota.max.items())
+                if asked.get(resource) and total[resource] > limit
+            ]
+            if over:
+                message = f'ElasticQuota "{quota.key}" would be exceeded (max: {", ".join(over)})'
+                return Status.unresolvable(message, reason=QUOTA_EXCEEDED)
+        return None
+
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
+        resources = self._ledger.entitlement(pod) if self._ledger.quotas(pod.namespace) else None
+        if not resources:
+            return None
+        self._reclaimer.borrowers = Borrowers(
+            self.handle, self._ledger, resources, self._reclaimer.importance
+        )
+        result = self._reclaimer.preempt(PreemptionContext(log=self.handle.log), state, pod, diagnosis)
+        # A pod that is not eligible has victims on their way out, and keeps its nomination.
+        if isinstance(result, Status) and pod.may_preempt and (node_name := self._cache.nominated_node(pod)):
+            return Preemption({node_name: Victims(())})
+        return result if isinstance(result, Preemption) and result.candidates else None
+
+    def _is_guaranteed_against(self, pod: Pod, victim: Pod) -> bool:
+        """No priority lets a borrower take what another namespace uses within its minimum."""
+        ledger = self._ledger
+        if not ledger.store or victim.namespace == pod.namespace or not ledger.quotas(pod.namespace):
+            return False
+        floor = ledger.guaranteed(victim.namespace)
+        within = bool(floor) and not ledger.borrowed(victim.namespace).keys() & floor.keys()
+        return within and not victim.terminating and not ledger.entitlement(pod)
+
+    # Hints
+
+    def _limits_changed(self, pod: Pod, old: ElasticQuota | None, new: ElasticQuota | None) -> bool:
+        if old and new and (old.min, old.max, old.unreadable) == (new.min, new.max, new.unreadable):
+            return False
+        # Another namespace's new minimum may make it a borrower.
+        own = any(quota and quota.namespace == pod.namespace for quota in (old, new))
+        return own or bool(self._ledger.quotas(pod.namespace))
+
+    def _freed_quota(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        return old.namespace == pod.namespace and bool(self._ledger.quotas(pod.namespace))
