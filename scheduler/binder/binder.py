@@ -41,7 +41,7 @@ class Binder:
     def __init__(self, writer: Writer, extenders: Sequence[Extender], on_room: Callable[[], None]) -> None:
         self._writer = writer
         self._extender = next((extender for extender in extenders if extender.binds), None)
-        self._on_room = on_room
+        self._on_room = writer.on_resume = on_room
         self._placements: dict[str, Placement] = {}
         self._waiting: dict[str, WaitingPod] = {}
         # Pods at Permit or PreBind. They take up no room here, and may be called off.
@@ -50,7 +50,7 @@ class Binder:
 
     @property
     def has_room(self) -> bool:
-        return len(self._placements) - len(self._parked) < _MAX_UNSENT
+        return len(self._placements) - len(self._parked) < _MAX_UNSENT and not self._writer.pauses
 
     def accept(self, placement: Placement) -> None:
         """At once after the decision, so that the next pod's plugins find this one waiting."""
@@ -70,6 +70,12 @@ class Binder:
         except Halt:
             placement.release()
             raise
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                raise
+            placement.release()
+            raise Halt("", Status.error("a plugin awaited something that was cancelled")) from None
         finally:
             del self._placements[uid]
             self._waiting.pop(uid, None)
@@ -96,9 +102,7 @@ class Binder:
         pod, node_name = placement.pod, placement.node.name
         await self._writer.slots.acquire(Lane.BIND)
         try:
-            if cause := placement.misfit() or (
-                "" if self._writer.leading() else "this replica no longer leads"
-            ):
+            if cause := placement.misfit() or self._writer.obstacle():
                 raise Halt("", Status.error(cause))
             await extender.bind(pod, node_name)
             return

@@ -21,29 +21,38 @@ async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callabl
     """Returns once the pod is known to be bound there, and raises `Halt` once it is known not to be.
 
     A binding names the pod's UID and is refused for a pod that has a node, so repeating it is safe.
+    It also names the pod's version. One that is held up on its way is thus void as soon as anybody,
+    such as the next leader, has written to the pod.
     """
     target = f"{path(PODS, pod.namespace, pod.name, 'binding')}?timeout={_SERVER_TIMEOUT}s"
+    metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": pod.resource_version}
     body = {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"name": pod.name, "uid": pod.uid},
+        "metadata": metadata,
         "target": {"kind": "Node", "name": node_name},
     }
-    cause, in_doubt_until = "", None
+    cause, sent_at, unanswered, in_doubt_until = "", 0.0, 0, None
 
     def fence() -> bool:
-        nonlocal cause
-        cause = misfit() or ("" if writer.leading() else "this replica no longer leads")
+        nonlocal cause, sent_at
+        cause = misfit() or writer.obstacle()  # In this order, since a recheck takes time.
+        sent_at = time.monotonic()
         return not cause
 
-    for _ in range(_SENDS):
+    while unanswered < _SENDS:
         try:
             await writer.send(Lane.BIND, "POST", target, body, fence=fence)
+            writer.bound_at = max(writer.bound_at, sent_at)
             return
         except KubeError as error:
             cause = cause if isinstance(error, Fenced) else str(error)
             if _may_yet_land(error):
-                in_doubt_until = time.monotonic() + _MAY_LAND_FOR
+                unanswered, in_doubt_until = unanswered + 1, time.monotonic() + _MAY_LAND_FOR
+                continue
+            # A pod that is often updated must not lose this race for ever.
+            if code_of(error) == 409 and "resourceVersion" in metadata:
+                del metadata["resourceVersion"]
                 continue
             if code_of(error) >= 500:
                 in_doubt_until = in_doubt_until or time.monotonic()

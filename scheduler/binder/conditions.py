@@ -10,6 +10,7 @@ import structlog
 from scheduler.binder.writer import STRATEGIC_MERGE, Lane, Writer, code_of
 from scheduler.framework import PODS, Pod
 from scheduler.framework.experimental import Cache
+from scheduler.kube import wire
 from scheduler.kube.client import path
 from scheduler.kube.errors import Fenced, KubeError
 
@@ -91,8 +92,10 @@ class Conditions:
             patch = {"metadata": {"resourceVersion": pod.resource_version}, "status": status}
             target = path(PODS, pod.namespace, pod.name, "status")
             try:
-                await self._writer.send(Lane.STATUS, "PATCH", target, patch, STRATEGIC_MERGE)
-                self._expect_update(pod)
+                reply = await self._writer.send(Lane.STATUS, "PATCH", target, patch, STRATEGIC_MERGE)
+                # A patch that admission has undone makes no new version, and the watch stays quiet.
+                if wire.metadata(reply).resource_version != pod.resource_version:
+                    self._expect_update(pod)
             except KubeError as error:
                 if code_of(error) == 409:
                     self._expect_update(pod)

@@ -43,7 +43,9 @@ def _is_about_uid(error: ApiError) -> bool:
 async def _send(writer: Writer, method: str, target: str, body: object, content_type: str) -> None:
     for attempt in range(1, _TRIES + 1):
         try:
-            await writer.send(Lane.EVICTION, method, target, body, content_type)
+            await writer.send(
+                Lane.EVICTION, method, target, body, content_type, lambda: not writer.obstacle()
+            )
             return
         except KubeError as error:
             if attempt == _TRIES or not is_transient(error):

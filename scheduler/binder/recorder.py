@@ -12,14 +12,13 @@ import structlog
 
 from scheduler.binder.writer import MERGE, Lane, Writer, code_of, is_transient
 from scheduler.framework import Pod, resource
-from scheduler.framework.experimental import Bounded
+from scheduler.framework.experimental import PENDING_PODS, Event
 from scheduler.kube.client import path
 from scheduler.kube.errors import KubeError
 
 EVENTS = resource("events.k8s.io/v1", "Event", "events")
 
 _MAX_QUEUED = 30_000
-_MAX_SERIES = 20_000
 _MAX_NOTE = 1024
 _WORKERS = 16
 _TRIES = 5
@@ -53,7 +52,7 @@ class Recorder:
         self._on_drop = on_drop
         self._host = socket.gethostname()
         self._queue: asyncio.Queue[_Event] = asyncio.Queue(_MAX_QUEUED)
-        self._series: Bounded[str, _Event] = Bounded(_MAX_SERIES)
+        self._series: dict[str, _Event] = {}  # By the UID of a pod that still waits.
         self._latest = 0
         self._last_problem = 0
 
@@ -70,11 +69,16 @@ class Recorder:
         note, event = _clipped(message), self._series.get(pod.uid)
         if event is None or event.note != note:
             event = self._event(pod, ("Warning", "FailedScheduling", "Scheduling"), note)
-            self._offer(self._series.put(pod.uid, event))
+            self._series[pod.uid] = event
+            self._offer(event)
             return
         event.count, event.last_at = event.count + 1, time.time_ns()
         if not event.pending:
             self._offer_soon(event)
+
+    def on_event(self, change: Event) -> None:
+        if change.new is None and change.resource is PENDING_PODS:
+            self._series.pop(change.old.uid, None)
 
     async def run(self) -> None:
         await asyncio.gather(*(self._work() for _ in range(_WORKERS)))

@@ -1,8 +1,10 @@
 """Who writes next. The API server is the bottleneck, so bindings go first and Events last."""
 
 import asyncio
+import contextlib
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 
 import msgspec
@@ -11,7 +13,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError, NotSent, ReplyLost
 
 SLOTS = 32
-_KEPT_FROM_BINDS = 4  # For evictions and pod conditions.
+_KEPT = 4  # From bindings for the other lanes, and the reverse: neither side's hung writes stop the other.
 _EVENT_SLOTS = 16
 _BUSY = 8  # With this many other writes in flight, an Event would only slow them down.
 
@@ -58,7 +60,9 @@ class Slots:
         if total >= SLOTS:
             return False
         if lane == Lane.BIND:
-            return own < SLOTS - _KEPT_FROM_BINDS
+            return own < SLOTS - _KEPT
+        if total - self._in_flight[Lane.BIND] >= SLOTS - _KEPT:
+            return False
         if lane == Lane.EVENT:
             return own < _EVENT_SLOTS and total - own < _BUSY
         return True
@@ -69,6 +73,26 @@ class Writer:
         self.client = client
         self.slots = Slots()
         self.leading = leading
+        self.bound_at = -math.inf
+        """When the latest binding that succeeded was sent, by `time.monotonic`."""
+        self.pauses: list[str] = []
+        """Why the cache is too old to bind or evict by."""
+        self.on_resume: Callable[[], None] = lambda: None
+
+    @contextlib.contextmanager
+    def paused(self, cause: str) -> Iterator[None]:
+        self.pauses.append(cause)
+        try:
+            yield
+        finally:
+            self.pauses.remove(cause)
+            self.on_resume()
+
+    def obstacle(self) -> str:
+        """Why no binding or eviction may be sent now, or nothing."""
+        if not self.leading():
+            return "this replica no longer leads"
+        return self.pauses[0] if self.pauses else ""
 
     async def send(
         self,
@@ -79,7 +103,7 @@ class Writer:
         content_type: str = "application/json",
         fence: Callable[[], bool] | None = None,
     ) -> bytes:
-        """Raises `KubeError`. A `fence` must itself ask `leading`."""
+        """Raises `KubeError`. A `fence` must itself ask `leading` or `obstacle`."""
         encoded = msgspec.json.encode(body)
         await self.slots.acquire(lane)
         try:

@@ -1,7 +1,11 @@
 """`berth run` and `berth check`. Each command imports what it needs when it runs, so that --help is quick."""
 
 import gc
+import os
+import signal
 import socket
+import sys
+import threading
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +21,7 @@ Listen = Annotated[
     str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics and the health routes.")
 ]
 _DEFAULT_LISTEN = "127.0.0.1:10259"
+_EXIT_PATIENCE = 3.0
 
 
 def run(
@@ -29,13 +34,21 @@ def run(
 ) -> None:
     """Schedule the pods that name berth."""
     host, port = address(listen)
+    # For the start: by default SIGUSR2 kills, and a container's first process ignores SIGTERM.
+    signal.signal(signal.SIGUSR2, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
     async def serve(daemon: "Daemon") -> int:
         try:
             listener = _listen(host, port)
         except OSError as error:
             fail(f"cannot listen on {listen}: {error.strerror}", FAILURE)
-        return await daemon.run(listener)
+        status = await daemon.run(listener)
+        # Python waits for every task and thread, and a plugin's may never end.
+        last_resort = threading.Timer(_EXIT_PATIENCE, os._exit, [status])
+        last_resort.daemon = True
+        last_resort.start()
+        return status
 
     # Nearly all that berth allocates is freed by reference counting.
     gc.set_threshold(50_000, 20, 20)

@@ -9,7 +9,7 @@ import socket
 import time
 import uuid
 from collections.abc import AsyncIterator, Coroutine
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 
@@ -17,13 +17,16 @@ from scheduler.binder.writer import Writer
 from scheduler.config import Config
 from scheduler.daemon.background import keep_running
 from scheduler.daemon.dump import dump
+from scheduler.daemon.freshness import guard
 from scheduler.daemon.gauges import read_gauges
 from scheduler.daemon.metrics import Metrics
 from scheduler.daemon.permissions import Permissions
 from scheduler.daemon.scheduling import Scheduler
 from scheduler.daemon.server import Health, serving
+from scheduler.daemon.tasks import Tasks
 from scheduler.engine.registry import Registry
 from scheduler.extender import Extender
+from scheduler.framework import NODES, PODS
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.lease import Elector, LeadershipLost
@@ -37,21 +40,27 @@ _LEAST_STUCK = 5.0
 _log = structlog.get_logger()
 
 
+class _Stopped(Exception):
+    """An orderly shutdown is complete."""
+
+
 @contextlib.asynccontextmanager
 async def assembled(config: Config, registry: Registry, credentials: Credentials) -> AsyncIterator["Daemon"]:
     """Plugins are set up, and nothing has been sent. Raises `SetupError` or `ExtenderError`."""
     metrics = Metrics(profile.scheduler_name for profile in config.profiles)
     limits = config.client_connection
+
+    def observe(verb: str, code: str) -> None:
+        metrics.api_requests(verb, code).inc()
+        if code == "403":
+            daemon.permissions.doubt()
+
     async with contextlib.AsyncExitStack() as stack:
-        client = Client(
-            credentials,
-            qps=limits.qps,
-            burst=limits.burst,
-            observe=lambda verb, code: metrics.api_requests(verb, code).inc(),
-        )
+        client = Client(credentials, qps=limits.qps, burst=limits.burst, observe=observe)
         await stack.enter_async_context(client)
         extenders = [await stack.enter_async_context(Extender(each)) for each in config.extenders]
-        yield Daemon(config, registry, client, extenders, metrics)
+        daemon = Daemon(config, registry, client, extenders, metrics)
+        yield daemon
 
 
 class Daemon:
@@ -69,8 +78,9 @@ class Daemon:
         self._metrics = metrics
         self._health = Health(stuck_after=max(election.lease_duration, _LEAST_STUCK))
         self._stop = asyncio.Event()
-        self._group = asyncio.TaskGroup()
-        self._core_tasks: list[asyncio.Task[Any]] = []
+        self._dump_wanted = asyncio.Event()
+        # Not a TaskGroup, which waits for ever for a task that has swallowed its cancellation.
+        self._core = Tasks()
         self._elector: Elector | None = None
         if election.leader_elect:
             self._elector = Elector(
@@ -83,48 +93,49 @@ class Daemon:
                 retry_period=election.retry_period,
             )
         self._leading = self._elector.leading if self._elector else lambda: True
-        self._scheduler = Scheduler(config, registry, extenders, Writer(client, self._leading), metrics)
+        self._writer = Writer(client, self._leading)
+        self._scheduler = Scheduler(config, registry, extenders, self._writer, metrics)
+        self._scheduler.cache.subscribe(self._scheduler.outcomes.recorder.on_event)
         self._reflectors = [Reflector(client, feed.resource, feed) for feed in self._scheduler.cache.feeds()]
         self.permissions = Permissions(client, self._scheduler.commons, lease if self._elector else None)
 
     async def run(self, listener: socket.socket) -> int:
         """Until SIGTERM or SIGINT, or until the Lease is lost or a task dies. Returns the exit status."""
-        loop, scheduler = asyncio.get_running_loop(), self._scheduler
+        loop = asyncio.get_running_loop()
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(stop_signal, self._stop.set)
-        loop.add_signal_handler(
-            signal.SIGUSR2,
-            lambda: scheduler.tasks.spawn(dump(self._client, scheduler.cache, scheduler.queue)),
-        )
+        loop.add_signal_handler(signal.SIGUSR2, self._dump_wanted.set)
         with serving(listener, self._health, self._metrics, self._refresh_gauges, self._not_ready):
+            self._start(self._live())
             try:
-                await self._live()
-            except* LeadershipLost as lost:
-                _log.error("lost the lease; exiting", error=str(lost.exceptions[0]))
-            except* Exception as errors:
-                _log.error("a core task failed; exiting", exc_info=errors.exceptions[0])
-            else:
+                await self._core.supervise()
+            except _Stopped:
                 return 0
+            except LeadershipLost as lost:
+                _log.error("lost the lease; exiting", error=str(lost))
+            except Exception:
+                _log.exception("a core task failed; exiting")
+            finally:
+                await self._core.end()
         return 1
 
-    async def _live(self) -> None:
+    async def _live(self) -> NoReturn:
         scheduler = self._scheduler
-        async with self._group:
-            self._start(self._health.beat(self._tick), self.permissions.run(), scheduler.tasks.supervise())
-            self._start(scheduler.outcomes.conditions.run(), scheduler.outcomes.recorder.run())
-            for profile in scheduler.engine.profiles.values():
-                self._start(*(keep_running(profile, name) for name in profile.plugins))
-            leading = self._group.create_task(self._lead())
-            await self._stop.wait()
-            _log.info("shutting down")
-            leading.cancel()
-            await self._shut_down()
-            for task in self._core_tasks:
-                task.cancel()
+        self._start(self._health.beat(self._tick), self.permissions.run(), scheduler.tasks.supervise())
+        self._start(scheduler.outcomes.conditions.run(), scheduler.outcomes.recorder.run(), self._dump())
+        for profile in scheduler.engine.profiles.values():
+            self._start(*(keep_running(profile, name) for name in profile.plugins))
+        leading = self._core.spawn(self._lead())
+        await self._stop.wait()
+        _log.info("shutting down")
+        leading.cancel()
+        await self._shut_down()
+        raise _Stopped
 
     def _start(self, *work: Coroutine[Any, Any, Any]) -> None:
         """Core tasks: if one fails, all are cancelled."""
-        self._core_tasks.extend(map(self._group.create_task, work))
+        for each in work:
+            self._core.spawn(each)
 
     async def _lead(self) -> None:
         elector = self._elector
@@ -137,7 +148,14 @@ class Daemon:
             self._start(elector.hold())
         # A list that began after the takeover shows all that earlier leaders wrote.
         await self._sync(since=elector.acquired_at if elector else -math.inf)
+        self._start(*(guard(r, self._writer) for r in self._reflectors if r.resource in (PODS, NODES)))
         await self._scheduler.run()
+
+    async def _dump(self) -> None:
+        """One at a time, since each lists the whole cluster."""
+        while await self._dump_wanted.wait():
+            self._dump_wanted.clear()
+            await dump(self._client, self._scheduler.cache, self._scheduler.queue)
 
     async def _sync(self, since: float) -> None:
         started = time.monotonic()
@@ -178,6 +196,8 @@ class Daemon:
         problems += [f"missing permission: {permission}" for permission in self.permissions.missing]
         if not self.permissions.checked:
             problems.append("permissions have not been checked yet")
+        if self._elector and self._elector.problem and not self._elector.has_seen_lease:
+            problems.append(self._elector.problem)
         for reflector in self._reflectors:
             if not reflector.has_synced:
                 problems.append(reflector.problem or f"{reflector.resource} have not been listed yet")

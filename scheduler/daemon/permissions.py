@@ -1,6 +1,7 @@
 """What berth must be allowed to do, for the plugins that are enabled."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable
 
 import structlog
@@ -38,6 +39,11 @@ class Permissions:
         self.required = [*self._resources, *(_lease_permissions(*lease) if lease else ())]
         self.missing: list[Permission] = []
         self.checked = False
+        self._doubted = asyncio.Event()
+
+    def doubt(self) -> None:
+        """A request was forbidden, so check again soon."""
+        self._doubted.set()
 
     async def check(self) -> list[Permission]:
         """Those that are refused, for APIs that the server has. Raises `KubeError`."""
@@ -50,6 +56,7 @@ class Permissions:
 
     async def run(self) -> None:
         while True:
+            self._doubted.clear()
             try:
                 missing = await self.check()
             except KubeError:
@@ -61,7 +68,11 @@ class Permissions:
                 if permission not in self.missing:
                     _log.error("missing permission", permission=str(permission))
             self.missing = missing
-            await asyncio.sleep(_RECHECK_WHILE_MISSING if missing else _RECHECK_SECONDS)
+            await asyncio.sleep(_RECHECK_WHILE_MISSING)
+            if not missing:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_RECHECK_SECONDS):
+                        await self._doubted.wait()
 
 
 def _lease_permissions(namespace: str, name: str) -> Iterable[Permission]:

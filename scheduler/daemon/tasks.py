@@ -1,8 +1,12 @@
-"""Short tasks that nobody awaits, and whose failure must still end the process."""
+"""Tasks that nobody awaits, and whose failure must still end the process."""
 
 import asyncio
 from collections.abc import Coroutine
 from typing import Any
+
+import structlog
+
+_END_PATIENCE = 0.5
 
 
 class Tasks:
@@ -30,6 +34,13 @@ class Tasks:
     async def drain(self) -> None:
         while self._running:
             await asyncio.wait(self._running)
+
+    async def end(self) -> None:
+        """After `supervise`: gives the tasks a moment to clean up, and waits for none beyond that."""
+        if self._running:
+            await asyncio.wait(self._running, timeout=_END_PATIENCE)
+        for task in self._running:
+            structlog.get_logger().warning("a task has not ended", task=repr(task))
 
     def _done(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)

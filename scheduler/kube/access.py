@@ -64,7 +64,7 @@ async def missing(client: Client, permissions: Iterable[Permission]) -> list[Per
             "spec": {"resourceAttributes": permission},
         }
         async with slots:
-            body = await client.request("POST", _REVIEWS, body=msgspec.json.encode(review))
+            body = await client.request("POST", _REVIEWS, body=msgspec.json.encode(review), throttle=False)
         try:
             return msgspec.json.decode(body, type=_Review).status.allowed
         except ValueError as error:

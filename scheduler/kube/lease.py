@@ -96,6 +96,10 @@ class Elector:
         """The fence for writes. Once it has turned false it stays so."""
         return self._clock() < self._deadline
 
+    @property
+    def has_seen_lease(self) -> bool:
+        return self._seen is not None
+
     async def try_acquire(self) -> bool:
         """Makes one attempt. A fault is recorded in `problem`, not raised."""
         if self._has_led:

@@ -56,6 +56,7 @@ class Reflector(Generic[T]):
         self.has_synced = False
         self.relists = 0  # whole lists after the first
         self.absent = False  # the server does not have this API
+        self.heard_at = time.monotonic()  # when the server last showed life
         self._client = client
         self._sink = sink
         self._silence = silence
@@ -63,7 +64,9 @@ class Reflector(Generic[T]):
         self._version = ""  # where to watch from; empty when a list is needed
         self._problems: dict[str, str] = {}  # by verb, until that verb works again
         self._backoff = _FIRST_BACKOFF
-        self._alive_at = time.monotonic()
+        self._watching = False
+        self._followed_at = time.monotonic()  # when the last list or watch ended
+        self._broken_at = -math.inf  # when the last watch ended, or a request failed
         self._listed_at = -math.inf  # when the last whole list started
         self._wanted_since = -math.inf
         self._listed = asyncio.Event()
@@ -73,7 +76,12 @@ class Reflector(Generic[T]):
     @property
     def staleness(self) -> float:
         """Seconds since the server last showed life. A quiet, healthy watch stays under `silence`."""
-        return time.monotonic() - self._alive_at
+        return time.monotonic() - self.heard_at
+
+    @property
+    def unwatched_for(self) -> float:
+        """Seconds since a list or a watch last ended; zero while a watch is open."""
+        return 0.0 if self._watching else time.monotonic() - self._followed_at
 
     @property
     def problem(self) -> str | None:
@@ -90,6 +98,15 @@ class Reflector(Generic[T]):
                 self._interruption.reschedule(0)
         while not self.has_synced or self._listed_at < since:
             await self._listed.wait()
+
+    async def recovered(self) -> None:
+        """Returns once a watch has opened and a list has covered the gap before it.
+
+        A watch that resumes brings what was missed too, but does not say when it is through.
+        """
+        while not self._watching:  # noqa: ASYNC110 (rare, and not urgent)
+            await asyncio.sleep(0.05)
+        await self.synced(self._broken_at)
 
     async def run(self) -> NoReturn:
         while True:
@@ -122,7 +139,7 @@ class Reflector(Generic[T]):
         self._version = ""  # after half a list the sink is ahead of the old version
         seen = set()
         async for page in _pages(self._client, self.resource, min(_LIST_TIMEOUT, self._silence)):
-            self._alive_at = time.monotonic()
+            self.heard_at = time.monotonic()
             for item in page.items or ():
                 obj = _decode(self.resource, item)
                 if obj is None:
@@ -152,6 +169,7 @@ class Reflector(Generic[T]):
     def _announce_list(self, started: float) -> None:
         self.has_synced = True
         self._listed_at = started
+        self._followed_at = time.monotonic()
         self._listed.set()
         self._listed.clear()
 
@@ -167,15 +185,18 @@ class Reflector(Generic[T]):
         lines = _Lines()
         async with self._client.stream(path(self.resource), params=params, silence=self._silence) as read:
             self._works("watch")
+            self._watching = True
             opened, version = time.monotonic(), self._version
             try:
                 while chunk := await read():
-                    self._alive_at = time.monotonic()
+                    self.heard_at = time.monotonic()
                     for line in lines.feed(chunk):
                         self._apply(line)
                         if self._pacer.due():
                             await self._pacer.pause()
             finally:
+                self._watching = False
+                self._followed_at = self._broken_at = time.monotonic()
                 if healthy := self._version not in ("", version) or time.monotonic() - opened > 0.9:
                     self._backoff = _FIRST_BACKOFF
         if not healthy:
@@ -209,7 +230,7 @@ class Reflector(Generic[T]):
                 return
 
     async def _recover(self, verb: str, error: KubeError) -> None:
-        started = time.monotonic()
+        started = self._broken_at = time.monotonic()
         if await discovery.explains(self._client, self.resource, error):
             await self._become_absent(started)
             return
@@ -234,12 +255,12 @@ class Reflector(Generic[T]):
         self._version = ""
         self._problems.clear()
         self._backoff = _FIRST_BACKOFF
-        self._alive_at = time.monotonic()
+        self.heard_at = time.monotonic()
         await self._delete_all_but(set())
         self._announce_list(started)
 
     def _works(self, verb: str) -> None:
-        self._alive_at = time.monotonic()
+        self.heard_at = time.monotonic()
         if self._problems.pop(verb, None) and not self._problems:
             self._log.info("list-and-watch works again")
 
@@ -278,7 +299,7 @@ async def _pages(client: Client, resource: Resource[T], timeout: float) -> Async
 
 def _decode(resource: Resource[T], data: Json) -> T | None:
     try:
-        return resource.decode(data)
+        return wire.decode_any_depth(resource.decode, data)
     except Exception as error:  # a plugin's decoder too: no one object may stop the watch
         log.error(
             "cannot decode an object; ignoring this version of it",

@@ -1,6 +1,7 @@
 """The envelopes around objects in lists and watches. The objects themselves stay undecoded."""
 
 import re
+from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
@@ -56,12 +57,16 @@ def metadata(data: Json) -> Metadata:
     return _decode(_OBJECT, data).metadata
 
 
+def decode_any_depth(decode: Callable[[Json], _E], data: Json) -> _E:
+    try:
+        return decode(data)
+    except RecursionError:
+        return decode(_pruned(bytes(data)))
+
+
 def _decode(decoder: msgspec.json.Decoder[_E], data: Json) -> _E:
     try:
-        try:
-            return decoder.decode(data)
-        except RecursionError:
-            return decoder.decode(_pruned(bytes(data)))
+        return decode_any_depth(decoder.decode, data)
     except ValueError as error:
         raise ReplyLost(f"unreadable reply: {error}") from None
 

@@ -1,0 +1,39 @@
+"""Stops binding and evicting while berth cannot see what happens to pods or nodes.
+
+A binding checks no capacity, so one that rests on an old view may take room that is long gone.
+"""
+
+import asyncio
+import math
+import time
+from typing import Any, NoReturn
+
+import structlog
+
+from scheduler.binder.writer import Writer
+from scheduler.framework import PODS
+from scheduler.kube.reflector import Reflector
+
+_TICK = 0.25
+_UNWATCHED_SECONDS = 1.0  # Replacing a watch that has ended takes far less.
+_ECHO_TICKS = 20  # Counted, not timed: a loop that was blocked has not read its watch either.
+
+_log = structlog.get_logger()
+
+
+async def guard(reflector: Reflector[Any], writer: Writer) -> NoReturn:
+    """Pauses the writer whenever this watch is down or silent, until a list has closed the gap."""
+    unechoed, heard_at = 0, -math.inf
+    while True:
+        await asyncio.sleep(_TICK)
+        # Each binding must come back on the pod watch, which tells a dead connection from a quiet one.
+        owed = reflector.resource == PODS and writer.bound_at > reflector.heard_at
+        unechoed = unechoed + 1 if owed and heard_at == reflector.heard_at else 0
+        heard_at = reflector.heard_at
+        silent = unechoed >= _ECHO_TICKS
+        if silent or reflector.unwatched_for > _UNWATCHED_SECONDS:
+            cause = f"the watch on {reflector.resource} is {'silent' if silent else 'down'}"
+            _log.warning("scheduling is paused", cause=cause)
+            with writer.paused(cause):
+                await (reflector.synced(time.monotonic()) if silent else reflector.recovered())
+            _log.info("caught up with the API server", resource=str(reflector.resource))
