@@ -1,0 +1,217 @@
+"""ResourceClaims: what they ask for, and what they have been given."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Raw, field
+
+from scheduler.model.device_slices import (
+    API_VERSION,
+    DeviceId,
+    WireSelector,
+    decode_fields,
+    expressions,
+    unknown_fields,
+)
+from scheduler.model.resource import Json, Object, Resource
+from scheduler.model.selectors import NodeSelector, WireNodeSelector
+from scheduler.model.taints import Toleration
+from scheduler.model.wire import ABSENT, Metadata, Owner, Value, Wire, decode_controller, shared
+
+
+class Request(Value, frozen=True):
+    """An `exactly` request, or one alternative of `firstAvailable`."""
+
+    name: str
+    """As results spell it: `request`, or `request/alternative`."""
+    device_class: str
+    selectors: tuple[str, ...]
+    count: int | None
+    """None asks for all matching devices."""
+    admin_access: bool
+    tolerations: tuple[Toleration, ...]
+    tolerations_json: bytes
+    """Results repeat the tolerations, with fields that placement does not read."""
+
+    def is_among(self, names: tuple[str, ...]) -> bool:
+        """Whether the `requests` of a constraint or a config cover this one."""
+        return not names or self.name in names or self.name.partition("/")[0] in names
+
+
+class Constraint(Value, frozen=True):
+    match_attribute: str
+    requests: tuple[str, ...]
+
+
+class Demand(Value, frozen=True):
+    """The part of a claim's spec that decides where it can be allocated."""
+
+    requests: tuple[tuple[Request, ...], ...] = ()
+    """For each request, its alternatives in order."""
+    constraints: tuple[Constraint, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """Fields that berth cannot evaluate."""
+
+
+class Allocation(Value, frozen=True):
+    held: frozenset[DeviceId]
+    """The devices that nobody else may have. Admin access holds none."""
+    node_selector: NodeSelector | None
+    has_binding_conditions: bool
+
+
+class ResourceClaim(Object, kw_only=True):
+    revision: int
+    """The resourceVersion, which rises. As a field of its own, it makes every new version an event."""
+    controller: Owner | None
+    terminating: bool
+    finalizers: tuple[str, ...]
+    demand: Demand
+    config: tuple[dict[str, Any], ...]
+    allocation: Allocation | None
+    reserved_for: tuple[dict[str, str], ...]
+
+    def is_reserved_for(self, uid: str) -> bool:
+        return any(consumer.get("uid") == uid for consumer in self.reserved_for)
+
+
+class _Request(Wire):
+    name: str = ""
+    device_class_name: str = ""
+    selectors: list[WireSelector] | None = None
+    allocation_mode: str = ""
+    count: int = 0
+    admin_access: bool | None = None
+    tolerations: list[dict[str, Any]] | None = None
+
+
+class _Alternatives(Wire):
+    name: str
+    exactly: Raw = ABSENT
+    first_available: list[Raw] | None = None
+
+
+class _Constraint(Wire):
+    requests: tuple[str, ...] | None = None
+    match_attribute: str | None = None
+
+
+class _Devices(Wire):
+    requests: list[Raw] | None = None
+    constraints: list[Raw] | None = None
+    config: tuple[dict[str, Any], ...] | None = None
+
+
+class _Result(Wire):
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool | None = None
+    binding_conditions: list[str] | None = None
+
+
+class _Results(Wire):
+    results: list[_Result] | None = None
+
+
+class _Allocation(Wire):
+    devices: _Results = field(default_factory=_Results)
+    node_selector: WireNodeSelector | None = None
+
+
+class _Spec(Wire):
+    devices: Raw = ABSENT
+
+
+class _Status(Wire):
+    allocation: _Allocation | None = None
+    reserved_for: tuple[dict[str, str], ...] | None = None
+
+
+class _Metadata(Metadata):
+    finalizers: tuple[str, ...] | None = None
+
+
+class _Claim(Wire):
+    metadata: _Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+_Parsed = tuple[Demand, tuple[dict[str, Any], ...]]
+
+
+def _parse(devices: _Devices) -> _Parsed:
+    unsupported: list[str] = []
+
+    def read(json: Raw, schema: type[Wire]) -> Any:
+        unsupported.extend(unknown_fields(decode_fields(json), schema))
+        return msgspec.json.decode(json, type=schema)
+
+    def request(json: Raw, parent: str) -> Request:
+        wire: _Request = read(json, _Request)
+        if wire.allocation_mode not in ("", "ExactCount", "All"):
+            unsupported.append(f"allocationMode {wire.allocation_mode}")
+        if wire.count < 0:
+            raise ValueError(f"request {parent} has a negative count")
+        return Request(
+            f"{parent}/{wire.name}" if wire.name else parent,
+            wire.device_class_name,
+            expressions(wire.selectors),
+            None if wire.allocation_mode == "All" else wire.count or 1,
+            bool(wire.admin_access),
+            msgspec.convert(wire.tolerations or (), tuple[Toleration, ...]),
+            msgspec.json.encode(wire.tolerations) if wire.tolerations else b"",
+        )
+
+    def alternatives(json: Raw) -> tuple[Request, ...]:
+        wire: _Alternatives = read(json, _Alternatives)
+        listed = wire.first_available or ([] if wire.exactly == ABSENT else [wire.exactly])
+        if not listed:
+            unsupported.append("a request with neither exactly nor firstAvailable")
+        return tuple(request(each, wire.name) for each in listed)
+
+    requests = tuple(map(alternatives, devices.requests or ()))
+    constraints = tuple(
+        Constraint(wire.match_attribute or "", wire.requests or ())
+        for wire in (read(json, _Constraint) for json in devices.constraints or ())
+    )
+    return Demand(requests, constraints, tuple(dict.fromkeys(unsupported))), devices.config or ()
+
+
+def _allocation(wire: _Allocation) -> Allocation:
+    results = wire.devices.results or ()
+    return Allocation(
+        frozenset(DeviceId(each.driver, each.pool, each.device) for each in results if not each.admin_access),
+        wire.node_selector.to_selector() if wire.node_selector else None,
+        any(each.binding_conditions for each in results),
+    )
+
+
+def to_allocation(document: dict[str, Any]) -> Allocation:
+    """Read a `status.allocation`."""
+    return _allocation(msgspec.convert(document, _Allocation))
+
+
+_decode = msgspec.json.Decoder(_Claim).decode
+_decode_devices: Callable[[Raw], _Parsed] = shared(_Devices, _parse, (Demand(), ()))
+
+
+def _claim(json: Json) -> ResourceClaim:
+    wire = _decode(json)
+    demand, config = _decode_devices(wire.spec.devices)
+    return ResourceClaim(
+        **wire.metadata.identity(),
+        revision=int(wire.metadata.resource_version or 0),
+        controller=decode_controller(wire.metadata.owner_references),
+        terminating=wire.metadata.deletion_timestamp is not None,
+        finalizers=wire.metadata.finalizers or (),
+        demand=demand,
+        config=config,
+        allocation=_allocation(wire.status.allocation) if wire.status.allocation else None,
+        reserved_for=wire.status.reserved_for or (),
+    )
+
+
+RESOURCE_CLAIMS = Resource(API_VERSION, "ResourceClaim", "resourceclaims", _claim)

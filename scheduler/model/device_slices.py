@@ -1,0 +1,269 @@
+"""What drivers and administrators say about devices: ResourceSlices, DeviceClasses and DeviceTaintRules."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, field
+
+from scheduler.model.quantity import parse_nanos
+from scheduler.model.resource import Json, Object, Resource
+from scheduler.model.selectors import NodeSelector, WireNodeSelector
+from scheduler.model.taints import Taint
+from scheduler.model.wire import ABSENT, Metadata, Value, Wire, shared
+
+API_VERSION = "resource.k8s.io/v1"
+_SCALARS = ("bool", "int", "string", "version")
+
+
+class DeviceId(NamedTuple):
+    driver: str
+    pool: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(self)
+
+
+class Attribute(NamedTuple):
+    """An attribute or a capacity."""
+
+    name: str
+    """With or without a domain, as the driver wrote it."""
+    kind: str
+    """`bool`, `int`, `string` or `version`; or `quantity`, whose value is in billionths."""
+    value: Any
+
+
+class Facts(Value, frozen=True):
+    """All that a selector can see of a device."""
+
+    driver: str
+    attributes: tuple[Attribute, ...]
+    capacity: tuple[Attribute, ...]
+    allow_multiple_allocations: bool
+
+    def attribute(self, qualified: str) -> tuple[str, Any] | None:
+        """The kind and value under `domain/name`. A bare name belongs to the driver's domain."""
+        for name in (qualified, qualified.removeprefix(f"{self.driver}/")):
+            for attribute in self.attributes:
+                if attribute.name == name:
+                    return attribute.kind, attribute.value
+        return None
+
+
+class Reach(Value, frozen=True):
+    """The nodes that can use a device: one by name, those selected or, with neither, all."""
+
+    node_name: str = ""
+    selector: NodeSelector | None = None
+
+    def includes(self, name: str, labels: Mapping[str, str]) -> bool:
+        if self.node_name:
+            return name == self.node_name
+        return self.selector is None or self.selector.matches(name, labels)
+
+
+EVERYWHERE = Reach()
+_NOWHERE = Reach(selector=NodeSelector(()))
+
+
+class Device(Value, frozen=True):
+    id: DeviceId
+    facts: Facts
+    reach: Reach
+    taints: tuple[Taint, ...] = ()
+    binds_to_node: bool = False
+    skip_node_operations: tuple[str, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """Fields that berth cannot evaluate. Such a device is never allocated."""
+
+
+class ResourceSlice(Object, kw_only=True):
+    driver: str
+    pool: str
+    generation: int
+    slice_count: int
+    reach: Reach
+    per_device_reach: bool
+    devices: tuple[Device, ...]
+
+
+class DeviceClass(Object, kw_only=True):
+    selectors: tuple[str, ...]
+    config: tuple[dict[str, Any], ...]
+
+
+class DeviceTaintRule(Object, kw_only=True):
+    selector: tuple[str | None, ...] | None
+    """The parts of a `DeviceId`, each None for any. A rule with no selector taints nothing."""
+    taint: Taint
+
+    def applies_to(self, device: DeviceId) -> bool:
+        return self.selector is not None and all(
+            wanted in (None, part) for wanted, part in zip(self.selector, device, strict=True)
+        )
+
+
+class _Expression(Wire):
+    expression: str
+
+
+class WireSelector(Wire):
+    cel: _Expression | None = None
+
+
+def expressions(selectors: list[WireSelector] | None) -> tuple[str, ...]:
+    """A kind of selector that berth does not know becomes an expression that fails to compile."""
+    return tuple(each.cel.expression if each.cel else "selector_other_than_cel" for each in selectors or ())
+
+
+def unknown_fields(fields: Mapping[str, Raw], schema: type[Wire]) -> tuple[str, ...]:
+    """The fields that are set and that `schema` lacks. Whatever the API adds later ends up here."""
+    known = schema.__struct_encode_fields__
+    unset = (b"null", b"false", b"[]", b"{}")
+    return tuple(name for name, raw in fields.items() if name not in known and bytes(raw) not in unset)
+
+
+class _Placed(Wire):
+    node_name: str | None = None
+    node_selector: WireNodeSelector | None = None
+    all_nodes: bool | None = None
+
+    def reach(self) -> Reach:
+        if self.node_name:
+            return Reach(self.node_name)
+        if self.node_selector:
+            return Reach(selector=self.node_selector.to_selector())
+        return EVERYWHERE if self.all_nodes else _NOWHERE
+
+
+class _Device(_Placed, kw_only=True):
+    name: str
+    attributes: Raw = ABSENT
+    capacity: Raw = ABSENT
+    taints: tuple[Taint, ...] | None = None
+    binds_to_node: bool | None = None
+
+
+class _Pool(Wire):
+    name: str
+    generation: int = 0
+    resource_slice_count: int = 1
+
+
+class _SliceSpec(_Placed, kw_only=True):
+    driver: str
+    pool: _Pool
+    per_device_node_selection: bool | None = None
+    skip_node_operations: tuple[str, ...] | None = None
+    devices: list[Raw] | None = None
+
+
+class _Slice(Wire):
+    metadata: Metadata
+    spec: _SliceSpec
+
+
+class _Capacity(Wire):
+    value: str | int | float
+
+
+class _ClassSpec(Wire):
+    selectors: list[WireSelector] | None = None
+    config: tuple[dict[str, Any], ...] | None = None
+
+
+class _Class(Wire):
+    metadata: Metadata
+    spec: _ClassSpec = field(default_factory=_ClassSpec)
+
+
+class _RuleSpec(Wire):
+    taint: Taint
+    device_selector: dict[str, str | None] | None = None
+
+
+class _Rule(Wire):
+    metadata: Metadata
+    spec: _RuleSpec
+
+
+def _attributes(wire: dict[str, dict[str, Any]]) -> tuple[Attribute, ...]:
+    return tuple(
+        Attribute(sys.intern(name), sys.intern(kind), value if kind in _SCALARS else None)
+        for name, union in wire.items()
+        for kind, value in union.items()
+        if value is not None
+    )
+
+
+def _capacity(wire: dict[str, _Capacity]) -> tuple[Attribute, ...]:
+    return tuple(Attribute(name, "quantity", parse_nanos(each.value)) for name, each in wire.items())
+
+
+_Scalar = bool | int | str | list[Any] | None
+_Decoder = Callable[[Raw], tuple[Attribute, ...]]
+_decode_attributes: _Decoder = shared(dict[str, dict[str, _Scalar]], _attributes, ())
+_decode_capacity: _Decoder = shared(dict[str, _Capacity], _capacity, ())
+_decode_device = msgspec.json.Decoder(_Device).decode
+_decode_slice = msgspec.json.Decoder(_Slice).decode
+decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+def _unreadable(attributes: tuple[Attribute, ...]) -> Iterator[str]:
+    for _, kind, value in attributes:
+        if kind not in _SCALARS:
+            yield f"attributes of type {kind}"
+        elif isinstance(value, str) and "\0" in value:  # The CEL runtime would cut the string there.
+            yield "attributes that hold a NUL character"
+
+
+def _device(json: Raw, spec: _SliceSpec, reach: Reach) -> Device:
+    device, unknown = _decode_device(json), unknown_fields(decode_fields(json), _Device)
+    driver, attributes = sys.intern(spec.driver), _decode_attributes(device.attributes)
+    return Device(
+        DeviceId(driver, spec.pool.name, sys.intern(device.name)),
+        Facts(driver, attributes, _decode_capacity(device.capacity), "allowMultipleAllocations" in unknown),
+        device.reach() if spec.per_device_node_selection else reach,
+        device.taints or (),
+        bool(device.binds_to_node),
+        spec.skip_node_operations or (),
+        (*unknown, *_unreadable(attributes)),
+    )
+
+
+def _slice(json: Json) -> ResourceSlice:
+    wire = _decode_slice(json)
+    spec = wire.spec
+    reach = EVERYWHERE if spec.per_device_node_selection else spec.reach()
+    return ResourceSlice(
+        **wire.metadata.identity(),
+        driver=spec.driver,
+        pool=spec.pool.name,
+        generation=spec.pool.generation,
+        slice_count=spec.pool.resource_slice_count,
+        reach=reach,
+        per_device_reach=bool(spec.per_device_node_selection),
+        devices=tuple(_device(each, spec, reach) for each in spec.devices or ()),
+    )
+
+
+def _class(json: Json) -> DeviceClass:
+    wire = msgspec.json.decode(json, type=_Class)
+    return DeviceClass(
+        **wire.metadata.identity(), selectors=expressions(wire.spec.selectors), config=wire.spec.config or ()
+    )
+
+
+def _rule(json: Json) -> DeviceTaintRule:
+    wire = msgspec.json.decode(json, type=_Rule)
+    parts = wire.spec.device_selector
+    selector = None if parts is None else tuple(map(parts.get, ("driver", "pool", "device")))
+    return DeviceTaintRule(**wire.metadata.identity(), selector=selector, taint=wire.spec.taint)
+
+
+RESOURCE_SLICES = Resource(API_VERSION, "ResourceSlice", "resourceslices", _slice)
+DEVICE_CLASSES = Resource(API_VERSION, "DeviceClass", "deviceclasses", _class)
+DEVICE_TAINT_RULES = Resource(API_VERSION, "DeviceTaintRule", "devicetaintrules", _rule)

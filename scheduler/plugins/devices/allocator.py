@@ -1,0 +1,223 @@
+"""The search for devices on one node.
+
+It finds what kube-scheduler finds, the first fit in the order of claims, requests, alternatives and devices.
+It leaves out only branches that mirror one that has failed or that lack the devices to finish.
+"""
+
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from time import monotonic
+from typing import NamedTuple
+
+from scheduler.model.device_slices import Device, DeviceId
+from scheduler.plugins.devices.pools import Pool
+from scheduler.plugins.devices.shape import MAX_DEVICES, AllocationError, Option, Shape
+
+
+class Pick(NamedTuple):
+    option: Option
+    device: Device
+
+
+class _Candidate(NamedTuple):
+    device: Device
+    error: AllocationError | None = None
+
+
+def allocate(
+    shape: Shape, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
+) -> list[Pick] | None:
+    """None if nothing fits. Raises `AllocationError`, or `TimeoutError` at `deadline`, by `monotonic`."""
+    return _Search(shape, pools, held, deadline).run()
+
+
+def until(deadline: float, devices: Iterable[Device]) -> Iterator[Device]:
+    """For loops that put devices to selectors, which can be slow."""
+    for device in devices:
+        if monotonic() > deadline:
+            raise TimeoutError
+        yield device
+
+
+def unsupported_fields(shape: Shape, pools: Sequence[Pool], deadline: float) -> list[str]:
+    """What keeps berth from devices that a request selects."""
+    devices = until(deadline, (device for pool in pools for device in pool.devices if device.unsupported))
+    wanted = [device for device in devices if any(option.selects(device) for option in shape.options)]
+    return sorted({name for device in wanted for name in device.unsupported})
+
+
+class _Search:
+    """Each generator yields once for every way to do its part, with the picks in place meanwhile."""
+
+    def __init__(
+        self, shape: Shape, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
+    ) -> None:
+        self._shape = shape
+        self._pools = pools
+        self._held = held
+        self._deadline = deadline
+        self._picks: list[Pick] = []
+        self._claims_of: dict[DeviceId, tuple[int, ...]] = {}
+        self._matched: dict[Hashable, Hashable] = {}
+        self._kinds: dict[DeviceId, Hashable] = {}
+        self._candidates = {
+            option: self._matching(option) if option.request.count is None else self._free(option)
+            for option in shape.options
+        }
+        self._least = [min(map(self._count, step)) for step in shape.steps]
+        for claim in dict.fromkeys(step[0].claim for step in shape.steps):
+            if (total := self._least_after(-1, claim)) > MAX_DEVICES:
+                text = f": number of requested devices {total} exceeds the claim limit of {MAX_DEVICES}"
+                raise AllocationError(text, claim)
+
+    def run(self) -> list[Pick] | None:
+        if self._is_hopeless():
+            return None
+        # An explicit stack, since a pod may have more requests than Python has frames.
+        stack: list[Iterator[bool]] = []
+        while len(stack) < len(self._shape.steps):
+            stack.append(self._meet(len(stack)))
+            while not next(stack[-1], False):
+                stack.pop()
+                if not stack:
+                    return None
+        return list(self._picks)
+
+    def _free(self, option: Option) -> list[_Candidate]:
+        found = []
+        held = () if option.request.admin_access else self._held
+        for pool in self._pools:
+            for device in until(self._deadline, pool.devices):
+                if device.id in held or not (verdict := option.selects(device)):
+                    continue
+                if verdict is not True:
+                    found.append(_Candidate(device, verdict))
+                elif pool.duplicate:
+                    text = f"pool {pool.name.partition('/')[2]} is invalid: duplicate device name"
+                    found.append(_Candidate(device, AllocationError(f"{text} {pool.duplicate}")))
+                elif option.may_have(device):
+                    found.append(_Candidate(device))
+        return found
+
+    def _matching(self, option: Option) -> list[_Candidate]:
+        found = []
+        for pool in self._pools:
+            if pool.incomplete or pool.duplicate:
+                state = "being updated" if pool.incomplete else "invalid"
+                text = f"asks for all devices, but resource pool {pool.name} is currently {state}"
+                raise AllocationError(f", request {option.request.name}: {text}", option.claim)
+            for device in until(self._deadline, pool.devices):
+                verdict = option.selects(device)
+                if isinstance(verdict, AllocationError):
+                    raise verdict
+                if verdict:
+                    found.append(_Candidate(device))
+        return found
+
+    def _count(self, option: Option) -> int:
+        return option.request.count or len(self._candidates[option])
+
+    def _least_after(self, position: int, claim: int) -> int:
+        steps = self._shape.steps
+        return sum(self._least[at] for at in range(position + 1, len(steps)) if steps[at][0].claim == claim)
+
+    def _is_hopeless(self) -> bool:
+        """Whether counting rules out a fit. Where the search might end in an error, it must be left to."""
+        for option, candidates in self._candidates.items():
+            if (option.request.count is None and option.constraints) or any(
+                each.error for each in candidates
+            ):
+                return False
+        needed, usable = 0, set[DeviceId]()
+        for step, least in zip(self._shape.steps, self._least, strict=True):
+            if all(len(self._candidates[option]) < (option.request.count or 1) for option in step):
+                return True
+            if not step[0].request.admin_access:
+                needed += least
+                usable.update(each.device.id for option in step for each in self._candidates[option])
+        return len(usable) < needed
+
+    def _meet(self, position: int) -> Iterator[bool]:
+        step = self._shape.steps[position]
+        claim = step[0].claim
+        room = MAX_DEVICES - self._least_after(position, claim)
+        room -= sum(pick.option.claim == claim for pick in self._picks)
+        for option in step:
+            self._check_time()
+            if not 0 < (count := self._count(option)) <= room:
+                continue
+            if option.request.count is None:
+                yield from self._take_all(option, 0)
+            else:
+                yield from self._take_some(option, count, 0, frozenset())
+
+    def _take_all(self, option: Option, index: int) -> Iterator[bool]:
+        if index == len(self._candidates[option]):
+            yield True
+            return
+        device = self._candidates[option][index].device
+        held = device.id in self._held and not option.request.admin_access
+        if held or self._is_taken(option, device) or not option.may_have(device):
+            return
+        if not self._agrees(option, device):
+            text = f"cannot add device {device.id} because a claim constraint would not be satisfied"
+            raise AllocationError(f", request {option.request.name}: {text}", option.claim)
+        for _ in self._taking(option, device):
+            yield from self._take_all(option, index + 1)
+
+    def _take_some(
+        self, option: Option, count: int, start: int, failed: frozenset[Hashable]
+    ) -> Iterator[bool]:
+        """Once a device has failed here, so would any later one of its kind, for the rest of this request."""
+        if not count:
+            yield True
+            return
+        candidates = self._candidates[option]
+        for index in range(start, len(candidates)):
+            device, error = candidates[index]
+            if self._is_taken(option, device):
+                continue
+            if error:
+                raise error
+            if (failed and self._kind(device) in failed) or not self._agrees(option, device):
+                continue
+            if len(candidates) - index < count and not any(each.error for each in candidates[index:]):
+                return
+            for _ in self._taking(option, device):
+                yield from self._take_some(option, count - 1, index + 1, failed)
+            failed |= {self._kind(device)}
+            self._check_time()
+
+    def _taking(self, option: Option, device: Device) -> Iterator[bool]:
+        before = self._claims_of.get(device.id, ())
+        first = {
+            key: device.facts.attribute(name) for key, name in option.constraints if key not in self._matched
+        }
+        self._picks.append(Pick(option, device))
+        self._claims_of[device.id] = (*before, option.claim)
+        self._matched.update(first)
+        yield True
+        self._picks.pop()
+        self._claims_of[device.id] = before
+        for key in first:
+            del self._matched[key]
+
+    def _is_taken(self, option: Option, device: Device) -> bool:
+        """Admin access may share a device with the pod's earlier claims, but not within its own."""
+        claims = self._claims_of.get(device.id, ())
+        return option.claim in claims if option.request.admin_access else bool(claims)
+
+    def _agrees(self, option: Option, device: Device) -> bool:
+        for key, name in option.constraints:
+            value = device.facts.attribute(name)
+            if value is None or self._matched.get(key, value) != value:
+                return False
+        return True
+
+    def _kind(self, device: Device) -> Hashable:
+        if device.id not in self._kinds:
+            self._kinds[device.id] = self._shape.kind_of(device), device.id in self._held
+        return self._kinds[device.id], self._claims_of.get(device.id, ())
+
+    def _check_time(self) -> None:
+        if monotonic() > self._deadline:
+            raise TimeoutError

@@ -1,0 +1,302 @@
+"""DynamicResources: allocates devices to a pod's ResourceClaims, and reserves the claims for the pod."""
+
+import asyncio
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from scheduler.framework import (
+    NODES,
+    OWN_POD,
+    Action,
+    CycleState,
+    Diagnosis,
+    Handle,
+    Hint,
+    Mask,
+    Node,
+    Nodes,
+    Plugin,
+    Pod,
+    Status,
+    WriteError,
+)
+from scheduler.framework.experimental import Bounded, NodeInfo, Reads, Repair, cache_of
+from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
+from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_SLICES
+from scheduler.model.selectors import NodeSelector
+from scheduler.plugins.devices.allocator import allocate
+from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.ledger import Ledger
+from scheduler.plugins.devices.reservations import DEALLOCATED, Attempted, ClaimChanged, Reservations, patch
+from scheduler.plugins.devices.results import allocation_document
+from scheduler.plugins.devices.shape import AllocationError, Shape
+from scheduler.plugins.devices.verdicts import FITS, NO_FIT, TIMEOUT, Verdicts, is_unfinished
+
+_UNAVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+_MAX_RESERVATIONS = 256
+# The search shares its thread with everything else, so these hold whatever `filterTimeout` says.
+_SECONDS_PER_NODE = 0.5
+_FILTER_SECONDS = 1.25
+_RESERVE_SECONDS = 0.75
+
+
+class DynamicResourcesArgs(msgspec.Struct, rename="camel"):
+    filter_timeout: timedelta = timedelta(seconds=10)
+
+    def __post_init__(self) -> None:
+        if self.filter_timeout < timedelta(0):
+            raise ValueError("filterTimeout must be zero or positive")
+
+
+class _Shared:
+    """One for all profiles, since they draw on the same devices. It is an aggregate only to be unique."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.inventory = Inventory(handle)
+        self.ledger = Ledger(handle, self.inventory)
+        self.reservations = Reservations(handle, self.ledger)
+
+    def add(self, pod: Pod, node: NodeInfo) -> None:
+        pass
+
+    def remove(self, pod: Pod, node: NodeInfo) -> None:
+        pass
+
+
+@dataclass(slots=True)
+class _Cycle:
+    claims: list[ResourceClaim]
+    unallocated: list[ResourceClaim] = field(default_factory=list)
+    pinned: list[tuple[ResourceClaim, NodeSelector]] = field(default_factory=list)
+    """Allocated claims that only some nodes can use."""
+    verdicts: Verdicts | None = None
+    seconds_left: float = _FILTER_SECONDS
+    unavailable: dict[str, ResourceClaim] = field(default_factory=dict)
+    reserved_in: object = None
+    sent: list[Attempted] = field(default_factory=list)
+
+    def error(self, error: AllocationError) -> Status:
+        return Status.error(error.describe([claim.key for claim in self.unallocated]))
+
+
+class DynamicResources(Plugin):
+    args: DynamicResourcesArgs
+    filter_reads = Reads.PODS
+
+    def setup(self) -> None:
+        self._claims = self.handle.watch(RESOURCE_CLAIMS)
+        self._classes = self.handle.watch(DEVICE_CLASSES)
+        shared = cache_of(self.handle).aggregate(_Shared, lambda: _Shared(self.handle))
+        self._inventory, self._ledger = shared.inventory, shared.ledger
+        self._reservations = shared.reservations
+        self._shapes: Bounded[Hashable, Verdicts] = Bounded(256)
+        timeout = self.args.filter_timeout.total_seconds()
+        self._seconds_per_node = min(timeout or _SECONDS_PER_NODE, _SECONDS_PER_NODE)
+
+    def hints(self) -> list[Hint]:
+        return [
+            Hint(RESOURCE_CLAIMS, Action.ALL, _claim_matters),
+            Hint(OWN_POD, Action.UPDATE_POD_GENERATED_RESOURCE_CLAIM),
+            Hint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL, _has_claims),
+            Hint(DEVICE_CLASSES, Action.ALL, _has_claims),
+            Hint(RESOURCE_SLICES, Action.ALL, _has_claims),
+            Hint(DEVICE_TAINT_RULES, Action.UPDATE | Action.DELETE, _has_claims),
+        ]
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        """A claim from a template is a moment away. PreFilter reports anything else that is missing."""
+        if pod.resource_claims and self._classes:
+            for name, generated in _claim_names(pod):
+                if generated and not (name and self._claims.get(name, pod.namespace)):
+                    return _not_created(pod)
+        return None
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if not pod.resource_claims:
+            return Status.skip()
+        claims = self._claims_of(pod)
+        if isinstance(claims, Status):
+            hint = "" if self._classes else f" (the cluster has no DeviceClass of {API_VERSION})"
+            return Status.unresolvable(claims.message + hint)
+        if not claims:
+            return Status.skip()
+        cycle = _Cycle(claims)
+        for claim in claims:
+            if problem := self._problem(claim, pod):
+                self._ledger.note_rejection(pod)
+                return Status.unresolvable(problem)
+            if (allocation := self._ledger.allocation(claim)) is None:
+                cycle.unallocated.append(claim)
+            elif allocation.node_selector:
+                cycle.pinned.append((claim, allocation.node_selector))
+        if cycle.unallocated:
+            cycle.verdicts = self._verdicts_for(cycle.unallocated)
+        state.write(self, cycle)
+        return None
+
+    def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
+        cycle: _Cycle = state.read(self)
+        passing = np.ones(len(nodes), np.bool_)
+        if cycle.verdicts:
+            started = monotonic()
+            verdicts = cycle.verdicts.of(nodes.indices, cycle.seconds_left)
+            cycle.seconds_left -= monotonic() - started
+            passing = verdicts == FITS
+            if is_unfinished(verdicts):
+                self.handle.wake([pod])  # The next attempt goes on from here.
+            for code in np.bincount(verdicts).nonzero()[0].tolist():
+                if outcome := cycle.verdicts.outcomes[code]:
+                    yield verdicts == code, outcome if isinstance(outcome, Status) else cycle.error(outcome)
+        for claim, selector in cycle.pinned:
+            if (passing & ~nodes.matching(selector)).any():
+                cycle.unavailable[claim.key] = claim
+        if cycle.pinned:
+            available = np.logical_and.reduce([nodes.matching(selector) for _, selector in cycle.pinned])
+            yield passing & ~available, _UNAVAILABLE
+            passing &= available
+        if not passing.all():
+            self._ledger.note_rejection(pod)
+
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Repair | Status | None:
+        """Free one claim that keeps the pod off a node and that nobody else uses."""
+        cycle: _Cycle | None = state.read(self, None)
+        if cycle is None:
+            return None
+        for claim in cycle.unavailable.values():
+            alone = all(each.get("uid") == pod.uid for each in claim.reserved_for)
+            if alone and not self._ledger.users(claim) and not self._ledger.assumption(claim):
+                return Repair((patch(claim, DEALLOCATED),), "deallocation of ResourceClaim completed")
+        return Status.unschedulable("still not schedulable")
+
+    def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        cycle: _Cycle | None = state.read(self, None)
+        if cycle is None:
+            return None
+        if cycle.verdicts and (refusal := self._assume(cycle, cycle.verdicts.shape, node)):
+            self._ledger.note_rejection(pod)
+            return refusal
+        self._ledger.use(pod, cycle.claims)
+        # From here on Filter, which may be repeated before the binding, judges these very allocations.
+        allocations = [(claim, self._ledger.allocation(claim)) for claim in cycle.claims]
+        cycle.pinned = [
+            (claim, each.node_selector) for claim, each in allocations if each and each.node_selector
+        ]
+        cycle.verdicts, cycle.reserved_in = None, _current_task()
+        return None
+
+    def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
+        cycle: _Cycle | None = state.read(self, None)
+        if cycle is None:
+            return
+        # What one decision reserves and takes back, as for a gang that does not fit, has kept out only
+        # the pods of that decision. Waking them would repeat it for ever.
+        self._ledger.leave(pod, wake=cycle.reserved_in is not _current_task())
+        self._reservations.roll_back(pod, cycle.claims, cycle.sent)
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
+        cycle: _Cycle | None = state.read(self, None)
+        if cycle is None:
+            return None
+        try:
+            for claim in cycle.claims:
+                await self._reservations.reserve(claim, pod, node, cycle.sent)
+        except ClaimChanged as change:
+            return Status.error(str(change))
+        except WriteError as error:
+            return Status.error(f"reserving claim {claim.key}: {error}")
+        self._ledger.leave(pod, wake=False)
+        return None
+
+    def _claims_of(self, pod: Pod) -> list[ResourceClaim] | Status:
+        claims: dict[str, ResourceClaim] = {}
+        for name, generated in _claim_names(pod):
+            if not name:
+                return _not_created(pod)
+            claim = self._claims.get(name, pod.namespace)
+            if claim is None:
+                return Status.unresolvable(f'could not find ResourceClaim "{pod.namespace}/{name}"')
+            if claim.terminating:
+                return Status.unresolvable(f'resourceclaim "{name}" is being deleted')
+            if generated and (claim.controller is None or claim.controller.uid != pod.uid):
+                text = f"ResourceClaim {claim.key} was not created for pod {pod.key} (pod is not owner)"
+                return Status.unresolvable(text)
+            claims[name] = claim
+        return list(claims.values())
+
+    def _problem(self, claim: ResourceClaim, pod: Pod) -> str | None:
+        """What rules the claim out on every node."""
+        if allocation := self._ledger.allocation(claim):
+            if allocation.has_binding_conditions:
+                return f"berth cannot evaluate bindingConditions in the allocation of claim {claim.key}"
+            consumers = {each.get("uid") for each in claim.reserved_for} | self._ledger.users(claim)
+            return "resourceclaim in use" if len(consumers - {pod.uid}) >= _MAX_RESERVATIONS else None
+        if claim.demand.unsupported:
+            return f"berth cannot evaluate {', '.join(claim.demand.unsupported)} in claim {claim.key}"
+        for alternatives in claim.demand.requests:
+            for request in alternatives:
+                if self._classes.get(request.device_class) is None:
+                    return f"request {request.name}: device class {request.device_class} does not exist"
+        return None
+
+    def _verdicts_for(self, claims: list[ResourceClaim]) -> Verdicts:
+        demands = tuple(claim.demand for claim in claims)
+        key = demands, self._classes.version
+        if verdicts := self._shapes.get(key):
+            return verdicts
+        shape = Shape(demands, {each.name: each for each in self._classes})
+        return self._shapes.put(key, Verdicts(shape, self._inventory, self._seconds_per_node))
+
+    def _assume(self, cycle: _Cycle, shape: Shape, node: Node) -> Status | None:
+        pools = self._inventory.pools(cache_of(self.handle).table.infos[node.name].row)
+        try:
+            picks = allocate(shape, pools, self._inventory.held, monotonic() + _RESERVE_SECONDS)
+        except TimeoutError:
+            return Status.error(TIMEOUT.message)
+        except AllocationError as error:
+            return cycle.error(error)
+        if picks is None:
+            return NO_FIT
+        for index, claim in enumerate(cycle.unallocated):
+            own = [pick for pick in picks if pick.option.claim == index]
+            self._ledger.assume(claim, allocation_document(claim, own, node.name))
+        return None
+
+
+def _claim_names(pod: Pod) -> Iterator[tuple[str, bool]]:
+    """Each claim's name, which is empty until it has been generated, and whether it is from a template."""
+    generated = {status.name: status.resource_claim_name for status in pod.resource_claim_statuses}
+    for claim in pod.resource_claims:
+        if claim.resource_claim_name:
+            yield claim.resource_claim_name, False
+        elif (name := generated.get(claim.name, "")) is not None:  # A status with no name needs no claim.
+            yield name, True
+
+
+def _not_created(pod: Pod) -> Status:
+    return Status.unresolvable(f'pod "{pod.key}": ResourceClaim not created yet')
+
+
+def _has_claims(pod: Pod, old: Any, new: Any) -> bool:
+    return bool(pod.resource_claims)
+
+
+def _claim_matters(pod: Pod, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
+    """Any claim has given devices back, or one of the pod's own has changed."""
+    if not pod.resource_claims:
+        return False
+    if old and old.allocation and (new is None or new.allocation != old.allocation):
+        return True
+    return bool(new and new.namespace == pod.namespace and new.name in dict(_claim_names(pod)))
+
+
+def _current_task() -> object:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None

@@ -1,0 +1,110 @@
+"""Allocations: those that the watch has shown, and those that berth has assumed since.
+
+An assumed allocation stands for as long as either holds:
+
+- the claim is unallocated and a pod that counts on the allocation is on its way;
+- it has been sent, and the watch has not moved past the version of the claim that the write named.
+  After that the store shows the write, or the write can no longer succeed.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scheduler.framework import PODS, Handle, Pod
+from scheduler.framework.experimental import PENDING_PODS, Event, cache_of
+from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation, ResourceClaim, to_allocation
+from scheduler.plugins.devices.inventory import Inventory
+
+
+@dataclass(slots=True)
+class Assumption:
+    claim_uid: str
+    allocation: Allocation
+    document: dict[str, Any]
+    sent_at: int | None = None
+    """The latest revision on which a write of it may have succeeded, or may yet."""
+
+
+class Ledger:
+    def __init__(self, handle: Handle, inventory: Inventory) -> None:
+        self._handle = handle
+        self._inventory = inventory
+        self._claims = handle.watch(RESOURCE_CLAIMS)
+        self._assumed: dict[str, Assumption] = {}
+        self._users: dict[str, set[str]] = {}
+        self._claims_of: dict[str, list[str]] = {}
+        self._kept_out: dict[str, Pod] = {}
+        cache_of(handle).subscribe(self._on_event)
+
+    def assumption(self, claim: ResourceClaim) -> Assumption | None:
+        assumed = self._assumed.get(claim.key)
+        return assumed if assumed and assumed.claim_uid == claim.uid else None
+
+    def allocation(self, claim: ResourceClaim) -> Allocation | None:
+        assumed = self.assumption(claim)
+        return assumed.allocation if assumed else claim.allocation
+
+    def users(self, claim: ResourceClaim) -> frozenset[str] | set[str]:
+        """The UIDs of the pods that have reserved the claim in berth, and not yet in its status."""
+        return self._users.get(claim.key) or frozenset()
+
+    def is_contested(self, assumed: Assumption) -> bool:
+        """Whether another scheduler has allocated one of its devices meanwhile."""
+        return any(self._inventory.held[device] > 1 for device in assumed.allocation.held)
+
+    def assume(self, claim: ResourceClaim, document: dict[str, Any]) -> None:
+        assumed = self._assumed[claim.key] = Assumption(claim.uid, to_allocation(document), document)
+        self._inventory.count(assumed.allocation.held, 1)
+
+    def use(self, pod: Pod, claims: list[ResourceClaim]) -> None:
+        self._kept_out.pop(pod.uid, None)
+        self._claims_of[pod.uid] = [claim.key for claim in claims]
+        for claim in claims:
+            self._users.setdefault(claim.key, set()).add(pod.uid)
+
+    def leave(self, pod: Pod, *, wake: bool) -> None:
+        """The pod's claims are written, or it has given them up."""
+        for key in self._claims_of.pop(pod.uid, ()):
+            self._users[key].discard(pod.uid)
+            if not self._users[key]:
+                del self._users[key]
+            self.review(key, wake=False)
+            if wake:
+                self._wake()
+
+    def note_rejection(self, pod: Pod) -> None:
+        """No watch event will tell the pod when something that was only assumed is let go."""
+        if self._assumed or self._users:
+            self._kept_out[pod.uid] = pod
+
+    def review(self, key: str, *, wake: bool) -> None:
+        """Let go of the claim's assumed allocation, unless it still stands."""
+        assumed, claim = self._assumed.get(key), self._claims.get(key)
+        if assumed is None:
+            return
+        if claim is not None and claim.uid == assumed.claim_uid:
+            in_doubt = assumed.sent_at is not None and claim.revision <= assumed.sent_at
+            if in_doubt or (claim.allocation is None and key in self._users):
+                return
+        del self._assumed[key]
+        self._inventory.count(assumed.allocation.held, -1)
+        if wake and (claim is None or claim.allocation != assumed.allocation):
+            self._wake()
+
+    def _wake(self) -> None:
+        pods, self._kept_out = self._kept_out, {}
+        if pods:
+            self._handle.wake(pods.values())
+
+    def _on_event(self, event: Event) -> None:
+        resource, _, old, new = event
+        if resource is RESOURCE_CLAIMS:
+            for claim, sign in ((new, 1), (old, -1)):
+                if claim and claim.allocation:
+                    self._inventory.count(claim.allocation.held, sign)
+            self.review((new or old).key, wake=True)
+        elif new is None and resource is PENDING_PODS:
+            self._kept_out.pop(old.uid, None)
+        elif new is None and resource is PODS and self._claims_of and not self._handle.pods.get(old.key):
+            # Where PreBind does not run, as in a simulation, a pod uses its claims until it is gone.
+            self.leave(old, wake=True)

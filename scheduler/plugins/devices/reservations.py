@@ -1,0 +1,182 @@
+"""Writing allocations and reservations to claims, and taking them back.
+
+Every write names the version of the claim that it is based on, so it can be repeated safely, and one
+whose reply was lost can never land once the claim has changed.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from scheduler.framework import Handle, Node, Pod, Write, WriteError
+from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
+from scheduler.plugins.devices.ledger import Ledger
+
+_FINALIZER = "resource.kubernetes.io/delete-protection"
+_TRIES = 6
+_MAX_PAUSE = 10.0
+DEALLOCATED: dict[str, Any] = {"allocation": None, "reservedFor": None, "devices": None}
+
+
+class ClaimChanged(Exception):
+    """The claim is no longer what the decision rested on."""
+
+
+class Attempted(NamedTuple):
+    """A reservation that was sent, and whether an allocation went with it."""
+
+    claim: ResourceClaim
+    allocated: bool
+
+
+@dataclass
+class _Turn:
+    """The pods that share a claim write one at a time, each on top of the reply before."""
+
+    claim: ResourceClaim
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+def patch(claim: ResourceClaim, status: dict[str, Any] | None = None, **metadata: Any) -> Write:
+    metadata = {"uid": claim.uid, "resourceVersion": claim.resource_version, **metadata}
+    body = {"metadata": metadata, "status": status} if status else {"metadata": metadata}
+    return Write("patch", RESOURCE_CLAIMS, body, claim.name, claim.namespace, "status" if status else "")
+
+
+class Reservations:
+    def __init__(self, handle: Handle, ledger: Ledger) -> None:
+        handle.need(RESOURCE_CLAIMS, "patch")
+        handle.need(RESOURCE_CLAIMS, "patch", subresource="status")
+        self._handle = handle
+        self._ledger = ledger
+        self._claims = handle.watch(RESOURCE_CLAIMS)
+        self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
+        self._rollbacks: set[asyncio.Task[None]] = set()
+
+    async def reserve(self, claim: ResourceClaim, pod: Pod, node: Node, log: list[Attempted]) -> None:
+        """Raises `ClaimChanged` or `WriteError`. `log` is complete even if this is cancelled."""
+        turn = self._turns.setdefault(claim.uid, _Turn(claim))
+        async with turn.lock:
+            for tries in range(1, _TRIES + 1):
+                try:
+                    if tries > 1:
+                        await self._read(turn)
+                    await self._reserve(turn, pod, node, log)
+                    return
+                except WriteError as error:
+                    if tries == _TRIES or not (error.code == 409 or _is_in_doubt(error)):
+                        raise
+                    await asyncio.sleep(0 if error.code == 409 else 0.1 * tries)
+
+    def roll_back(self, pod: Pod, claims: Sequence[ResourceClaim], log: Sequence[Attempted]) -> None:
+        """In the background, undo what was sent for a pod, and settle writes that nobody else will."""
+        for claim in claims:
+            assumed = self._ledger.assumption(claim)
+            sent = [each for each in log if each.claim.uid == claim.uid]
+            if sent or (assumed and assumed.sent_at is not None):
+                task = asyncio.create_task(self._roll_back(claim, pod, any(each.allocated for each in sent)))
+                self._rollbacks.add(task)
+                task.add_done_callback(self._rollbacks.discard)
+
+    async def _reserve(self, turn: _Turn, pod: Pod, node: Node, log: list[Attempted]) -> None:
+        claim = self._usable(turn, pod, node)
+        if claim.allocation is None and _FINALIZER not in claim.finalizers:
+            await self._send(turn, patch(claim, finalizers=[*claim.finalizers, _FINALIZER]))
+            return await self._reserve(turn, pod, node, log)
+        others = [each for each in claim.reserved_for if each.get("uid") != pod.uid]
+        status: dict[str, Any] = {
+            "reservedFor": [*others, {"resource": "pods", "name": pod.name, "uid": pod.uid}]
+        }
+        assumed = None if claim.allocation else self._ledger.assumption(claim)
+        log.append(Attempted(claim, assumed is not None))
+        if assumed is None:
+            return await self._send(turn, patch(claim, status))
+        before, assumed.sent_at = assumed.sent_at, claim.revision
+        try:
+            return await self._send(turn, patch(claim, {**status, "allocation": assumed.document}))
+        except WriteError as error:
+            if not _is_in_doubt(error):
+                assumed.sent_at = before
+                log.pop()
+                self._ledger.review(claim.key, wake=True)
+            raise
+
+    def _usable(self, turn: _Turn, pod: Pod, node: Node) -> ResourceClaim:
+        """The newest known version of the claim, if the pod can still have it on this node."""
+        stored = self._claims.get(turn.claim.key)
+        if stored is None or stored.uid != turn.claim.uid:
+            raise ClaimChanged(f"claim {turn.claim.key} was deleted")
+        claim = turn.claim = max(turn.claim, stored, key=lambda each: each.revision)
+        if claim.terminating:
+            raise ClaimChanged(f"claim {claim.key} is being deleted")
+        if pod.uid not in self._ledger.users(claim):
+            raise ClaimChanged("the pod no longer waits")
+        allocation = claim.allocation
+        if allocation is None:
+            assumed = self._ledger.assumption(claim)
+            if assumed is None:
+                raise ClaimChanged(f"claim {claim.key} was deallocated meanwhile")
+            if self._ledger.is_contested(assumed):
+                raise ClaimChanged(f"a device chosen for claim {claim.key} was allocated elsewhere meanwhile")
+            allocation = assumed.allocation
+        selector = allocation.node_selector
+        if allocation.has_binding_conditions or (selector and not selector.matches(node.name, node.labels)):
+            raise ClaimChanged(f"claim {claim.key} was allocated elsewhere meanwhile")
+        return claim
+
+    async def _roll_back(self, claim: ResourceClaim, pod: Pod, allocated: bool) -> None:
+        turn, pause = self._turns.setdefault(claim.uid, _Turn(claim)), 0.1
+        while True:
+            try:
+                async with turn.lock:
+                    await self._read(turn)
+                    if write := self._undoing(turn.claim, pod, allocated):
+                        await self._send(turn, write)
+                return
+            except ClaimChanged:
+                return
+            except WriteError as error:
+                assumed = self._ledger.assumption(claim)
+                if not (error.code in (409, 429) or _is_in_doubt(error) or (assumed and assumed.sent_at)):
+                    self._handle.log.warning("cannot release a claim", claim=claim.key, error=str(error))
+                    return
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _MAX_PAUSE)
+
+    def _undoing(self, claim: ResourceClaim, pod: Pod, allocated: bool) -> Write | None:
+        users, assumed = self._ledger.users(claim), self._ledger.assumption(claim)
+        if claim.allocation is None:
+            if users or assumed is None or assumed.sent_at != claim.revision:
+                return None
+            # The allocation may still be on its way. Any change to the claim shuts it out.
+            return patch(claim, finalizers=[each for each in claim.finalizers if each != _FINALIZER])
+        current = self._handle.pods.get(pod.key)
+        if not claim.is_reserved_for(pod.uid) or (current and current.uid == pod.uid and current.node_name):
+            return None
+        others = [each for each in claim.reserved_for if each.get("uid") != pod.uid]
+        # No controller frees an allocation whose last reservation it did not remove itself.
+        unwanted = (allocated or current is None or current.uid != pod.uid) and not others and not users
+        return patch(claim, DEALLOCATED if unwanted else {"reservedFor": others})
+
+    async def _read(self, turn: _Turn) -> None:
+        """A patch that changes nothing returns the object as it is now."""
+        await self._send(turn, Write("patch", RESOURCE_CLAIMS, {}, turn.claim.name, turn.claim.namespace))
+
+    async def _send(self, turn: _Turn, write: Write) -> None:
+        try:
+            claim = RESOURCE_CLAIMS.decode(msgspec.json.encode(await self._handle.write(write)))
+        except WriteError as error:
+            if error.code == 404:
+                raise ClaimChanged(f"claim {turn.claim.key} was deleted") from error
+            raise
+        if claim.uid != turn.claim.uid:
+            raise ClaimChanged(f"claim {claim.key} was replaced")
+        turn.claim = claim
+
+
+def _is_in_doubt(error: WriteError) -> bool:
+    return error.code == 0 or error.code >= 500

@@ -1,0 +1,77 @@
+"""The `status.allocation` that records a search's picks."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from scheduler.model.device_claims import ResourceClaim
+from scheduler.model.device_slices import Device
+from scheduler.model.selectors import Requirement
+from scheduler.plugins.devices.allocator import Pick
+from scheduler.plugins.devices.shape import Option
+
+Document = dict[str, Any]
+
+
+def allocation_document(claim: ResourceClaim, picks: Sequence[Pick], node_name: str) -> Document:
+    options = list(dict.fromkeys(pick.option for pick in picks))
+    config = [*_class_config(options), *_claim_config(claim, options)]
+    return _set(
+        devices=_set(results=[_result(pick) for pick in picks], config=config),
+        nodeSelector=_node_selector([pick.device for pick in picks], node_name),
+    ) or {"devices": {}}
+
+
+def _set(**fields: Any) -> Document:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _result(pick: Pick) -> Document:
+    request, device = pick.option.request, pick.device
+    return _set(
+        request=request.name,
+        driver=device.id.driver,
+        pool=device.id.pool,
+        device=device.id.name,
+        adminAccess=request.admin_access,
+        tolerations=request.tolerations_json and msgspec.json.decode(request.tolerations_json),
+        skipNodeOperations=device.skip_node_operations,
+    )
+
+
+def _class_config(options: Sequence[Option]) -> Iterator[Document]:
+    for name, device_class in {each.device_class.name: each.device_class for each in options}.items():
+        requests = [option.request.name for option in options if option.device_class.name == name]
+        for entry in device_class.config:
+            yield {"source": "FromClass", "requests": requests, **entry}
+
+
+def _claim_config(claim: ResourceClaim, options: Sequence[Option]) -> Iterator[Document]:
+    """Config for an alternative that was not chosen is left out."""
+    for entry in claim.config:
+        names = tuple(entry.get("requests") or ())
+        if not names or any(option.request.is_among(names) for option in options):
+            yield {"source": "FromClaim", **entry}
+
+
+def _node_selector(devices: Sequence[Device], node_name: str) -> Document | None:
+    """The nodes that reach every device. The API allows a slice's selector only one term."""
+    labels: list[Requirement] = []
+    names: list[Requirement] = []
+    for device in devices:
+        if device.reach.node_name or device.binds_to_node:
+            labels, names = [], [Requirement("metadata.name", "In", (node_name,))]
+            break
+        for term in device.reach.selector.terms if device.reach.selector else ():
+            labels += term.labels.requirements
+            names += term.name
+    fields = _set(matchExpressions=_distinct(labels), matchFields=_distinct(names))
+    return {"nodeSelectorTerms": [fields]} if fields else None
+
+
+def _distinct(requirements: Sequence[Requirement]) -> list[Document]:
+    first: dict[tuple[str, str, frozenset[str]], Requirement] = {}
+    for each in requirements:
+        first.setdefault((each.key, each.operator, frozenset(each.values or ())), each)
+    return [_set(key=each.key, operator=each.operator, values=each.values) for each in first.values()]

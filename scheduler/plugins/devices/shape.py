@@ -1,0 +1,84 @@
+"""What a pod's unallocated claims ask for, apart from their names. Replicas have one shape."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from scheduler.model.device_claims import Demand, Request
+from scheduler.model.device_slices import Device, DeviceClass
+from scheduler.model.taints import untolerated
+from scheduler.plugins.devices.selectors import selector
+
+MAX_DEVICES = 32
+"""In one claim."""
+
+
+class AllocationError(Exception):
+    """The claims cannot be judged. With `claim`, the text goes on from that claim's name."""
+
+    def __init__(self, text: str, claim: int | None = None) -> None:
+        super().__init__(text)
+        self.claim = claim
+
+    def describe(self, claim_names: Sequence[str]) -> str:
+        return str(self) if self.claim is None else f"claim {claim_names[self.claim]}{self}"
+
+
+class Option:
+    """One way to meet one request."""
+
+    def __init__(self, claim: int, demand: Demand, request: Request, device_class: DeviceClass) -> None:
+        self.claim = claim
+        self.request = request
+        self.device_class = device_class
+        self.constraints = [
+            ((claim, index), constraint.match_attribute)
+            for index, constraint in enumerate(demand.constraints)
+            if request.is_among(constraint.requests)
+        ]
+        self._selectors = [
+            (selector(expression), f"{source}: selector #{index}", owner)
+            for expressions, source, owner in (
+                (device_class.selectors, f"class {device_class.name}", None),
+                (request.selectors, "", claim),
+            )
+            for index, expression in enumerate(expressions)
+        ]
+
+    def selects(self, device: Device) -> bool | AllocationError:
+        """An error is returned, not raised: it counts only if the search comes to this device."""
+        for each, source, owner in self._selectors:
+            verdict = each.verdict(device.facts)
+            if verdict is not True:
+                return verdict is not False and AllocationError(f"{source}: {verdict}", owner)
+        return True
+
+    def may_have(self, device: Device) -> bool:
+        return not device.unsupported and not (
+            device.taints and untolerated(device.taints, self.request.tolerations)
+        )
+
+
+class Shape:
+    def __init__(self, demands: Sequence[Demand], classes: Mapping[str, DeviceClass]) -> None:
+        self.steps = [
+            [Option(claim, demand, request, classes[request.device_class]) for request in alternatives]
+            for claim, demand in enumerate(demands)
+            for alternatives in demand.requests
+        ]
+        """Every request of every claim, as its options in order."""
+        self.options = [option for step in self.steps for option in step]
+        self.most_devices = sum(
+            max(each.request.count or MAX_DEVICES for each in step) for step in self.steps
+        )
+        self._matched = sorted({name for option in self.options for _, name in option.constraints})
+
+    def kind_of(self, device: Device) -> Hashable:
+        """To this shape, devices of one kind are interchangeable."""
+        return tuple(self._traits(device))
+
+    def _traits(self, device: Device) -> Iterator[Hashable]:
+        for option in self.options:
+            verdict = option.selects(device)
+            yield str(verdict) if isinstance(verdict, AllocationError) else verdict
+            yield option.may_have(device)
+        yield from map(device.facts.attribute, self._matched)
+        yield device.unsupported

@@ -1,0 +1,123 @@
+"""Every node's verdict on one shape, kept between decisions and repaired where something has changed."""
+
+from collections import Counter
+from collections.abc import Hashable
+from time import monotonic
+
+import numpy as np
+
+from scheduler.framework import Status
+from scheduler.framework.experimental import Ints
+from scheduler.model.device_slices import ResourceSlice
+from scheduler.plugins.devices.allocator import allocate, unsupported_fields, until
+from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.pools import Pool
+from scheduler.plugins.devices.shape import AllocationError, Shape
+
+NO_FIT = Status.unresolvable("cannot allocate all claims")
+TIMEOUT = Status.unresolvable("timed out trying to allocate devices")
+
+# A verdict is an index into `Verdicts.outcomes`. Every node gets a brief search before any gets a long one,
+# so that a few hard nodes do not use up the time in which an easy one would have been found.
+FITS, _UNJUDGED, _HARD, _TIMED_OUT = range(4)
+_BRIEF = 0.005
+_RETRY_TIMEOUTS_AFTER = 60.0
+
+Outcome = Status | AllocationError | None
+
+
+def is_unfinished(verdicts: Ints) -> bool:
+    """Whether another attempt would get further. After one timeout, more long searches promise little."""
+    counts = np.bincount(verdicts, minlength=_TIMED_OUT + 1)
+    return bool(counts[_UNJUDGED] or (counts[_HARD] and not counts[_TIMED_OUT]))
+
+
+class Verdicts:
+    def __init__(self, shape: Shape, inventory: Inventory, seconds_per_node: float) -> None:
+        self.shape = shape
+        self.outcomes: list[Outcome] = [None, TIMEOUT, TIMEOUT, TIMEOUT]
+        self._codes: dict[Hashable, int] = {}
+        self._inventory = inventory
+        self._limit = seconds_per_node
+        self._by_row: Ints = np.zeros(0, np.int64)
+        self._version = inventory.version
+        self._supply: dict[str, tuple[str, Hashable]] = {}
+        self._timeouts_expire = float("inf")
+
+    def of(self, rows: Ints, seconds: float) -> Ints:
+        """The verdicts on these nodes. Those that there was no time for read as timeouts."""
+        deadline = monotonic() + seconds
+        self._invalidate(deadline)
+        verdicts = self._by_row[rows]
+        for pending, limit in ((_UNJUDGED, min(_BRIEF, self._limit)), (_HARD, self._limit)):
+            if len(some := rows[verdicts == pending]):
+                self._judge(some.tolist(), limit, deadline)
+                verdicts = self._by_row[rows]
+        return verdicts
+
+    def _judge(self, rows: list[int], limit: float, deadline: float) -> None:
+        alike: dict[int, int] = {}
+        for row in rows:
+            pools = self._inventory.pools(row)
+            if id(pools) not in alike:
+                if monotonic() + limit > deadline:
+                    return
+                alike[id(pools)] = self._search(pools, limit)
+            self._by_row[row] = alike[id(pools)]
+
+    def _search(self, pools: tuple[Pool, ...], limit: float) -> int:
+        deadline = monotonic() + limit
+        try:
+            if allocate(self.shape, pools, self._inventory.held, deadline) is not None:
+                return FITS
+            fields = ", ".join(unsupported_fields(self.shape, pools, deadline))
+        except TimeoutError:
+            if limit < self._limit:
+                return _HARD
+            self._timeouts_expire = monotonic() + _RETRY_TIMEOUTS_AFTER
+            return _TIMED_OUT
+        except AllocationError as error:
+            return self._code((str(error), error.claim), error.with_traceback(None))
+        status = NO_FIT
+        if fields:
+            status = Status.unresolvable(f"{NO_FIT.message} (berth cannot evaluate devices with {fields})")
+        return self._code(status, status)
+
+    def _code(self, key: Hashable, outcome: Outcome) -> int:
+        if key not in self._codes:
+            self._codes[key] = len(self.outcomes)
+            self.outcomes.append(outcome)
+        return self._codes[key]
+
+    def _invalidate(self, deadline: float) -> None:
+        inventory = self._inventory
+        changed_at = inventory.changed_at()
+        if missing := len(changed_at) - len(self._by_row):
+            self._by_row = np.pad(self._by_row, (0, missing), constant_values=_UNJUDGED)
+        if monotonic() > self._timeouts_expire:
+            self._by_row[self._by_row == _TIMED_OUT] = _UNJUDGED
+            self._timeouts_expire = float("inf")
+        if self._version == inventory.version:
+            return
+        self._by_row[changed_at > self._version] = _UNJUDGED
+        for each in inventory.network_use_since(self._version):
+            supply = each.uid + each.resource_version, self._supply_of(each, deadline)
+            if self._supply.get(each.name) != supply:
+                self._supply[each.name] = supply
+                self._by_row[inventory.rows(each.reach)] = _UNJUDGED
+        self._version = inventory.version
+
+    def _supply_of(self, network: ResourceSlice, deadline: float) -> Hashable:
+        """As much of a slice's use as bears on verdicts, so that taking one of many devices voids none."""
+        held, shape = self._inventory.held, self.shape
+        kinds = Counter[Hashable]()
+        try:
+            for each in until(deadline, network.devices):
+                verdicts = {option.selects(each) for option in shape.options}
+                if verdicts - {True, False}:
+                    return object()  # Whether the search meets the error depends on every device before it.
+                if True in verdicts:
+                    kinds[shape.kind_of(each), each.reach, each.id in held] += 1
+        except TimeoutError:
+            return object()
+        return frozenset((kind, min(count, shape.most_devices)) for kind, count in kinds.items())
