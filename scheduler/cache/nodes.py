@@ -80,7 +80,8 @@ class Nodes:
         """Allocatable less requested and, in a filter, less what nominated pods hold. May be negative."""
         table, (priority, freed) = self._table, self._outlook
         free: Ints = table.allocatable(resource)[self.rows] - table.requested(resource)[self.rows]
-        if freed is not None:
+        # A resource that no node offers has no column of requests for evictions to reduce.
+        if freed is not None and resource in table.largest_allocatable:
             free += freed(resource)[self.rows]
         if priority is None:
             return free
@@ -110,7 +111,7 @@ class Nodes:
         by_row: list[Any] = self._table.by_row
         return [by_row[row] for row in self._indices.tolist()]
 
-    def holding_for(self, priority: int) -> "Nodes":
+    def holding_for(self, priority: int | None) -> "Nodes":
         return self._with(self._outlook._replace(holding=priority))
 
     def after_freeing(self, freed: Callable[[str], Ints] | None) -> "Nodes":

@@ -87,9 +87,9 @@ class PodFilters:
             return self._by_form(steps, nodes, diagnosis, enough, contested=False)
         with self._cache.trial() as trial:
             trial.unnominate(self._pod)
-            return self._by_form(
-                steps, nodes.holding_for(self._pod.priority), diagnosis, enough, contested=True
-            )
+            nodes = nodes.holding_for(self._pod.priority)
+            passed = self._by_form(steps, nodes, diagnosis, enough, contested=True)
+        return passed.holding_for(None)  # Scores ignore nominees.
 
     def recheck(self, node: Nodes, diagnosis: Diagnosis) -> bool:
         """Whether a node still takes the pod, by the filters that are safe to repeat after Reserve."""

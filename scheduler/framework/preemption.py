@@ -115,10 +115,15 @@ class PreemptionEvaluator:
         wanted = max(len(resolvable) * self._percentage // 100, self._absolute, 1)
         candidates: dict[str, Victims] = {}
         if resolvable:
-            filters = filters_of(state)
-            shortlist = self._shortlist(filters, pod, resolvable, failures).shuffled_for(pod.key)
+            if type(self).select_victims_on_node is PreemptionEvaluator.select_victims_on_node:
+                filters = filters_of(state)
+                shortlist = self._shortlist(filters, pod, resolvable, failures).shuffled_for(pod.key)
+                found = self._search(ctx, filters, pod, shortlist, wanted, failures)
+            else:
+                shortlist = resolvable.shuffled_for(pod.key)
+                found = self._ask_node_by_node(ctx, state, pod, shortlist, failures)
             within_budgets = False
-            for name, victims in self._search(ctx, filters, pod, shortlist, wanted, failures):
+            for name, victims in found:
                 candidates[name] = victims
                 within_budgets = within_budgets or not victims.pdb_violations
                 if within_budgets and len(candidates) >= wanted:
@@ -131,10 +136,25 @@ class PreemptionEvaluator:
     def select_victims_on_node(
         self, ctx: PreemptionContext, state: CycleState, pod: Pod, node: Node
     ) -> Victims | None:
-        """The fewest and least important pods whose eviction lets the pod onto this node, if any do."""
+        """The fewest and least important pods whose eviction lets the pod onto this node, if any do.
+
+        If a subclass overrides this, `preempt` asks it about each node in place of searching by arrays.
+        """
         nodes = self._cache.table.named((node.name,))
         found = self._search(ctx, filters_of(state), pod, nodes, 1, Counter())
         return next((victims for _, victims in found), None)
+
+    def _ask_node_by_node(
+        self, ctx: PreemptionContext, state: CycleState, pod: Pod, nodes: Nodes, failures: Counter[str]
+    ) -> Iterator[tuple[str, Victims]]:
+        for tried, node in enumerate(nodes):
+            if _cut_short(ctx, pod, tried):
+                return
+            victims = self.select_victims_on_node(ctx, state, pod, node)
+            if victims and victims.pods:
+                yield node.name, victims
+            else:
+                failures[_NO_VICTIMS] += 1
 
     def _shortlist(self, filters: Filters, pod: Pod, nodes: Nodes, failures: Counter[str]) -> Nodes:
         """The nodes that would have room with every pod of low enough priority gone."""
@@ -159,17 +179,17 @@ class PreemptionEvaluator:
         if filters.reads > Reads.ROOM:
             reprieve, batch = reprieve_by_trial, 1
         for start in range(0, len(nodes), batch):
-            if ctx.done:
-                ctx.log.warning("the search for victims was cut short", pod=pod.key, nodes_tried=start)
+            if _cut_short(ctx, pod, start):
                 return
             some = nodes[start : start + batch]
             infos = some.infos()
             ordered = [self._in_order_of_reprieve(ctx, pod, info) for info in infos]
             evictable = [pods for pods, _ in ordered]
-            failures[_NO_VICTIMS] += evictable.count([])
             diagnosis = Diagnosis(self._cache.table)
             outcomes = reprieve(self._cache, filters, some, evictable, diagnosis)
             failures.update(diagnosis.counts())
+            # The second kind passes the filters as it is, so it was an extender that refused it.
+            failures[_NO_VICTIMS] += evictable.count([]) + outcomes.count([])
             for info, (_, violating), victims in zip(infos, ordered, outcomes, strict=True):
                 if victims:
                     violations = sum(victim.uid in violating for victim in victims) if violating else 0
@@ -183,7 +203,8 @@ class PreemptionEvaluator:
         pods = [
             other
             for other in sorted(info.pods.values(), key=_BY_NAME)
-            if other.priority <= highest and self.may_evict(ctx, pod, other)
+            # An unreadable pod's priority is unknown.
+            if other.priority <= highest and not other.unreadable and self.may_evict(ctx, pod, other)
         ]
         pods.sort(key=self.importance, reverse=True)
         violating = self._violating(pods)
@@ -202,3 +223,9 @@ class PreemptionEvaluator:
                     if spent[budget.key] > budget.disruptions_allowed:
                         violating.add(pod.uid)
         return violating
+
+
+def _cut_short(ctx: PreemptionContext, pod: Pod, nodes_tried: int) -> bool:
+    if done := ctx.done:
+        ctx.log.warning("the search for victims was cut short", pod=pod.key, nodes_tried=nodes_tried)
+    return done

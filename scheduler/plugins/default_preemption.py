@@ -1,5 +1,6 @@
 """DefaultPreemption: makes room for a pod by evicting pods of lower priority."""
 
+import re
 from typing import Annotated
 
 import msgspec
@@ -16,6 +17,8 @@ from scheduler.framework import (
     Status,
 )
 
+_NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
 
 class DefaultPreemptionArgs(msgspec.Struct, rename="camel"):
     min_candidate_nodes_percentage: Annotated[int, msgspec.Meta(ge=0, le=100)] = 10
@@ -25,6 +28,9 @@ class DefaultPreemptionArgs(msgspec.Struct, rename="camel"):
     def __post_init__(self) -> None:
         if not self.min_candidate_nodes_percentage and not self.min_candidate_nodes_absolute:
             raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
+        for name in self.protected_namespaces:
+            if not _NAMESPACE.fullmatch(name):  # A pattern would silently protect nothing.
+                raise ValueError(f"protectedNamespaces takes exact names, and {name!r} is not a namespace's")
 
 
 class _Evaluator(PreemptionEvaluator):

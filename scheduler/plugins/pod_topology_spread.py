@@ -55,6 +55,8 @@ class PodTopologySpreadArgs(msgspec.Struct, rename="camel"):
         for constraint in constraints:
             if constraint.max_skew < 1 or not constraint.topology_key:
                 raise ValueError("each of defaultConstraints needs a topologyKey and a positive maxSkew")
+            if constraint.min_domains is not None and constraint.min_domains < 1:
+                raise ValueError("minDomains in defaultConstraints must be positive")
             if constraint.label_selector is not None:
                 raise ValueError("defaultConstraints take no labelSelector: each pod's own is worked out")
 
