@@ -1,0 +1,151 @@
+"""The queue with the real plugins, on a fake clock."""
+
+import pytest
+
+from scheduler.framework import NODES, Action, Hint, Plugin, Status
+from scheduler.queue import hinting
+from scheduler.queue.entry import Place
+from tests.engine.offline import Clock, drain, offline, placements
+from tests.harness import objects
+
+FIT = frozenset(["NodeResourcesFit"])
+
+
+def places(scheduler):
+    return {entry.pod.name: entry.place for entry in scheduler.queue}
+
+
+class Closed(Plugin):
+    """With no hints of its own, it is asked again after any change."""
+
+    is_open = False
+
+    def filter(self, state, pod, node):
+        return None if self.is_open else Status.unschedulable("closed")
+
+
+def test_priority_goes_first_and_then_age():
+    def pod(name, priority, day):
+        return objects.pod(
+            name, priority=priority, metadata={"creationTimestamp": f"2030-01-0{day}T00:00:00Z"}
+        )
+
+    scheduler = offline(pod("a-young", 0, 2), pod("z-old", 0, 1), pod("lowly", -1, 1), pod("urgent", 5, 3))
+    assert [scheduler.queue.pop().pod.name for _ in range(4)] == ["urgent", "z-old", "a-young", "lowly"]
+
+
+def test_errors_back_off_doubling_to_the_limit_and_never_go_early():
+    clock = Clock()
+    queue = offline(objects.pod("p"), clock=clock).queue
+    entry = queue.pop()
+    for delay in (1, 2, 4, 8, 10, 10):
+        queue.requeue(entry, frozenset())
+        clock.now += delay - 0.25
+        assert queue.pop() is None
+        clock.now += 0.25
+        assert queue.pop() is entry
+
+
+def test_a_woken_pod_in_backoff_yields_to_others_and_goes_early_without_them():
+    scheduler = offline(objects.pod("urgent", priority=9))
+    drain(scheduler)
+    scheduler.apply(objects.node("n"))
+    scheduler.apply(objects.pod("fresh"))
+    assert places(scheduler) == {"urgent": Place.BACKOFF, "fresh": Place.ACTIVE}
+    assert [decision.pod.name for decision in drain(scheduler)] == ["fresh", "urgent"]
+
+
+def test_only_the_hints_of_the_plugins_that_rejected_are_asked():
+    asked = []
+
+    class Bystander(Closed):
+        is_open = True
+
+        def hints(self):
+            return [Hint(NODES, Action.ALL, lambda *_: asked.append(True))]
+
+    scheduler = offline(objects.node("n"), objects.pod("p", nodeSelector={"a": "b"}), plugins=[Bystander])
+    drain(scheduler)
+    scheduler.apply(objects.node("n", labels={"a": "c"}))
+    assert (places(scheduler), asked) == ({"p": Place.UNSCHEDULABLE}, [])
+
+
+def test_a_hint_that_raises_requeues():
+    class Faulty(Closed):
+        def hints(self):
+            return [Hint(NODES, Action.ADD, lambda *_: 1 / 0)]
+
+    scheduler = offline(objects.node("n"), objects.pod("p"), plugins=[Faulty])
+    drain(scheduler)
+    scheduler.apply(objects.node("other"))
+    assert places(scheduler) == {"p": Place.BACKOFF}
+
+
+def test_neither_a_heartbeat_nor_its_own_condition_wakes_even_a_pod_that_any_change_would():
+    scheduler = offline(objects.node("n"), objects.pod("p"), plugins=[Closed])
+    drain(scheduler)
+    version = scheduler.cache.table.node_version
+    beat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}
+    scheduler.apply(objects.node("n", status={"conditions": [beat]}))
+    scheduler.apply(objects.pod("p", status={"conditions": [{"type": "PodScheduled", "status": "False"}]}))
+    assert places(scheduler) == {"p": Place.UNSCHEDULABLE}
+    assert scheduler.cache.table.node_version == version
+    scheduler.apply(objects.node("n", labels={"a": "b"}))
+    assert places(scheduler) == {"p": Place.BACKOFF}
+
+
+def test_the_flush_rescues_a_pod_after_five_minutes_and_marks_it():
+    clock = Clock()
+    scheduler = offline(objects.node("n"), objects.pod("p"), plugins=[Closed], clock=clock)
+    drain(scheduler)
+    (entry,) = scheduler.queue
+    scheduler.engine.profiles["berth"].plugins["Closed"].is_open = True
+    clock.now = 299
+    scheduler.queue.flush()
+    assert not drain(scheduler)
+    clock.now = 300
+    scheduler.queue.flush()
+    drain(scheduler)
+    assert entry.flushed
+    assert placements(scheduler) == {"p": "n"}
+
+
+def test_a_pod_that_a_hint_wakes_after_a_fruitless_flush_is_no_rescue():
+    clock = Clock()
+    scheduler = offline(objects.pod("p"), clock=clock)
+    drain(scheduler)
+    (entry,) = scheduler.queue
+    clock.now = 300
+    scheduler.queue.flush()
+    drain(scheduler)
+    scheduler.apply(objects.node("n"))
+    drain(scheduler)
+    assert (placements(scheduler), entry.flushed) == ({"p": "n"}, False)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "place"),
+    [
+        (objects.node("n", cpu=8), Place.BACKOFF),
+        (objects.pod("p", requests={"cpu": 1}), Place.BACKOFF),
+        (objects.node("n", cpu=5), Place.UNSCHEDULABLE),
+        (objects.node("n", labels={"a": "b"}), Place.UNSCHEDULABLE),
+    ],
+)
+def test_events_in_flight_are_put_to_the_hints(meanwhile, place):
+    scheduler = offline(objects.node("n"), objects.pod("p", requests={"cpu": 6}))
+    entry = scheduler.queue.pop()
+    scheduler.apply(meanwhile)
+    scheduler.queue.requeue(entry, FIT)
+    assert entry.place is place
+
+
+def test_a_pod_that_missed_more_events_than_are_kept_is_retried(monkeypatch):
+    monkeypatch.setattr(hinting, "_MAX_IN_FLIGHT_EVENTS", 3)
+    scheduler = offline(objects.node("n"), objects.pod("p", requests={"cpu": 6}))
+    entry = scheduler.queue.pop()
+    scheduler.apply(objects.node("large", cpu=8))
+    for number in range(3):
+        scheduler.apply(objects.node(f"small-{number}"))
+    scheduler.queue.requeue(entry, FIT)
+    assert entry.place is Place.BACKOFF
