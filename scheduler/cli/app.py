@@ -9,6 +9,7 @@ import typer
 
 from scheduler.cli.controller import controller
 from scheduler.cli.explain import explain
+from scheduler.cli.new_plugin import new_plugin
 from scheduler.cli.run import check, run
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
@@ -18,7 +19,7 @@ _KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (run, check, simulate, snapshot, explain, controller):
+for command in (run, check, simulate, snapshot, explain, new_plugin, controller):
     app.command()(command)
 
 

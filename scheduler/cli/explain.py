@@ -36,6 +36,7 @@ def explain(
     from scheduler.kube.client import Client
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.errors import KubeError
+    from scheduler.loading import load_registry
 
     prefix, _, name = pod.rpartition("/")
     if prefix not in ("", "po", "pod", "pods"):
@@ -54,7 +55,8 @@ def explain(
 
     try:
         with offline_work():
-            registry = trusted_plugins(plugin_dir)
+            # A config from the cluster must not choose what code runs with the caller's credentials.
+            registry = load_registry(plugin_dir, entry_points=False)
             if snapshot:
                 case = cases.from_files(snapshot, namespace or "default", name, config, registry)
             else:
@@ -67,10 +69,3 @@ def explain(
     else:
         obstacles = functools.partial(explanation.obstacles, case)
         explain_report.report(terminal.console(), found, obstacles, wide=output == "wide")
-
-
-def trusted_plugins(plugin_dir: Path | None) -> "Registry":
-    """A config from the cluster must not choose what code runs with the caller's credentials."""
-    from scheduler.loading import load_registry, registry_with
-
-    return load_registry(plugin_dir) if plugin_dir else registry_with()

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli.explain import trusted_plugins
 from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, PluginDir, fail, printable
 from scheduler.cli.simulate import offline_work
 
@@ -29,12 +28,13 @@ def snapshot(
     from scheduler.kube.client import Client
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.errors import KubeError
+    from scheduler.loading import load_registry
     from scheduler.offline import OfflineScheduler
     from scheduler.simulation import kinds
     from scheduler.simulation.snapshot import take
 
     async def read() -> tuple[list[bytes], list[str]]:
-        registry = trusted_plugins(plugin_dir)
+        registry = load_registry(plugin_dir, entry_points=config is not None)
         policies, notes = [policy.from_file(config, registry)] if config else [], list[str]()
         async with Client(Credentials.load(kubeconfig, context)) as client:
             if not config:

@@ -101,7 +101,7 @@ def shortages(cache: Cache, pod: Pod, node: Node) -> dict[str, int]:
     info = cache.table.infos[node.name]
     own = pod.uid in info.nominees
     lacking = {}
-    for name, request in {**pod.requests, "pods": 1}.items():
+    for name, request in sorted({**pod.requests, "pods": 1}.items()):
         held = info.held(name, pod.priority) - own * request
         free = node.allocatable.get(name, 0) - info.requested.get(name, 0) - held
         if request > max(free, 0):
