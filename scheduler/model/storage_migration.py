@@ -76,11 +76,14 @@ def in_tree_attachable(source: str, spec: Mapping[str, Any], labels: Mapping[str
 
 def migrated_affinity(affinity: NodeSelector, labels: Mapping[str, str], zone_key: str) -> NodeSelector:
     """A volume's node affinity where the driver serves it: zones go by the driver's own label."""
-    keys = {rule.key for term in affinity.terms for rule in term.labels.requirements}
+    required = [rule for term in affinity.terms for rule in term.labels.requirements]
+    keys = {rule.key for rule in required}
     zone = next((key for known in (keys, labels) for key in (ZONE, BETA_ZONE) if key in known), ZONE)
-    renamed = {zone: zone_key} | ({BETA_REGION: REGION} if zone == BETA_ZONE else {})
+    renamed = {BETA_REGION: REGION} if zone == BETA_ZONE else {}
     added: tuple[Requirement, ...] = ()
-    if zone not in keys and zone in labels:
+    if any(rule.key == zone and rule.values for rule in required):
+        renamed[zone] = zone_key
+    elif zone in labels:
         added = (Requirement(zone_key, "In", tuple(labels[zone].split(ZONE_SEPARATOR))),)
 
     def translated(term: NodeSelectorTerm) -> NodeSelectorTerm:

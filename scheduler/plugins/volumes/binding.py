@@ -46,6 +46,7 @@ class _Plan:
     matching: Matching | None
     """For the claims that wait for their first consumer. Reserve turns it into `choices`."""
     choices: list[Choice] = field(default_factory=list)
+    in_trial: bool = False
 
 
 class VolumeBinding(Plugin):
@@ -105,15 +106,19 @@ class VolumeBinding(Plugin):
 
     def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
         plan: _Plan | None = state.read(self, None)
-        if plan and plan.matching:
+        if plan is None:
+            return None
+        if plan.matching:
             plan.choices, plan.matching = plan.matching.choices(self._cache.table.named((node.name,))), None
-            for choice in plan.choices:
-                self._ledger.assume(choice.target, choice.claim, pod, node.name)
+        plan.in_trial = pod.uid not in self._cache.assumed
+        for choice in plan.choices:
+            self._ledger.assume(choice.target, choice.claim, pod, node.name)
         return None
 
     def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
-        # While the pod is assumed, its own leaving is the event that wakes others, as it is for cpu.
-        if self._release(state, pod) and pod.uid not in self._cache.assumed:
+        plan: _Plan | None = state.read(self, None)
+        # A trial has kept nobody out. An assumed pod is forgotten next, and that event wakes the others.
+        if plan and self._release(plan, pod) and not plan.in_trial and pod.uid not in self._cache.assumed:
             self.handle.wake()
 
     async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
@@ -126,13 +131,12 @@ class VolumeBinding(Plugin):
             ).run()
         except HandoverError as error:
             return Status.error(f"binding volumes: {error}")
-        if self._release(state, pod):  # A claim was given some other volume than the one assumed for it.
+        if self._release(plan, pod):  # A claim was given some other volume than the one assumed for it.
             self.handle.wake()
         return None
 
-    def _release(self, state: CycleState, pod: Pod) -> bool:
-        plan: _Plan | None = state.read(self, None)
-        freed = [self._ledger.release(choice.target, pod) for choice in plan.choices] if plan else []
+    def _release(self, plan: _Plan, pod: Pod) -> bool:
+        freed = [self._ledger.release(choice.target, pod) for choice in plan.choices]
         return any(freed)
 
     def _usable_claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Status:
