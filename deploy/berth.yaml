@@ -36,7 +36,7 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: berth-config-1c87df019e
+  name: berth-config-f95408093b
   namespace: "berth"
   labels:
     app.kubernetes.io/name: berth
@@ -278,7 +278,7 @@ spec:
       volumes:
         - name: config
           configMap:
-            name: berth-config-1c87df019e
+            name: berth-config-f95408093b
         - name: tmp
           emptyDir: {}
 ---

@@ -11,6 +11,12 @@ nodePool: {}
 # gives schedulerName to a profile that has no name, and applies binPacking and nodePool to every profile.
 config: {}
 
+# The source of your plugins, by module name: --set-file plugins.same_rack=same_rack.py. Enable them in config.
+plugins: {}
+
+# More ClusterRole rules, for what your plugins watch and write.
+extraRules: []
+
 # debug, info, warning or error.
 logLevel: info
 

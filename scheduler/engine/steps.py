@@ -91,8 +91,9 @@ def _vetted_preemption(post_filter: Callable[..., Any], guard: Guard) -> Callabl
         for name, victims in candidates.items():
             if not isinstance(victims, Victims) or not victims.pods:
                 raise TypeError(f"its candidate {name!r} is not a Victims with at least one pod")
-            if not all(isinstance(victim, Pod) and victim.node_name == name for victim in victims.pods):
-                raise ValueError(f"its victims for node {name!r} are not all pods on that node")
+            nodes = {isinstance(victim, Pod) and victim.node_name for victim in victims.pods}
+            if name not in nodes or not all(nodes):
+                raise ValueError(f"its victims for node {name!r} must be placed pods, some of them there")
         # The engine asks for costs later, and again for each set of victims that an extender changes.
         costs = {id(victims): result.cost(victims) for victims in candidates.values()}
         sorted(costs.values())

@@ -15,6 +15,7 @@ from hack.deploy import ROOT
 from hack.process import Process, free_port
 from hack.tools import TOOLS
 from tests.chart.helm import Release
+from tests.harness.objects import node, pod
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.timeout(1800)
@@ -83,6 +84,33 @@ def test_it_holds_the_pinned_versions_and_no_development_tools(container):
     installed = set(buildah("run", container, "pip", "freeze", "--exclude=berth-scheduler").split())
     assert installed <= set((ROOT / "constraints.txt").read_text().split())
     assert {"kopf", "pytest"} & {each.partition("==")[0] for each in installed} == {"kopf"}
+
+
+def test_an_image_from_it_gives_a_plugin_its_library(container, tmp_path):
+    plugin = "import sortedcontainers\nfrom same_rack import *\n"
+    (tmp_path / "needy.py").write_text(plugin)
+    shutil.copy(ROOT / "benchmarks/plugins/same_rack.py", tmp_path)
+    (tmp_path / "cluster.json").write_text(
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": [node("a"), pod("p")]})
+    )
+    tmp_path.chmod(0o755)
+    simulate = ["berth", "simulate", "--plugin-dir=/mnt", "--output=json", "/mnt/cluster.json"]
+    mount = f"--volume={tmp_path}:/mnt:ro"
+    without = subprocess.run(["buildah", "run", mount, container, *simulate], capture_output=True, text=True)
+    assert without.returncode == 2 and "needy.py:1: ModuleNotFoundError" in without.stderr
+
+    image = json.loads(buildah("inspect", container))["FromImage"]
+    buildah(
+        "build",
+        f"--build-arg=BERTH={image}",
+        "--build-arg=PACKAGES=sortedcontainers",
+        "--tag=extended",
+        ROOT / "examples/image",
+    )
+    extended = buildah("from", "--pull-never", "extended")
+
+    assert json.loads(buildah("run", mount, extended, *simulate))["placements"][0]["node"] == "a"
+    assert buildah("run", extended, "id", "-u") == "65532"
 
 
 def test_the_charts_pod_binds_with_in_cluster_credentials(container, cluster, supervise, tmp_path):

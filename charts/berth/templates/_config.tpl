@@ -35,8 +35,22 @@
 {{- toYaml $config -}}
 {{- end }}
 
+{{/* What pods have in /etc/berth, as JSON: the config and the plugins' source. */}}
+{{- define "berth.files" -}}
+{{- $files := dict "config.yaml" (print (include "berth.config" .) "\n") -}}
+{{- range $name, $source := .Values.plugins -}}
+  {{- $file := print (trimSuffix ".py" $name) ".py" -}}
+  {{- if hasKey $files $file -}}
+    {{- fail (printf "plugins: %s is given twice, with and without .py" $file) -}}
+  {{- else if kindIs "string" $source -}}
+    {{- $_ := set $files $file $source -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $files -}}
+{{- end }}
+
 {{- define "berth.configName" -}}
-{{- include "berth.fullname" . }}-config-{{ include "berth.config" . | sha256sum | trunc 10 }}
+{{- include "berth.fullname" . }}-config-{{ include "berth.files" . | sha256sum | trunc 10 }}
 {{- end }}
 
 {{/*

@@ -1,5 +1,5 @@
 {{- /*
-`berth check` with the new image and config, before an upgrade touches anything. Hooks run before the release's
+`berth check` with the new image, config and plugins, before an upgrade touches anything. Hooks run before the release's
 RBAC is updated, so the check has its own copy of the new rules: else no upgrade could add a permission.
 */}}
 {{- $name := print (include "berth.fullname" .) "-check" }}
@@ -13,8 +13,7 @@ metadata:
   annotations:
     {{- toYaml $hook | nindent 4 }}
 data:
-  config.yaml: |
-    {{- include "berth.config" . | nindent 4 }}
+  {{- include "berth.files" . | fromJson | toYaml | nindent 2 }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -45,6 +44,9 @@ spec:
           args:
             - check
             - --config=/etc/berth/config.yaml
+            {{- if .Values.plugins }}
+            - --plugin-dir=/etc/berth
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
           {{- include "berth.schedulerContainer" . | nindent 10 }}
       {{- include "berth.schedulerVolumes" (list . $name) | nindent 6 }}

@@ -1,5 +1,5 @@
 {{- $fullname := include "berth.fullname" . }}
-{{- $configs := dict (include "berth.configName" .) (dict "config.yaml" (print (include "berth.config" .) "\n")) }}
+{{- $configs := dict (include "berth.configName" .) (include "berth.files" . | fromJson) }}
 
 {{- /*
 Helm deletes what a new revision leaves out, but the old pods need their ConfigMap to restart until the new

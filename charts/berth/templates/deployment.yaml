@@ -29,6 +29,9 @@ spec:
           args:
             - run
             - --config=/etc/berth/config.yaml
+            {{- if .Values.plugins }}
+            - --plugin-dir=/etc/berth
+            {{- end }}
             - --listen=:10259
             - --log-level={{ .Values.logLevel }}
           {{- include "berth.schedulerContainer" . | nindent 10 }}
