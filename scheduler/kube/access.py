@@ -72,8 +72,11 @@ async def missing(client: Client, permissions: Iterable[Permission]) -> list[Per
 
     reviews = {each: asyncio.create_task(allowed(each)) for each in dict.fromkeys(permissions)}
     try:
-        await asyncio.gather(*reviews.values())
+        # Not `gather`: cancelled just as a review fails, it raises that failure and forgets the cancellation.
+        if reviews:
+            await asyncio.wait(reviews.values(), return_when=asyncio.FIRST_EXCEPTION)
     finally:
-        for review in reviews.values():
-            review.cancel()
+        failures = [review.exception() for review in reviews.values() if not review.cancel()]
+    for failure in filter(None, failures):
+        raise failure
     return [permission for permission, review in reviews.items() if not review.result()]
