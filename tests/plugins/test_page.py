@@ -1,0 +1,44 @@
+"""The examples of docs/plugins.md work as they stand."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.daemon.support import HIGH
+from tests.engine.offline import offline
+from tests.harness import objects
+from tests.harness.api import ApiError
+from tests.harness.waiting import eventually
+
+PAGE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+PROTECTING, DISABLING, QUOTA = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
+
+
+@pytest.mark.parametrize(
+    ("config", "namespace", "victims"),
+    [(PROTECTING, "default", 1), (PROTECTING, "monitoring", 0), (DISABLING, "default", 0)],
+)
+def test_the_configs(config, namespace, victims):
+    resident = objects.pod("resident", namespace=namespace, nodeName="n", requests={"cpu": 4})
+    pod = objects.pod("p", priority=5, requests={"cpu": 4})
+    (refusal,) = offline(objects.node("n"), resident, pod, config=config).step()
+    assert len(refusal.victims) == victims
+
+
+def test_the_quota_refuses_only_the_classes_that_it_names(cluster):
+    cluster.create(HIGH, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team-a"}})
+    # No controller runs here to fill in the status.
+    cluster.create({**QUOTA, "status": {"hard": QUOTA["spec"]["hard"], "used": {"pods": "0"}}})
+
+    def refused():
+        pod = objects.pod("greedy", namespace="team-a", priorityClassName="high")
+        try:
+            cluster.request("POST", "/api/v1/namespaces/team-a/pods", pod, dryRun="All")
+        except ApiError as error:
+            return "exceeded quota: no-high-priority" in str(error)
+        return False
+
+    eventually(refused)
+    assert cluster.create({"pod": "modest", "namespace": "team-a"})
