@@ -1,10 +1,8 @@
 """DynamicResources: allocates devices to a pod's ResourceClaims, and reserves the claims for the pod."""
 
-import asyncio
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from time import monotonic
 from typing import Any
 
 import msgspec
@@ -31,6 +29,13 @@ from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_SLICES
 from scheduler.model.selectors import NodeSelector
 from scheduler.plugins.devices.allocator import allocate
+from scheduler.plugins.devices.budget import (
+    FILTER_SECONDS,
+    RESERVE_SECONDS,
+    SECONDS_PER_NODE,
+    Budget,
+    current_task,
+)
 from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.ledger import Ledger
 from scheduler.plugins.devices.reservations import DEALLOCATED, Attempted, ClaimChanged, Reservations, patch
@@ -40,10 +45,8 @@ from scheduler.plugins.devices.verdicts import FITS, NO_FIT, TIMEOUT, Verdicts, 
 
 _UNAVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 _MAX_RESERVATIONS = 256
-# The search shares its thread with everything else, so these hold whatever `filterTimeout` says.
-_SECONDS_PER_NODE = 0.5
-_FILTER_SECONDS = 1.25
-_RESERVE_SECONDS = 0.75
+
+_Pinned = list[tuple[ResourceClaim, NodeSelector]]
 
 
 class DynamicResourcesArgs(msgspec.Struct, rename="camel"):
@@ -58,6 +61,7 @@ class _Shared:
     """One for all profiles, since they draw on the same devices. It is an aggregate only to be unique."""
 
     def __init__(self, handle: Handle) -> None:
+        self.budget = Budget()
         self.inventory = Inventory(handle)
         self.ledger = Ledger(handle, self.inventory)
         self.reservations = Reservations(handle, self.ledger)
@@ -71,18 +75,14 @@ class _Shared:
 
 @dataclass(slots=True)
 class _Cycle:
+    """A gang may reserve and unreserve a pod many times in one cycle."""
+
     claims: list[ResourceClaim]
-    unallocated: list[ResourceClaim] = field(default_factory=list)
-    pinned: list[tuple[ResourceClaim, NodeSelector]] = field(default_factory=list)
-    """Allocated claims that only some nodes can use."""
-    verdicts: Verdicts | None = None
-    seconds_left: float = _FILTER_SECONDS
     unavailable: dict[str, ResourceClaim] = field(default_factory=dict)
     reserved_in: object = None
     sent: list[Attempted] = field(default_factory=list)
-
-    def error(self, error: AllocationError) -> Status:
-        return Status.error(error.describe([claim.key for claim in self.unallocated]))
+    pinned: _Pinned | None = None
+    """While the pod is reserved, the allocations that it counts on and that only some nodes can use."""
 
 
 class DynamicResources(Plugin):
@@ -94,10 +94,10 @@ class DynamicResources(Plugin):
         self._classes = self.handle.watch(DEVICE_CLASSES)
         shared = cache_of(self.handle).aggregate(_Shared, lambda: _Shared(self.handle))
         self._inventory, self._ledger = shared.inventory, shared.ledger
-        self._reservations = shared.reservations
+        self._reservations, self._budget = shared.reservations, shared.budget
         self._shapes: Bounded[Hashable, Verdicts] = Bounded(256)
         timeout = self.args.filter_timeout.total_seconds()
-        self._seconds_per_node = min(timeout or _SECONDS_PER_NODE, _SECONDS_PER_NODE)
+        self._seconds_per_node = min(timeout or SECONDS_PER_NODE, SECONDS_PER_NODE)
 
     def hints(self) -> list[Hint]:
         return [
@@ -126,40 +126,40 @@ class DynamicResources(Plugin):
             return Status.unresolvable(claims.message + hint)
         if not claims:
             return Status.skip()
-        cycle = _Cycle(claims)
         for claim in claims:
             if problem := self._problem(claim, pod):
                 self._ledger.note_rejection(pod)
                 return Status.unresolvable(problem)
-            if (allocation := self._ledger.allocation(claim)) is None:
-                cycle.unallocated.append(claim)
-            elif allocation.node_selector:
-                cycle.pinned.append((claim, allocation.node_selector))
-        if cycle.unallocated:
-            cycle.verdicts = self._verdicts_for(cycle.unallocated)
-        state.write(self, cycle)
+        self._budget.begin_attempt()
+        state.write(self, _Cycle(claims))
         return None
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         cycle: _Cycle = state.read(self)
+        # After Reserve, Filter may be repeated for a node that has changed.
+        unallocated, pinned = self._split(cycle.claims) if cycle.pinned is None else ([], cycle.pinned)
         passing = np.ones(len(nodes), np.bool_)
-        if cycle.verdicts:
-            started = monotonic()
-            verdicts = cycle.verdicts.of(nodes.indices, cycle.seconds_left)
-            cycle.seconds_left -= monotonic() - started
-            passing = verdicts == FITS
-            if is_unfinished(verdicts):
+        if unallocated:
+            verdicts = self._verdicts_for(unallocated)
+            with self._budget.spending(FILTER_SECONDS) as deadline:
+                codes = verdicts.of(nodes.indices, deadline)
+            passing = codes == FITS
+            if is_unfinished(codes):
                 self.handle.wake([pod])  # The next attempt goes on from here.
-            for code in np.bincount(verdicts).nonzero()[0].tolist():
-                if outcome := cycle.verdicts.outcomes[code]:
-                    yield verdicts == code, outcome if isinstance(outcome, Status) else cycle.error(outcome)
-        for claim, selector in cycle.pinned:
-            if (passing & ~nodes.matching(selector)).any():
-                cycle.unavailable[claim.key] = claim
-        if cycle.pinned:
-            available = np.logical_and.reduce([nodes.matching(selector) for _, selector in cycle.pinned])
-            yield passing & ~available, _UNAVAILABLE
-            passing &= available
+            for code in np.bincount(codes).nonzero()[0].tolist():
+                if outcome := verdicts.outcomes[code]:
+                    yield (
+                        codes == code,
+                        outcome if isinstance(outcome, Status) else _error(outcome, unallocated),
+                    )
+        if pinned:
+            unavailable = np.zeros(len(nodes), np.bool_)
+            for claim, selector in pinned:
+                if (out_of_reach := passing & ~nodes.matching(selector)).any():
+                    cycle.unavailable[claim.key] = claim
+                    unavailable |= out_of_reach
+            yield unavailable, _UNAVAILABLE
+            passing &= ~unavailable
         if not passing.all():
             self._ledger.note_rejection(pod)
 
@@ -178,16 +178,16 @@ class DynamicResources(Plugin):
         cycle: _Cycle | None = state.read(self, None)
         if cycle is None:
             return None
-        if cycle.verdicts and (refusal := self._assume(cycle, cycle.verdicts.shape, node)):
+        unallocated, pinned = self._split(cycle.claims)
+        if not all(selector.matches(node.name, node.labels) for _, selector in pinned):
+            refusal: Status | None = _UNAVAILABLE
+        else:
+            refusal = self._assume(unallocated, node) if unallocated else None
+        if refusal:
             self._ledger.note_rejection(pod)
             return refusal
         self._ledger.use(pod, cycle.claims)
-        # From here on Filter, which may be repeated before the binding, judges these very allocations.
-        allocations = [(claim, self._ledger.allocation(claim)) for claim in cycle.claims]
-        cycle.pinned = [
-            (claim, each.node_selector) for claim, each in allocations if each and each.node_selector
-        ]
-        cycle.verdicts, cycle.reserved_in = None, _current_task()
+        cycle.pinned, cycle.reserved_in = self._split(cycle.claims)[1], current_task()
         return None
 
     def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
@@ -196,8 +196,9 @@ class DynamicResources(Plugin):
             return
         # What one decision reserves and takes back, as for a gang that does not fit, has kept out only
         # the pods of that decision. Waking them would repeat it for ever.
-        self._ledger.leave(pod, wake=cycle.reserved_in is not _current_task())
+        self._ledger.leave(pod, wake=cycle.reserved_in is not current_task())
         self._reservations.roll_back(pod, cycle.claims, cycle.sent)
+        cycle.pinned, cycle.sent = None, []
 
     async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
         cycle: _Cycle | None = state.read(self, None)
@@ -252,20 +253,36 @@ class DynamicResources(Plugin):
         shape = Shape(demands, {each.name: each for each in self._classes})
         return self._shapes.put(key, Verdicts(shape, self._inventory, self._seconds_per_node))
 
-    def _assume(self, cycle: _Cycle, shape: Shape, node: Node) -> Status | None:
+    def _split(self, claims: list[ResourceClaim]) -> tuple[list[ResourceClaim], _Pinned]:
+        """The claims that are not allocated, and those whose allocation only some nodes can use."""
+        unallocated, pinned = [], []
+        for claim in claims:
+            if (allocation := self._ledger.allocation(claim)) is None:
+                unallocated.append(claim)
+            elif allocation.node_selector:
+                pinned.append((claim, allocation.node_selector))
+        return unallocated, pinned
+
+    def _assume(self, claims: list[ResourceClaim], node: Node) -> Status | None:
+        shape = self._verdicts_for(claims).shape
         pools = self._inventory.pools(cache_of(self.handle).table.infos[node.name].row)
         try:
-            picks = allocate(shape, pools, self._inventory.held, monotonic() + _RESERVE_SECONDS)
+            with self._budget.spending(RESERVE_SECONDS) as deadline:
+                picks = allocate(shape, pools, self._inventory.held, deadline)
         except TimeoutError:
             return Status.error(TIMEOUT.message)
         except AllocationError as error:
-            return cycle.error(error)
+            return _error(error, claims)
         if picks is None:
             return NO_FIT
-        for index, claim in enumerate(cycle.unallocated):
+        for index, claim in enumerate(claims):
             own = [pick for pick in picks if pick.option.claim == index]
             self._ledger.assume(claim, allocation_document(claim, own, node.name))
         return None
+
+
+def _error(error: AllocationError, claims: list[ResourceClaim]) -> Status:
+    return Status.error(error.describe([claim.key for claim in claims]))
 
 
 def _claim_names(pod: Pod) -> Iterator[tuple[str, bool]]:
@@ -293,10 +310,3 @@ def _claim_matters(pod: Pod, old: ResourceClaim | None, new: ResourceClaim | Non
     if old and old.allocation and (new is None or new.allocation != old.allocation):
         return True
     return bool(new and new.namespace == pod.namespace and new.name in dict(_claim_names(pod)))
-
-
-def _current_task() -> object:
-    try:
-        return asyncio.current_task()
-    except RuntimeError:
-        return None

@@ -48,11 +48,11 @@ def _class_config(options: Sequence[Option]) -> Iterator[Document]:
 
 
 def _claim_config(claim: ResourceClaim, options: Sequence[Option]) -> Iterator[Document]:
-    """Config for an alternative that was not chosen is left out."""
+    """An entry that names requests appears once for each that it covers, as kube-scheduler writes it."""
     for entry in claim.config:
         names = tuple(entry.get("requests") or ())
-        if not names or any(option.request.is_among(names) for option in options):
-            yield {"source": "FromClaim", **entry}
+        copies = sum(option.request.is_among(names) for option in options) if names else 1
+        yield from [{"source": "FromClaim", **entry}] * copies
 
 
 def _node_selector(devices: Sequence[Device], node_name: str) -> Document | None:

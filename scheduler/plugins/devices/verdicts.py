@@ -44,9 +44,8 @@ class Verdicts:
         self._supply: dict[str, tuple[str, Hashable]] = {}
         self._timeouts_expire = float("inf")
 
-    def of(self, rows: Ints, seconds: float) -> Ints:
+    def of(self, rows: Ints, deadline: float) -> Ints:
         """The verdicts on these nodes. Those that there was no time for read as timeouts."""
-        deadline = monotonic() + seconds
         self._invalidate(deadline)
         verdicts = self._by_row[rows]
         for pending, limit in ((_UNJUDGED, min(_BRIEF, self._limit)), (_HARD, self._limit)):
