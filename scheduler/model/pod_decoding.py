@@ -1,7 +1,7 @@
 """From a pod's JSON to a `Pod`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -10,11 +10,12 @@ from msgspec import Raw, field
 from scheduler.model import wire
 from scheduler.model.affinity import decode_affinity, decode_spread
 from scheduler.model.pod import Condition, HostPort, Pod, PodResourceClaim, Volume
-from scheduler.model.quantity import INT64_MAX
+from scheduler.model.quantity import INT64_MAX, parse_nanos
 from scheduler.model.requests import Sizing, pod_requests
 from scheduler.model.resource import Json, Resource
 from scheduler.model.selectors import EVERYTHING, Selector
 from scheduler.model.taints import decode_tolerations
+from scheduler.model.unknown_rules import unknown_rules
 from scheduler.model.wire import ABSENT, Metadata, Wire, shared
 
 _Source = dict[str, Any] | None
@@ -45,12 +46,22 @@ class _Port(Wire):
     protocol: str = ""
 
 
+class _Mount(Wire):
+    bind_mount_options: list[str] | None = None
+
+
+class _RestartRule(Wire):
+    action: str = ""
+
+
 class _Container(Wire):
     name: str = ""
     image: str = ""
     restart_policy: str | None = None
     resources: Raw = ABSENT
     ports: list[_Port] | None = None
+    volume_mounts: list[_Mount] | None = None
+    restart_policy_rules: list[_RestartRule] | None = None
 
 
 class _Gate(Wire):
@@ -62,6 +73,8 @@ class _Spec(Wire):
     node_name: str = ""
     priority: int | None = None
     preemption_policy: str | None = None
+    host_network: bool = False
+    host_users: bool | None = None
     containers: list[_Container] | None = None
     init_containers: list[_Container] | None = None
     resources: Raw = ABSENT
@@ -83,6 +96,21 @@ class _ContainerStatus(Wire):
     allocated_resources: Raw = ABSENT
 
 
+class _Amount(Wire):
+    name: str
+    quantity: str = "0"
+    per_pod: str = "0"
+    per_container: str = "0"
+
+
+class _ClaimedRoom(Wire):
+    """CPU, memory and the like that a ResourceClaim takes of the node's allocatable."""
+
+    containers: list[str] | None = None
+    mapping: list[_Amount] | None = None
+    overhead: list[_Amount] | None = None
+
+
 class _Status(Wire):
     phase: str = "Pending"
     reason: str = ""
@@ -95,6 +123,7 @@ class _Status(Wire):
     container_statuses: list[_ContainerStatus] | None = None
     init_container_statuses: list[_ContainerStatus] | None = None
     resource_claim_statuses: tuple[PodResourceClaim, ...] | None = None
+    node_allocatable_resource_claim_statuses: list[_ClaimedRoom] | None = None
 
 
 class _Pod(Wire):
@@ -127,7 +156,7 @@ _decode_node_selector: Callable[[Raw], Selector] = shared(dict[str, str], Select
 def decode_pod(json: Json) -> Pod:
     try:
         return _build(_decode_whole(json), json)
-    except ValueError as error:
+    except (ValueError, ArithmeticError) as error:
         bare = _decode_bare(json)
         return Pod(
             **bare.metadata.identity(),
@@ -151,7 +180,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
         _sizings(containers, status.container_statuses, init=False),
         _sizings(init_containers, status.init_container_statuses, init=True),
         Sizing(bytes(spec.resources), False, bytes(status.resources), bytes(status.allocated_resources)),
-        bytes(spec.overhead),
+        _overhead(spec.overhead, status.node_allocatable_resource_claim_statuses),
         # Before 1.33 the verdict was a field of its own.
         (resize.reason if resize else status.resize) == "Infeasible",
     )
@@ -213,6 +242,19 @@ def _sizings(
     return tuple(sizings)
 
 
+def _overhead(declared: Raw, claims: list[_ClaimedRoom] | None) -> bytes:
+    if not claims:
+        return bytes(declared)
+    quantities = msgspec.json.decode(declared, type=wire.Quantities | None) or {}
+    nanos = {name: parse_nanos(quantity) for name, quantity in quantities.items()}
+    for claim in claims:
+        for each in (*(claim.mapping or ()), *(claim.overhead or ())):
+            flat = parse_nanos(each.quantity) + parse_nanos(each.per_pod)
+            varying = parse_nanos(each.per_container) * len(claim.containers or ())
+            nanos[each.name] = nanos.get(each.name, 0) + flat + varying
+    return msgspec.json.encode({name: f"{amount}n" for name, amount in nanos.items()})
+
+
 def _host_ports(containers: list[_Container]) -> tuple[HostPort, ...]:
     ports = [
         HostPort(port.host_ip or "0.0.0.0", port.protocol or "TCP", port.host_port)
@@ -236,10 +278,32 @@ def _unsupported(spec: _Spec) -> tuple[str, ...]:
     present = {
         "spec.workloadRef": spec.workload_ref,
         "spec.schedulingGroup": spec.scheduling_group,
-        "spec.resourceClaims": spec.resource_claims,
-        "spec.volumes": spec.volumes and any(v.source != "csi" for v in _volumes(spec.volumes)),
     }
-    return tuple([path for path, value in present.items() if value])
+    found = [path for path, value in present.items() if value]
+    if spec.preemption_policy not in (None, "Never", "PreemptLowerPriority"):
+        found.append(f"spec.preemptionPolicy={spec.preemption_policy}")
+    if spec.host_network and spec.host_users is False:  # Only for nodes that declare the feature.
+        found.append("spec.hostUsers=false with spec.hostNetwork")
+    for name, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        found += [f"spec.{name}.{path}" for each in containers or () for path in _unsupported_in(each)]
+    rules = spec.affinity, spec.tolerations, spec.topology_spread_constraints, spec.resources
+    return (*dict.fromkeys(found), *unknown_rules(*map(bytes, rules)))
+
+
+def _unsupported_in(container: _Container) -> Iterator[str]:
+    # The restart policy decides which containers run at once, and so the pod's size.
+    if container.restart_policy not in (None, "Always", "Never", "OnFailure"):
+        yield f"restartPolicy={container.restart_policy}"
+    for port in container.ports or ():
+        if port.host_port > 0 and port.protocol not in ("", "TCP", "UDP", "SCTP"):
+            yield f"ports.protocol={port.protocol}"
+    # These two are only for nodes that declare the feature.
+    for rule in container.restart_policy_rules or ():
+        if rule.action != "Restart":
+            yield f"restartPolicyRules.action={rule.action}"
+    for mount in container.volume_mounts or ():
+        if mount.bind_mount_options:
+            yield "volumeMounts.bindMountOptions"
 
 
 PODS = Resource("v1", "Pod", "pods", decode_pod)
