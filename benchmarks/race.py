@@ -5,11 +5,14 @@ A pod beyond a node's capacity is one that a kubelet would reject.
 """
 
 import argparse
+import asyncio
 import itertools
 import json
 import time
 from collections import Counter
 from collections.abc import Iterator
+
+import uvloop
 
 from benchmarks import writes
 from benchmarks.contenders import is_idle
@@ -43,7 +46,7 @@ def main() -> None:
 
 def _race(nodes: int, rate: float) -> list[Manifest]:
     """The specs of the pods that were bound, in the order of their bindings."""
-    count = nodes * CPUS * 3 // 2
+    pods = itertools.islice(_pods(), nodes * CPUS * 3 // 2)
     with ControlPlane() as plane:
         room = {"cpu": str(CPUS), "memory": "64Gi", "pods": "110"}
         status = {"capacity": room, "allocatable": room}
@@ -53,15 +56,22 @@ def _race(nodes: int, rate: float) -> list[Manifest]:
         berth = Berth(plane.kubeconfig, plane.directory).wait_ready()
         try:
             if rate:
-                with writes.trickling(plane, (("POST", PODS, pod) for pod in _pods()), rate):
-                    time.sleep(count / rate)
+                uvloop.run(_trickle(plane, pods, rate))
             else:
-                writes.create(plane, PODS, itertools.islice(_pods(), count))
+                writes.create(plane, PODS, pods)
             berth.wait_until(lambda: _all_judged(plane) and is_idle(berth) and is_idle(rival))
         finally:
             berth.kill()
-        pods = sorted(_list(plane), key=lambda pod: int(pod["metadata"]["resourceVersion"]))
-        return [pod["spec"] for pod in pods if "nodeName" in pod["spec"]]
+        listed = sorted(_list(plane), key=lambda pod: int(pod["metadata"]["resourceVersion"]))
+        return [pod["spec"] for pod in listed if "nodeName" in pod["spec"]]
+
+
+async def _trickle(plane: ControlPlane, pods: Iterator[Manifest], rate: float) -> None:
+    """By the clock, so that a slow reply does not hold back the next pod."""
+    async with writes.connect(plane) as session, asyncio.TaskGroup() as sending:
+        for pod in pods:
+            sending.create_task(writes.write(session, "POST", PODS, pod))
+            await asyncio.sleep(1 / rate)
 
 
 def _pods() -> Iterator[Manifest]:

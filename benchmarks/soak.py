@@ -52,13 +52,9 @@ def _play_round(plane: ControlPlane, berth: Berth, number: int) -> None:
     bound = (number + 1) * (ROUND - REFUSED)
     berth.wait_until(lambda: berth.metric("scheduler_schedule_attempts_total", result="scheduled") == bound)
     now = {"gracePeriodSeconds": 0}
-    writes.send(
-        plane,
-        [
-            [("DELETE", PODS, now)],
-            [("DELETE", f"{NODES}/node-{number}", now), ("POST", NODES, _node(number + NODE_COUNT))],
-        ],
-    )
+    writes.send(plane, ([("DELETE", f"{PODS}/{pod['metadata']['name']}", now)] for pod in _pods(number)))
+    replacement = _node(number + NODE_COUNT)
+    writes.send(plane, [[("DELETE", f"{NODES}/node-{number}", now), ("POST", NODES, replacement)]])
 
 
 def _holds_nothing(berth: Berth) -> bool:

@@ -186,9 +186,8 @@ class Daemon:
 
     def _refresh_gauges(self) -> None:
         scheduler = self._scheduler
-        self._metrics.gauges = read_gauges(
-            scheduler.cache, scheduler.queue, self._reflectors, leading=self._leading()
-        )
+        gauges = read_gauges(scheduler.cache, scheduler.queue, self._reflectors, leading=self._leading())
+        self._metrics.gauges = gauges + scheduler.gauges()
 
     def _not_ready(self) -> list[str]:
         """A standby is ready. So is a replica whose API server has gone away, which alerts report."""

@@ -14,11 +14,13 @@ NODE_WATCH = r"/nodes\?.*watch=true"
 ELECTION = {
     "leaderElection": {
         "leaderElect": True,
-        "leaseDuration": "4s",
-        "renewDeadline": "3s",
+        "leaseDuration": "5s",
+        "renewDeadline": "4s",
         "retryPeriod": "500ms",
     }
 }
+# A standby waits out the leader's duration, not its own, so its own can be safe on a loaded machine.
+STANDBY = {"leaderElection": {"leaderElect": True, "retryPeriod": "500ms"}}
 QUICK_RETRIES = {"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1}
 SLOW_WRITES = {"clientConnection": {"qps": 10, "burst": 20}}
 
@@ -79,7 +81,7 @@ def freeze_and_take_over(cluster, berth, *, nodes, cpu, leader_config, seconds=0
     add_urgent_pods(cluster, nodes * cpu)
     assert 0 < load(cluster).total() < nodes * cpu
 
-    successor = berth(ELECTION)
+    successor = berth(STANDBY)
     assert_fills(cluster, successor)
     time.sleep(max(0, wake_at - time.monotonic()))
     leader.signal(signal.SIGCONT)

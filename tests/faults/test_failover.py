@@ -8,6 +8,7 @@ from tests.faults.support import (
     ELECTION,
     POD_WATCH,
     SLOW_WRITES,
+    STANDBY,
     add_nodes,
     add_pods,
     add_urgent_pods,
@@ -25,7 +26,7 @@ from scheduler.framework import Plugin
 
 class Slow(Plugin):
     def pre_filter(self, state, pod):
-        time.sleep(0.1)
+        time.sleep(0.075)
 """
 
 
@@ -62,7 +63,7 @@ def test_a_frozen_leader_binds_nothing_when_it_wakes(cluster, berth):
 def test_a_leader_without_its_lease_drops_the_writes_that_wait_on_the_rate_limit(cluster, berth, relay):
     add_nodes(cluster, 4, cpu=15)
     leader = berth({**ELECTION, "clientConnection": {"qps": 5, "burst": 20}}, kubeconfig=relay.kubeconfig())
-    standby = berth(ELECTION)
+    standby = berth(STANDBY)
     add_pods(cluster, 70)
     logged(leader, "bound")
     relay.drop_request(None, "/leases", silently=True)
@@ -74,14 +75,14 @@ def test_a_leader_without_its_lease_drops_the_writes_that_wait_on_the_rate_limit
     bindings = relay.requests("POST", BINDING)
     assert cut_off_at < bindings[-1].at  # Its writes were still getting through,
     assert len(bindings) < 60  # and more were waiting.
-    takeover = relay.requests("PUT", "/leases")[-1].at + 4
-    assert bindings[-1].at < takeover
+    renewed_at = max(each.at for each in relay.requests(None, "/leases") if each.forwarded)
+    assert bindings[-1].at < renewed_at + 5  # The lease's duration: the earliest takeover.
 
 
 def test_a_standby_whose_watch_lags_catches_up_before_it_decides(cluster, berth, relay):
     add_nodes(cluster, 2, cpu=3)
     leader = berth(ELECTION)
-    standby = berth(ELECTION, kubeconfig=relay.kubeconfig())
+    standby = berth(STANDBY, kubeconfig=relay.kubeconfig())
     add_pods(cluster, 6, schedulingGates=[{"name": "example.com/hold"}])
     eventually(
         lambda: standby.metric("scheduler_cache_size", type="nodes") == 2 and relay.requests("GET", POD_WATCH)
@@ -107,7 +108,7 @@ def test_a_binding_that_arrives_after_the_takeover_is_void(cluster, berth, relay
     (late,) = eventually(lambda: relay.requests("POST", BINDING))
     leader.kill()
     add_urgent_pods(cluster, 1)
-    assert_fills(cluster, berth(ELECTION))
+    assert_fills(cluster, berth(STANDBY))
     eventually(lambda: scheduled_condition(cluster.pod("p0")))
 
     held.remove()
@@ -118,8 +119,8 @@ def test_a_binding_that_arrives_after_the_takeover_is_void(cluster, berth, relay
 def test_a_busy_queue_does_not_starve_renewal(cluster, berth, tmp_path):
     (tmp_path / "plugins").mkdir()
     (tmp_path / "plugins/slow.py").write_text(SLOW_PLUGIN)
-    add_nodes(cluster, 1, cpu=40)
-    add_pods(cluster, 41)  # Deciding them takes longer than the lease lasts.
+    add_nodes(cluster, 1, cpu=70)
+    add_pods(cluster, 71)  # Deciding them takes longer than the lease lasts.
     profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Slow"}]}}}
     leader = berth({**ELECTION, "profiles": [profile]}, "--plugin-dir", tmp_path / "plugins")
     assert_fills(cluster, leader)

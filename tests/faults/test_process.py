@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.support import ELECTION, QUICK_RETRIES, add_nodes, add_pods, assert_fills, logged
+from tests.faults.support import ELECTION, QUICK_RETRIES, STANDBY, add_nodes, add_pods, assert_fills, logged
 from tests.harness.waiting import eventually
 from tests.kube.support import RBAC, grant
 
@@ -49,7 +49,7 @@ def test_a_core_task_that_dies_ends_the_process_whatever_else_runs(cluster, faul
 
 def test_a_stuck_loop_fails_livez_and_loses_the_lease(cluster, berth, faulty):
     add_pods(cluster, 1, "stuck")
-    standby = berth(ELECTION)
+    standby = berth(STANDBY)
     eventually(lambda: faulty.get("/livez")[0] == 503)
     assert "has not turned" in faulty.get("/livez")[1]
     logged(standby, "scheduling")

@@ -9,6 +9,7 @@ from tests.faults.support import (
     NODE_WATCH,
     POD_WATCH,
     QUICK_RETRIES,
+    STANDBY,
     add_nodes,
     add_pods,
     assert_fills,
@@ -26,8 +27,7 @@ def test_a_server_that_is_down_at_the_start_is_waited_for(cluster, berth, relay)
     add_nodes(cluster, 2, cpu=2)
     add_pods(cluster, 5)
     relay.refuse()
-    election = {"leaderElection": {"leaderElect": True, "retryPeriod": "500ms"}}
-    scheduler = berth(election, kubeconfig=relay.kubeconfig(), ready=False)
+    scheduler = berth(STANDBY, kubeconfig=relay.kubeconfig(), ready=False)
     scheduler.wait_until(lambda: "cannot list pods: cannot reach" in scheduler.get("/readyz")[1])
     assert scheduler.get("/livez")[0] == 200
     relay.heal()

@@ -199,3 +199,17 @@ async def test_missing_permissions_are_listed_once_and_in_order(cluster):
         'get leases.coordination.k8s.io "berth" in namespace "ops"',
         "create pods",
     ]
+
+
+async def test_a_permission_check_that_is_cancelled_as_it_fails_stays_cancelled():
+    class Unreachable:
+        async def request(self, *args, body, **kwargs):
+            if b'"get"' in body:
+                asyncio.get_running_loop().call_soon(check.cancel)
+                raise NotSent("cannot reach the server")
+            await asyncio.Future()
+
+    wanted = [Permission(verb, "", "pods") for verb in ("get", "list")]
+    check = asyncio.create_task(missing(Unreachable(), wanted))
+    await asyncio.wait([check])
+    assert check.cancelled()
