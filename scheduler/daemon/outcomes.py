@@ -15,6 +15,7 @@ from scheduler.cache.cache import Cache
 from scheduler.daemon.metrics import Metrics
 from scheduler.daemon.tasks import Tasks
 from scheduler.engine.decisions import Decision, Placement, Refusal
+from scheduler.engine.gangs.decider import GangDecider
 from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.framework.failure import Halt
 from scheduler.kube.errors import KubeError
@@ -31,7 +32,7 @@ class Outcomes:
         binder: Binder,
         metrics: Metrics,
         tasks: Tasks,
-        in_broken_gang: Callable[[Pod], bool],
+        gangs: GangDecider,
     ) -> None:
         self._cache = cache
         self._queue = queue
@@ -39,7 +40,7 @@ class Outcomes:
         self._binder = binder
         self._metrics = metrics
         self._tasks = tasks
-        self._in_broken_gang = in_broken_gang
+        self._gangs = gangs
         self._log = structlog.get_logger().bind()
         self.conditions = Conditions(writer, cache)
         self.recorder = Recorder(writer, metrics.dropped_events.inc)
@@ -57,9 +58,8 @@ class Outcomes:
         try:
             await self._binder.complete(placement, lambda: self._queue.permitted(entry))
         except Halt as halt:
-            if latest := self._cache.waiting(pod):  # Else it was deleted, or bound by somebody else.
-                if self._in_broken_gang(latest) and not latest.terminating:
-                    self._cache.nominate(latest, node_name)  # Its room must outlast its backoff.
+            if self._cache.waiting(pod):  # Else it was deleted, or bound by somebody else.
+                self._gangs.keep_room(placement)
                 if not halt.status.is_rejection:
                     metrics.bind_errors.labels(pod.scheduler_name).inc()
                 self._refuse(entry, Refusal.halted(pod, halt), started)

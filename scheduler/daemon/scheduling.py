@@ -76,7 +76,7 @@ class Scheduler:
         )
         self._binder = Binder(writer, extenders, self._wakeup.set)
         self.outcomes = Outcomes(
-            self.cache, self.queue, writer, self._binder, metrics, self.tasks, self.engine.gangs.is_broken
+            self.cache, self.queue, writer, self._binder, metrics, self.tasks, self.engine.gangs
         )
         self.cache.subscribe(self._on_event)
 

@@ -17,6 +17,8 @@ class Attempt:
         self.pod = pod
         self.state = state or CycleState()
         self.diagnosis = Diagnosis(cache.table)
+        self.hopeful: set[str] = set()
+        """PostFilter plugins that took an interest, and whose hints say when their remedy may work."""
         self._cache = cache
         self._enough = profile.nodes_to_score(len(cache.nodes))
         profile.begin_attempt()
@@ -71,6 +73,8 @@ class Attempt:
         preemption, writes, messages = None, list[Write](), list[str]()
         for step in self.profile.steps["postFilter"]:
             result = self.profile.call(step, self.state, self.pod, self.diagnosis)
+            if result is not None and step.plugin in self.profile.post_filter_hinters:
+                self.hopeful.add(step.plugin)
             if isinstance(result, Preemption):
                 preemption = result
                 if result.candidates:

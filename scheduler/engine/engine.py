@@ -146,10 +146,11 @@ class Engine:
     def _refuse(self, attempt: Attempt, extenders: Sequence[Extender]) -> Consulting[Refusal | None]:
         pod, diagnosis = attempt.pod, attempt.diagnosis
         message, reason = diagnosis.message, diagnosis.reason
-        plugins = diagnosis.plugins | attempt.profile.post_filter_hinters
+        plugins = diagnosis.plugins
         preemption, writes, notes, choice = None, list[Write](), list[str](), None
         try:
             preemption, writes, notes = attempt.post_filter()
+            plugins |= attempt.hopeful
             if preemption and preemption.candidates:
                 choice = yield from self._choose_victims(attempt, preemption, extenders)
                 notes = [] if choice else ["preemption: no candidate node was accepted."]

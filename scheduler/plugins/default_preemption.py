@@ -8,14 +8,13 @@ import msgspec
 from scheduler.framework import (
     CycleState,
     Diagnosis,
-    Handle,
     Plugin,
     Pod,
     Preemption,
     PreemptionContext,
-    PreemptionEvaluator,
     Status,
 )
+from scheduler.plugins.evaluator import BuiltInEvaluator
 
 _NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -33,24 +32,17 @@ class DefaultPreemptionArgs(msgspec.Struct, rename="camel"):
                 raise ValueError(f"protectedNamespaces takes exact names, and {name!r} is not a namespace's")
 
 
-class _Evaluator(PreemptionEvaluator):
-    def __init__(self, handle: Handle, args: DefaultPreemptionArgs) -> None:
-        super().__init__(
-            handle,
-            min_candidate_nodes_percentage=args.min_candidate_nodes_percentage,
-            min_candidate_nodes_absolute=args.min_candidate_nodes_absolute,
-        )
-        self._protected = frozenset(args.protected_namespaces)
-
-    def may_evict(self, ctx: PreemptionContext, pod: Pod, victim: Pod) -> bool:
-        return victim.namespace not in self._protected
-
-
 class DefaultPreemption(Plugin):
     args: DefaultPreemptionArgs
 
     def setup(self) -> None:
-        self._evaluator = _Evaluator(self.handle, self.args)
+        self._evaluator = BuiltInEvaluator(
+            self.handle,
+            min_candidate_nodes_percentage=self.args.min_candidate_nodes_percentage,
+            min_candidate_nodes_absolute=self.args.min_candidate_nodes_absolute,
+        )
+        if protected := frozenset(self.args.protected_namespaces):
+            self._evaluator.vetoes.append(lambda pod, victim: victim.namespace in protected)
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status:
         return self._evaluator.preempt(PreemptionContext(log=self.handle.log), state, pod, diagnosis)

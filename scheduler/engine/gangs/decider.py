@@ -72,6 +72,12 @@ class GangDecider:
         found = self._plugins.get(pod.scheduler_name)
         return found is not None and found[1].is_broken(pod)
 
+    def keep_room(self, failed: Placement) -> None:
+        """After a failed binding. A member that its gang needs holds its node through its backoff."""
+        pod = self._cache.waiting(failed.pod)
+        if pod is not None and not pod.terminating and self.is_broken(pod):
+            self._cache.nominate(pod, failed.node.name)
+
     def decide(self, pod: Pod, gang: Gang) -> Consulting[GangDecision | None]:
         """None if the gang changed while extenders were asked. `pod` is the member that the queue gave."""
         try:
@@ -113,9 +119,7 @@ class GangDecider:
         change_hold, due_in = None, math.inf
         with self._packer(gang, members, advice) as packer:
             found = plan(packer, self._cache)
-            plugins = own.union(
-                packer.findings.plugins, self._profiles[members[0].scheduler_name].post_filter_hinters
-            )
+            plugins = own.union(packer.findings.plugins)
             starving = not found.seats and found.reason == "Unschedulable"
             if starving and (due_in := self.holding.due_in(gang)) <= 0:
                 change_hold = self.holding.plan(packer)

@@ -92,12 +92,9 @@ class Holding:
             self._release()
 
     def plan(self, packer: Packer) -> Callable[[], None] | None:
-        """Inside the gang's trial. Returns what to call after it, if a hold is to begin or to end."""
+        """Inside the gang's trial. Returns what to call after it, if a hold is to begin."""
         gang = packer.gang
-        holder = self.holds_for(gang)
-        if self._hold and not holder and _rank(self._hold.gang) <= _rank(gang):
-            return None
-        if holder and self._hold and self._is_intact(self._hold):
+        if self._hold and (self.holds_for(gang) or _rank(self._hold.gang) <= _rank(gang)):
             return None
         required = gang.group.rules.topology_required
         domains = (
@@ -116,11 +113,7 @@ class Holding:
                 ]
                 hold = _Hold(gang, frozenset(pod.uid for pod in gang.waiting), named)
                 return lambda: self._begin(hold, seats)
-        return self._release if holder else None
-
-    def _is_intact(self, hold: _Hold) -> bool:
-        """A preemptor may have displaced a stand-in."""
-        return all(stand_in.uid in self._cache.nominations for stand_in in hold.stand_ins.values())
+        return None
 
     def _seats_once_vacated(
         self, packer: Packer, domain: str | None, eligible: list[tuple[Pod, int, Mask]]
@@ -191,16 +184,21 @@ class Holding:
             self._cache.nominate(stand_in, "")
 
     def _on_event(self, event: Event) -> None:
-        if self._hold is None or event.old is None:
+        hold, old = self._hold, event.old
+        if hold is None:
             return
         if event.resource is PODS and event.action & (Action.DELETE | Action.UPDATE_POD_SCALE_DOWN):
-            self._extend(self._hold, event.old.node_name)
-        elif _voids(event, self._hold):
+            if (stand_in := hold.stand_ins.get(old.node_name)) and stand_in.uid == old.uid:
+                del hold.stand_ins[old.node_name]  # A preemptor displaced it. It holds on, behind that pod.
+            self._extend(hold, old.node_name)
+        elif _voids(event, hold):
             self._release()  # This wakes the gang, which plans again.
 
 
 def _voids(event: Event, hold: _Hold) -> bool:
     old, new, group = event.old, event.new, hold.gang.group
+    if old is None:
+        return event.resource is PODS and new.node_name in hold.stand_ins and _stays(new, hold.gang)
     if event.resource is PENDING_PODS and old.uid in hold.members:
         return new is None or new.terminating or group_of(old) != group_of(new)
     if event.resource is NODES and old.name in hold.stand_ins:

@@ -183,6 +183,7 @@ class Packer:
             return seat
         preemption, repairs, _ = attempt.post_filter()
         self.findings.repairs += repairs
+        self.findings.plugins |= attempt.hopeful
         if preemption is None or not preemption.candidates:
             return None
         cost = self.cost = preemption.cost

@@ -26,6 +26,7 @@ from scheduler.plugins.quota.ledger import Ledger, charge
 from scheduler.plugins.quota.report import UsageReport
 
 QUOTA_EXCEEDED = "QuotaExceeded"
+_NOT_NOW = Status.unschedulable("")  # It adds nothing to the refusal, and has this plugin's hints asked.
 _SYSTEM_CRITICAL = 2_000_000_000
 
 
@@ -84,9 +85,11 @@ class CapacityScheduling(Plugin):
         return None
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
-        resources = self._ledger.entitlement(pod) if self._ledger.quotas(pod.namespace) else None
-        if not resources:
+        if not self._ledger.quotas(pod.namespace):
             return None
+        resources = self._ledger.entitlement(pod)
+        if not resources:
+            return _NOT_NOW
         self._reclaimer.borrowers = Borrowers(
             self.handle, self._ledger, resources, self._reclaimer.importance
         )
@@ -94,7 +97,7 @@ class CapacityScheduling(Plugin):
         # A pod that is not eligible has victims on their way out, and keeps its nomination.
         if isinstance(result, Status) and pod.may_preempt and (node_name := self._cache.nominated_node(pod)):
             return Preemption({node_name: Victims(())})
-        return result if isinstance(result, Preemption) and result.candidates else None
+        return result if isinstance(result, Preemption) and result.candidates else _NOT_NOW
 
     def _is_guaranteed_against(self, pod: Pod, victim: Pod) -> bool:
         """No priority lets a borrower take what another namespace uses within its minimum."""

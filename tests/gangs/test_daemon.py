@@ -1,0 +1,91 @@
+"""Gangs and quota on the real API server."""
+
+from tests.extender.server import ExtenderServer, keep
+from tests.gangs.support import VOLCANO, X_K8S, definition, gang, group, members, quota, with_args
+from tests.harness.api import scheduled_condition
+from tests.harness.objects import node, pod
+from tests.harness.waiting import eventually, hold
+from tests.relay import Relay
+
+
+def bound(cluster):
+    return {
+        p["metadata"]["name"]: p["spec"]["nodeName"] for p in cluster.list("Pod") if "nodeName" in p["spec"]
+    }
+
+
+def status(cluster, manifest):
+    return cluster.get(manifest).get("status", {})
+
+
+def test_a_group_goes_through_its_phases_once_its_definition_is_installed(cluster, berth):
+    header, *pods = gang("g", [1, 1, 1])
+    cluster.create(node("a"), pods[0])
+    process = berth()
+
+    def says(text):
+        return text in scheduled_condition(cluster.pod("g-0")).get("message", "")
+
+    eventually(lambda: says("waiting for PodGroup"))
+    cluster.create(definition(X_K8S, "PodGroup"), header)
+    eventually(lambda: says("missing 2 of its 3") and status(cluster, header).get("phase") == "Pending")
+    cluster.create(pods[1])
+    eventually(lambda: says("missing 1 of its 3"))
+    cluster.create(pods[2])
+    eventually(lambda: len(bound(cluster)) == 3 and status(cluster, header)["phase"] == "Scheduling")
+    for phase, wanted in (("Running", "Running"), ("Succeeded", "Finished")):
+        for each in pods:
+            cluster.patch(each, {"status": {"phase": phase}}, subresource="status")
+        counted = {"phase": wanted, phase.lower(): 3}
+        eventually(lambda counted=counted: counted.items() <= status(cluster, header).items())
+    assert process.metric("berth_gang_attempts_total", result="scheduled") == 1
+
+
+def test_an_empty_volcano_group_is_enqueued_and_a_quota_shows_its_use(cluster, berth):
+    header, limits = group("g", 2, api=VOLCANO), quota("default", {"cpu": 1}, {"cpu": 4, "memory": "8Gi"})
+    cluster.create(definition(VOLCANO, "PodGroup", status=False), definition(X_K8S, "ElasticQuota"))
+    cluster.create(node("a"), header, limits, pod("p", requests={"cpu": "1500m", "memory": "1Gi"}))
+    process = berth()
+    eventually(lambda: status(cluster, header).get("phase") == "Inqueue")
+    eventually(lambda: status(cluster, limits).get("used") == {"cpu": "1500m", "memory": "1Gi"})
+    assert process.metric("berth_elastic_quota", resource="cpu", type="used") == 1.5
+    cluster.delete({"pod": "p"})
+    eventually(lambda: status(cluster, limits)["used"] == {"cpu": "0", "memory": "0"})
+
+
+def test_a_member_whose_binding_fails_keeps_its_room_even_across_a_restart(cluster, berth):
+    cluster.create(definition(X_K8S, "PodGroup"), node("a"), *gang("g", [2, 2]))
+    with Relay(cluster.control_plane) as relay:
+        relay.respond(403, "POST", "/g-1/binding")
+        process = berth(kubeconfig=relay.kubeconfig())
+        eventually(lambda: "g-0" in bound(cluster) and cluster.pod("g-1")["status"].get("nominatedNodeName"))
+        cluster.create(pod("a-rival", requests={"cpu": 1}))
+        eventually(lambda: scheduled_condition(cluster.pod("a-rival")))
+        hold(lambda: set(bound(cluster)) == {"g-0"})
+        process.kill()
+    berth()
+    eventually(lambda: set(bound(cluster)) == {"g-0", "g-1"})
+
+
+def test_room_is_held_for_a_starving_gang_without_a_nomination(cluster, berth):
+    residents = [pod(f"r{n}", requests={"cpu": 2}, nodeName="a") for n in range(2)]
+    cluster.create(definition(X_K8S, "PodGroup"), node("a"), *residents, *gang("g", [2, 2]))
+    process = berth(with_args("Coscheduling", holdAfterSeconds=0.5))
+    eventually(lambda: process.metric("berth_gang_held_nodes") == 1)
+    cluster.delete(residents[0])
+    cluster.create(pod("small", requests={"cpu": 1}))
+    eventually(lambda: scheduled_condition(cluster.pod("small")).get("status") == "False")
+    for name in ("g-0", "g-1"):
+        assert scheduled_condition(cluster.pod(name))["reason"] == "Unschedulable"
+        assert "nominatedNodeName" not in cluster.pod(name)["status"]
+    cluster.delete(residents[1])
+    eventually(lambda: set(bound(cluster)) == {"g-0", "g-1"})
+
+
+def test_extenders_have_their_say_on_a_gang(cluster, berth):
+    cluster.create(
+        definition(X_K8S, "PodGroup"), node("a", cpu=64), node("b"), group("g", 2), *members("g", [1, 1])
+    )
+    with ExtenderServer(filter=keep({"b"})) as extender:
+        berth({"extenders": [extender.config()]})
+        eventually(lambda: bound(cluster) == {"g-0": "b", "g-1": "b"})
