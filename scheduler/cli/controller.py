@@ -14,24 +14,37 @@ _LABEL = re.compile("[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
 def controller(
-    lease: Annotated[str, typer.Option(metavar="NAMESPACE/NAME", help="The scheduler's Lease.")],
-    cert_dir: Annotated[Path, typer.Option(metavar="DIR", help="Holds the webhook's tls.crt and tls.key.")],
+    gang_jobs: Annotated[
+        bool, typer.Option(help="Keep a PodGroup for each Job that is annotated as a gang.")
+    ] = True,
+    cert_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Serve the webhook, with the tls.crt and tls.key in DIR."),
+    ] = None,
+    lease: Annotated[
+        str | None, typer.Option(metavar="NAMESPACE/NAME", help="The scheduler's Lease, for the webhook.")
+    ] = None,
     scheduler_name: Annotated[str, typer.Option(metavar="NAME", help="The name to give to pods.")] = "berth",
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Where to serve HTTPS. No host means every address.")
+        str,
+        typer.Option(metavar="HOST:PORT", help="Where to serve the webhook. No host means every address."),
     ] = "127.0.0.1:9443",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     log_level: LogLevel = "info",
 ) -> None:
-    """Serve the webhook that sends a namespace's pods to berth."""
+    """Make gangs of annotated Jobs, and serve the webhook that sends a namespace's pods to berth."""
+    if (cert_dir is None) != (lease is None):
+        raise typer.BadParameter("the webhook needs both", param_hint="--cert-dir and --lease")
+    if not (gang_jobs or cert_dir):
+        raise typer.BadParameter("without --cert-dir there is nothing to do", param_hint="--no-gang-jobs")
     if not _is_name(scheduler_name):  # the API server would refuse every pod that got it
         raise typer.BadParameter(f"{scheduler_name!r} is not a DNS name", param_hint="--scheduler-name")
-    lease_namespace, _, lease_name = lease.partition("/")
-    if not (_is_name(lease_namespace) and _is_name(lease_name)):
+    lease_namespace, _, lease_name = (lease or "").partition("/")
+    if lease is not None and not (_is_name(lease_namespace) and _is_name(lease_name)):
         raise typer.BadParameter(f"expected NAMESPACE/NAME, not {lease!r}", param_hint="--lease")
     host, port = address(listen)
-    certificate, key = _key_pair(cert_dir)
+    key_pair = _key_pair(cert_dir) if cert_dir else None
 
     # kopf takes most of a second to import, which no other command should pay.
     from scheduler import logs
@@ -42,18 +55,20 @@ def controller(
         credentials = Credentials.load(kubeconfig, context)
     except CredentialsError as error:
         raise typer.BadParameter(str(error), param_hint="--kubeconfig") from None
-    options = operator.Options(
-        scheduler_name=scheduler_name,
-        lease_namespace=lease_namespace,
-        lease_name=lease_name,
-        host=host,
-        port=port,
-        certificate=certificate,
-        key=key,
-    )
+    webhook = None
+    if key_pair:
+        webhook = operator.WebhookOptions(
+            scheduler_name=scheduler_name,
+            lease_namespace=lease_namespace,
+            lease_name=lease_name,
+            host=host,
+            port=port,
+            certificate=key_pair[0],
+            key=key_pair[1],
+        )
     logs.configure(log_level)
     try:
-        asyncio.run(operator.run(credentials, options))
+        asyncio.run(operator.run(credentials, webhook, gang_jobs=gang_jobs))
     except* OSError as errors:
         fail(f"cannot serve on {listen}: {errors.exceptions[0]}", FAILURE)
 

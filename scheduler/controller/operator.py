@@ -9,13 +9,15 @@ from pathlib import Path
 import kopf
 
 from scheduler.controller import login, webhook
+from scheduler.controller.gangs import GangJobs
 from scheduler.controller.leader import LeasePoller
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
+from scheduler.kube.reflector import PAGE_SIZE
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class WebhookOptions:
     scheduler_name: str
     lease_namespace: str
     lease_name: str
@@ -25,34 +27,42 @@ class Options:
     key: Path
 
 
-async def run(credentials: Credentials, options: Options) -> None:
+async def run(credentials: Credentials, options: WebhookOptions | None, *, gang_jobs: bool) -> None:
     """Returns after SIGTERM or SIGINT, which kopf handles."""
+    registry, settings = kopf.OperatorRegistry(), _settings()
+    login.register(registry, credentials)
     async with Client(credentials) as client, asyncio.TaskGroup() as tasks:
-        poller = LeasePoller(client, options.lease_namespace, options.lease_name)
-        await poller.poll()
-        # Started before kopf, which on exit waits for every task that is younger than itself.
-        polling = tasks.create_task(poller.run(), name="poll the lease")
-
-        registry = kopf.OperatorRegistry()
-        login.register(registry, credentials)
-        webhook.register(registry, options.scheduler_name, poller.leadership)
+        background: list[asyncio.Task[None]] = []
+        if options:
+            poller = LeasePoller(client, options.lease_namespace, options.lease_name)
+            await poller.poll()
+            background.append(tasks.create_task(poller.run(), name="poll the lease"))
+            webhook.register(registry, options.scheduler_name, poller.leadership)
+            # `admission.managed` stays unset: the chart owns the webhook configuration.
+            settings.admission.server = kopf.WebhookServer(
+                addr=options.host, port=options.port, certfile=options.certificate, pkeyfile=options.key
+            )
+        if gang_jobs:
+            gangs = GangJobs(client)
+            gangs.register(registry, settings)
+            background.append(tasks.create_task(gangs.run(), name="keep the PodGroups of Jobs"))
+        # On exit kopf waits for every task that is younger than itself, so let these start theirs first.
+        await asyncio.sleep(0)
 
         for name in ("kopf.objects", "aiohttp.access"):  # each writes a line for every pod
             logging.getLogger(name).setLevel(logging.WARNING)
-        await kopf.operator(registry=registry, settings=_settings(options), clusterwide=True, standalone=True)
-        polling.cancel()
+        await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+        for task in background:
+            task.cancel()
 
 
-def _settings(options: Options) -> kopf.OperatorSettings:
+def _settings() -> kopf.OperatorSettings:
     """Handlers here are `on.mutate` and `on.event` only: the other kinds write on the objects they see."""
     settings = kopf.OperatorSettings()
     settings.persistence.finalizer = "berth.scheduler/controller"  # else kopf strips other operators' default
     settings.posting.enabled = False
     settings.scanning.disabled = True
+    settings.watching.chunk_size = PAGE_SIZE
     settings.networking.request_timeout = 30
     settings.networking.error_backoffs = itertools.repeat(2)  # outlast the API server's absence
-    # `admission.managed` stays unset: the chart owns the webhook configuration.
-    settings.admission.server = kopf.WebhookServer(
-        addr=options.host, port=options.port, certfile=options.certificate, pkeyfile=options.key
-    )
     return settings

@@ -12,6 +12,7 @@ from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.wire import Metadata, Quantities, Wire
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
+GANG_ANNOTATION = "berth.scheduler/gang"
 REQUIRED_TOPOLOGY = "berth.scheduler/required-topology"
 PREFERRED_TOPOLOGY = "berth.scheduler/preferred-topology"
 _VOLCANO_GROUP = "scheduling.k8s.io/group-name"

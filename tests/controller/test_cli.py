@@ -39,3 +39,17 @@ def test_bad_usage_exits_2(flag, message, tmp_path, monkeypatch):
     assert result.exit_code == 2
     assert flag.partition("=")[0] in result.output
     assert message in result.output
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--lease=a/b", "needs both"), ("--cert-dir=.", "needs both"), ("--no-gang-jobs", "nothing to do")],
+)
+def test_flags_that_make_no_sense_alone(flag, message):
+    app = typer.Typer(rich_markup_mode=None)
+    app.command()(controller)
+
+    result = CliRunner().invoke(app, ["--kubeconfig=absent", flag])
+
+    assert result.exit_code == 2
+    assert message in result.output

@@ -4,6 +4,7 @@ The engine makes the joint decision. This plugin says who belongs together, keep
 incomplete gang waiting, and keeps a gang inside its topology domain.
 """
 
+import asyncio
 import math
 from collections.abc import Iterator
 from typing import Annotated
@@ -23,9 +24,19 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import INCOMPLETE, Gang, GangPlugin, GangTrial, Ints, Reads, cache_of
+from scheduler.framework.experimental import (
+    FINISHED_PODS,
+    INCOMPLETE,
+    Gang,
+    GangPlugin,
+    GangTrial,
+    Ints,
+    Reads,
+    cache_of,
+)
 from scheduler.model.gang import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, PodGroup, group_of
 from scheduler.model.selectors import Requirement, Selector
+from scheduler.plugins.gangs.jobs import JobGate
 from scheduler.plugins.gangs.members import Members
 from scheduler.plugins.gangs.status import GroupStatus
 
@@ -47,13 +58,16 @@ class Coscheduling(GangPlugin):
         self._cache = cache_of(self.handle)
         self._members = self._cache.aggregate(Members)
         self._members.watch(self.handle)
+        self._jobs = JobGate(self.handle)
         self._status = None
         if self._cache.is_first(GroupStatus):
             self._status = GroupStatus(self.handle, self._members, self.args.enqueue_volcano_groups)
 
     async def run(self) -> None:
-        if self._status:
-            await self._status.run()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._jobs.run())
+            if self._status:
+                tasks.create_task(self._status.run())
 
     def hints(self) -> list[Hint]:
         # A new waiting member needs no hint: its own attempt takes in the whole gang.
@@ -61,8 +75,10 @@ class Coscheduling(GangPlugin):
             Hint(POD_GROUPS, Action.ALL, _rules_changed),
             Hint(VOLCANO_POD_GROUPS, Action.ALL, _rules_changed),
             Hint(PODS, Action.ALL, _concerns_a_sibling),
+            Hint(FINISHED_PODS, Action.ADD, _concerns_a_sibling),
             Hint(NODES, Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL, self._has_topology),
             Hint(OWN_POD, Action.UPDATE_POD_LABEL | Action.UPDATE_OTHER),
+            self._jobs.hint,
         ]
 
     # For the engine
@@ -102,7 +118,7 @@ class Coscheduling(GangPlugin):
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         ref = group_of(pod)
         if ref is None:
-            return Status.skip()
+            return self._jobs.check(pod) or Status.skip()
         group = self._members.group(ref)
         if group is None:
             return Status.unresolvable(f'waiting for PodGroup "{ref}" to be created', reason=INCOMPLETE)
@@ -160,4 +176,5 @@ def _rules_changed(pod: Pod, old: PodGroup | None, new: PodGroup | None) -> bool
 
 
 def _concerns_a_sibling(pod: Pod, old: Pod | None, new: Pod | None) -> bool:
-    return any(other is not None and group_of(other) == group_of(pod) for other in (old, new))
+    ref = group_of(pod)
+    return ref is not None and any(other is not None and group_of(other) == ref for other in (old, new))
