@@ -1,6 +1,17 @@
 # What pods put in spec.schedulerName. It also names the Lease. One release for each name in a cluster.
 schedulerName: berth
 
+# More names that berth answers to, each with a copy of the main profile. KubeRay needs scheduler-plugins-scheduler.
+extraSchedulerNames: []
+
+# Install the PodGroup and ElasticQuota CRDs if the cluster lacks them. Existing ones are left alone, and none is ever
+# removed. `auto` skips them where Helm cannot look at the cluster, as in `helm template`.
+installCRDs: auto
+
+# Make a gang of each Job annotated berth.scheduler/gang: "true". Without this, such a Job's pods stay pending.
+gangJobs:
+  enabled: true
+
 # Fill busy nodes first. The default spreads pods out.
 binPacking: false
 
@@ -87,7 +98,7 @@ webhook:
     existingSecret: ""
     caBundle: ""
 
-# The pods that serve the webhook.
+# The pods that serve gangJobs and the webhook.
 controller:
   replicaCount: 2
   resources:

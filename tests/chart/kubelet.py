@@ -18,7 +18,7 @@ class Container(Process):
         assert self.container["command"] == ["berth"]
         root = Path(tempfile.mkdtemp(dir=directory))
         args = [arg.replace("=/", f"={root}/") for arg in self.container["args"]]
-        for mount in self.container["volumeMounts"]:
+        for mount in self.container.get("volumeMounts", []):
             (volume,) = (each for each in spec["volumes"] if each["name"] == mount["name"])
             target = root / mount["mountPath"].lstrip("/")
             target.mkdir(parents=True)

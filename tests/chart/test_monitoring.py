@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from hack.deploy import ROOT
+from hack.deploy import CHART, ROOT
 from hack.process import Process, free_port
 from hack.tools import binary
 from tests.chart.helm import ALL_OPTIONS, render
@@ -96,6 +96,7 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
         "--authorization-always-allow-paths=/metrics",
         ready=False,
     )
+    cluster.create(*(yaml.safe_load(path.read_text()) for path in (CHART / "definitions").iterdir()))
     daemon = berth()
     tls = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
     # Discovery by pod annotations puts both schedulers in one job, so kube-scheduler is in berth's too.
@@ -107,6 +108,12 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     prometheus = supervise(Prometheus(tmp_path, jobs))
     cluster.create({"node": "node"}, {"pod": "too-big", "requests": {"cpu": 99}})
     cluster.create({"pod": "ours"}, {"pod": "theirs", "schedulerName": "default-scheduler"})
+    custom = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "metadata": {"name": "team"}}
+    cluster.create(
+        {**custom, "kind": "ElasticQuota", "spec": {"min": {"cpu": 200}, "max": {"cpu": 400}}},
+        {**custom, "kind": "PodGroup", "spec": {"minMember": 1}},
+        {"pod": "member", "requests": {"cpu": 1}, "labels": {"scheduling.x-k8s.io/pod-group": "team"}},
+    )
 
     theirs = 'rate(scheduler_schedule_attempts_total{job="$job", profile="default-scheduler"}[1m])'
     eventually(lambda: prometheus.query(theirs) and prometheus.query(theirs, job="kube-scheduler"))

@@ -160,8 +160,8 @@ def test_an_upgrade_may_add_a_permission(cluster, release, upgrade, tmp_path):
 
 def test_old_pods_keep_their_config_while_a_rollout_is_stuck_and_after_a_rollback(cluster, release):
     release.install()
-    eventually(lambda: len(release.list("Pod")) == 2)
-    for pod in release.list("Pod"):
+    eventually(lambda: len(release.list("Pod", component="scheduler")) == 2)
+    for pod in release.list("Pod", component="scheduler"):
         ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
         cluster.patch(pod, {"status": {"phase": "Running", "conditions": [ready]}}, subresource="status")
     eventually(lambda: release.get("Deployment", "", "apps/v1")["status"].get("availableReplicas") == 2)
@@ -173,7 +173,9 @@ def test_old_pods_keep_their_config_while_a_rollout_is_stuck_and_after_a_rollbac
         latest = config_map_of(release.get("Deployment", api_version="apps/v1"))
         assert latest != working
         assert {working, latest} <= names(release.list("ConfigMap"))
-    assert [config_map_of(pod) for pod in release.list("Pod") if not is_pending(pod)] == [working] * 2
+    assert [
+        config_map_of(pod) for pod in release.list("Pod", component="scheduler") if not is_pending(pod)
+    ] == [working] * 2
 
     release.helm("rollback", "1")
 
@@ -225,7 +227,7 @@ def can(cluster, release, account, verb, resource, group="", **attributes):
 
 
 def test_the_accounts_can_do_no_more_than_their_jobs(cluster, release):
-    release.install(webhook={"enabled": True})
+    release.install(webhook={"enabled": True}, gangJobs={"enabled": False})
     lease = {"resource": "leases", "group": "coordination.k8s.io", "namespace": release.name}
     eventually(lambda: can(cluster, release, "", "update", **lease, name=release.name))
     eventually(lambda: can(cluster, release, "-controller", "get", **lease, name=release.name))
@@ -260,4 +262,4 @@ def test_lease_requests_do_not_share_a_queue_with_the_rest(cluster, release):
 def test_the_plain_manifests_apply_and_their_pods_are_admitted(cluster):
     command = [binary("kubectl"), f"--kubeconfig={cluster.kubeconfig}", "apply", "-k", MANIFESTS.parent]
     assert "Warning" not in subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
-    eventually(lambda: len(cluster.list("Pod", namespace="berth")) == 2)
+    eventually(lambda: len(cluster.list("Pod", namespace="berth")) == 4)

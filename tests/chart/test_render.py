@@ -137,8 +137,28 @@ def test_the_longest_release_name_gives_valid_names():
     assert max(len(name) for _, name in render(ALL_OPTIONS, release="x" * 53)) <= 63
 
 
-def test_the_webhook_is_off_by_default():
-    assert [key for key in render() if "webhook" in key[1] or "controller" in key[1]] == []
+def test_the_webhook_is_off_by_default_and_the_controller_then_needs_no_certificate():
+    manifests = render({"webhook": {"hostNetwork": True}, "networkPolicy": {"enabled": True}})
+    assert [key for key in manifests if "webhook" in "".join(key).lower()] == []
+    spec = pod_specs(manifests)["berth-controller"]
+    assert spec["containers"][0]["args"] == ["controller", "--gang-jobs", "--log-level=info"]
+    assert not spec.keys() & {"volumes", "hostNetwork"}
+    assert "ingress" not in manifests["NetworkPolicy", "berth-controller"]["spec"]
+
+
+def test_without_gang_jobs_the_controller_runs_only_for_the_webhook():
+    off = {"gangJobs": {"enabled": False}}
+    assert [key for key in render(off) if "controller" in key[1]] == []
+    spec = pod_specs(render({**off, "webhook": {"enabled": True}}))["berth-controller"]
+    assert "--no-gang-jobs" in spec["containers"][0]["args"]
+
+
+def test_an_extra_scheduler_name_gets_a_copy_of_the_main_profile():
+    profiles = [{"schedulerName": "other"}, {"percentageOfNodesToScore": 50}]
+    values = {"binPacking": True, "config": {"profiles": profiles}, "extraSchedulerNames": ["a", "b"]}
+    _, main, *copies = config_of(render(values))[1]["profiles"]
+    assert (main["schedulerName"], main["percentageOfNodesToScore"]) == ("berth", 50)
+    assert copies == [{**main, "schedulerName": name} for name in "ab"]
 
 
 def test_on_the_host_network_the_port_is_the_same_all_the_way():
@@ -192,6 +212,10 @@ def plugin_args(plugin, **args):
         ({"nodePool": {"gpu": True}}, "/nodePool/gpu"),
         ({"schedulerName": "My Scheduler"}, "/schedulerName"),
         ({"schedulerName": "default-scheduler"}, "belongs to the cluster's own scheduler"),
+        ({"extraSchedulerNames": ["Ray"]}, "/extraSchedulerNames/0"),
+        ({"extraSchedulerNames": ["berth"]}, "already a profile named berth"),
+        ({"extraSchedulerNames": ["default-scheduler"]}, "belongs to the cluster's own scheduler"),
+        ({"installCRDs": "always"}, "/installCRDs"),
         ({"config": {"leaderElection": {"leaderElect": False}}}, "leaderElection.leaderElect"),
         ({"config": {"leaderElection": {"resourceName": "other"}}}, "leaderElection.resourceName"),
         ({"config": {"profiles": [{"schedulerName": "other"}]}}, "none is named berth"),

@@ -19,9 +19,13 @@
 
 {{- $_ = set $config "profiles" ($config.profiles | default (list dict)) -}}
 {{- $names := list -}}
+{{- $main := dict -}}
 {{- range $profile := $config.profiles -}}
   {{- $_ := set $profile "schedulerName" ($profile.schedulerName | default $name) -}}
   {{- $names = append $names $profile.schedulerName -}}
+  {{- if eq $profile.schedulerName $name -}}
+    {{- $main = $profile -}}
+  {{- end -}}
   {{- if $.Values.binPacking -}}
     {{- include "berth.applyBinPacking" $profile -}}
   {{- end -}}
@@ -31,6 +35,15 @@
 {{- end -}}
 {{- if not (has $name $names) -}}
   {{- fail (printf "config.profiles: none is named %s; set schedulerName to one of: %s" $name (join ", " $names)) -}}
+{{- end -}}
+{{- range $extra := .Values.extraSchedulerNames -}}
+  {{- if has $extra (list "default-scheduler" "kube-scheduler") -}}
+    {{- fail (printf "extraSchedulerNames: %s belongs to the cluster's own scheduler" $extra) -}}
+  {{- else if has $extra $names -}}
+    {{- fail (printf "extraSchedulerNames: there is already a profile named %s" $extra) -}}
+  {{- end -}}
+  {{- $names = append $names $extra -}}
+  {{- $_ := set $config "profiles" (append $config.profiles (set (deepCopy $main) "schedulerName" $extra)) -}}
 {{- end -}}
 {{- toYaml $config -}}
 {{- end }}

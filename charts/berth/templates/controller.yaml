@@ -1,10 +1,13 @@
-{{- if .Values.webhook.enabled }}
+{{- $webhook := .Values.webhook.enabled }}
+{{- if or $webhook .Values.gangJobs.enabled }}
+{{- $hostNetwork := and $webhook .Values.webhook.hostNetwork }}
 {{- $name := include "berth.controllerName" . }}
 {{- $metadata := include "berth.metadata" (list . "controller" $name) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- $metadata | nindent 2 }}
+{{- if $webhook }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -21,6 +24,7 @@ kind: RoleBinding
 metadata:
   {{- $metadata | nindent 2 }}
 {{ include "berth.grant" (list . "Role" $name $name) }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -32,8 +36,8 @@ spec:
     type: RollingUpdate
     {{- /* A node's port fits one pod, so there may be no room for an extra one. */}}
     rollingUpdate:
-      maxSurge: {{ ternary 0 1 .Values.webhook.hostNetwork }}
-      maxUnavailable: {{ ternary 1 0 .Values.webhook.hostNetwork }}
+      maxSurge: {{ ternary 0 1 $hostNetwork }}
+      maxUnavailable: {{ ternary 1 0 $hostNetwork }}
   selector:
     matchLabels:
       {{- include "berth.selectorLabels" (list . "controller") | nindent 6 }}
@@ -43,7 +47,7 @@ spec:
         {{- include "berth.labels" (list . "controller") | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
-      {{- if .Values.webhook.hostNetwork }}
+      {{- if $hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
@@ -53,14 +57,18 @@ spec:
         - name: controller
           args:
             - controller
+            - --{{ if not .Values.gangJobs.enabled }}no-{{ end }}gang-jobs
+            {{- if $webhook }}
             - --scheduler-name={{ .Values.schedulerName }}
             - --lease={{ .Release.Namespace }}/{{ .Values.schedulerName }}
             - --cert-dir=/etc/berth/tls
             - --listen=:{{ .Values.webhook.port }}
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
           {{- include "berth.container" . | nindent 10 }}
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
+          {{- if $webhook }}
           ports:
             - name: webhook
               containerPort: {{ .Values.webhook.port }}
@@ -83,6 +91,7 @@ spec:
         - name: tls
           secret:
             secretName: {{ include "berth.webhookSecret" . | quote }}
+          {{- end }}
 ---
 {{ include "berth.disruptionBudget" (list . "controller" $name) }}
 {{- end }}

@@ -16,7 +16,7 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-{{- if .Values.webhook.enabled }}
+{{- if or .Values.webhook.enabled .Values.gangJobs.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -27,8 +27,10 @@ spec:
     matchLabels:
       {{- include "berth.selectorLabels" (list . "controller") | nindent 6 }}
   policyTypes: [Ingress]
+  {{- if .Values.webhook.enabled }}
   ingress:
     - ports:
         - port: {{ .Values.webhook.port }}
+  {{- end }}
 {{- end }}
 {{- end }}

@@ -1,0 +1,40 @@
+"""The scheduler's RBAC rules, against what the default profile says that it needs."""
+
+import asyncio
+
+from scheduler.config import parse_config
+from scheduler.daemon.daemon import assembled
+from scheduler.kube.access import Permission
+from scheduler.kube.credentials import Credentials
+from scheduler.loading import registry_with
+from tests.chart.helm import render
+from tests.chart.test_render import config_of
+
+# Volcano's older CRD has no status subresource. With a newer one berth does without this.
+OPTIONAL = {Permission("patch", "scheduling.volcano.sh", "podgroups")}
+
+
+def granted(role):
+    return {
+        Permission(verb, group, *resource.partition("/")[::2], role["metadata"].get("namespace", ""), name)
+        for rule in role["rules"]
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [""])
+    }
+
+
+async def required(config, kubeconfig):
+    registry = registry_with()
+    credentials = Credentials.load(kubeconfig, None)
+    async with assembled(parse_config(config, registry.catalog()), registry, credentials) as daemon:
+        return set(daemon.permissions.required)
+
+
+def test_the_scheduler_is_granted_exactly_what_it_needs(cluster):
+    manifests = render()
+    needed = asyncio.run(required(config_of(manifests)[1], cluster.kubeconfig))
+
+    for name in "berth", "berth-check":
+        assert granted(manifests["ClusterRole", name]) | granted(manifests["Role", name]) == needed | OPTIONAL
