@@ -132,9 +132,10 @@ class Ledger:
     def assume(self, obj: Stored, claim: PersistentVolumeClaim, pod: Pod, node_name: str) -> None:
         if _is_taken(obj):
             return
-        self._assumed.setdefault(_subject(obj), _Assumption(claim, node_name)).pods.add(pod.uid)
+        assumption = self._assumed.setdefault(_subject(obj), _Assumption(claim, node_name))
+        assumption.pods.add(pod.uid)
         if isinstance(obj, PersistentVolume):
-            self._assumed_volumes.setdefault(claim.uid, set()).add(obj.name)
+            self._assumed_volumes.setdefault(assumption.claim.uid, set()).add(obj.name)
             self._withdraw(obj)
 
     def wrote_over(self, obj: Stored) -> None:
