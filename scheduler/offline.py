@@ -95,7 +95,9 @@ class OfflineScheduler:
         for decision in decisions:
             entry = self.queue.claim_with(popped, decision.pod)
             if isinstance(decision, Refusal):
-                self.queue.requeue(entry, decision.plugins, retry_in=decision.retry_in)
+                self.queue.requeue(
+                    entry, decision.plugins, retry_in=decision.retry_in, costly=decision.costly
+                )
                 self.queue.wake("", decision.displaced)
             elif bind:
                 self.cache.put_pod(replace(entry.pod, node_name=decision.node.name, resource_version=""))

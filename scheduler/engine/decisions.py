@@ -38,7 +38,9 @@ class Refusal:
         status = halt.status
         if not status.is_rejection:
             return cls(pod, status.message, "SchedulerError")
-        return cls(pod, fit_message(1, {status.message: 1}), status.reason, frozenset((halt.plugin,)))
+        # Its assumption was news to others. Two such pods would otherwise wake each other without end.
+        message = fit_message(1, {status.message: 1})
+        return cls(pod, message, status.reason, frozenset((halt.plugin,)), costly=True)
 
 
 class Placement:

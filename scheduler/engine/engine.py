@@ -34,6 +34,7 @@ from scheduler.framework.handle import Commons
 # These stand where a plugin's name would, for refusals that are the engine's own.
 _NO_NODES = "NoNodes"
 _UNSUPPORTED = "Unsupported"
+_NOMINATED = "Nominated"
 
 _CONSULTATIONS = 3  # Rounds with the extenders, if each one's nodes are taken while it lasts.
 
@@ -57,9 +58,15 @@ class Engine:
             spec.scheduler_name: Profile(spec, registry, commons, observer or Observer())
             for spec in config.profiles
         }
+        nominated_node = self._cache.nominated_node
         for profile in self.profiles.values():
             profile.hints[_NO_NODES] = [Hint(NODES, Action.ADD)]
             profile.hints[_UNSUPPORTED] = [Hint(OWN_POD, Action.UPDATE)]
+            # A nominee whose node has been taken, or closed to it, must get to preempt elsewhere.
+            profile.hints[_NOMINATED] = [
+                Hint(PODS, Action.DELETE, lambda pod, old, _: old.node_name == nominated_node(pod)),
+                Hint(NODES, ~Action.ADD, lambda pod, old, _: old.name == nominated_node(pod)),
+            ]
         self.gangs = GangDecider(self.profiles, self._cache, extenders, clock)
         for extender in config.extenders if extenders else ():
             if not extender.node_cache_capable:
@@ -146,11 +153,10 @@ class Engine:
     def _refuse(self, attempt: Attempt, extenders: Sequence[Extender]) -> Consulting[Refusal | None]:
         pod, diagnosis = attempt.pod, attempt.diagnosis
         message, reason = diagnosis.message, diagnosis.reason
-        plugins = diagnosis.plugins
         preemption, writes, notes, choice = None, list[Write](), list[str](), None
         try:
             preemption, writes, notes = attempt.post_filter()
-            plugins |= attempt.hopeful
+            plugins = diagnosis.plugins | attempt.hopeful
             if preemption and preemption.candidates:
                 choice = yield from self._choose_victims(attempt, preemption, extenders)
                 notes = [] if choice else ["preemption: no candidate node was accepted."]
@@ -161,6 +167,8 @@ class Engine:
             return None
         node_name, victims = choice or ("", ())
         displaced = nominate(self._cache, latest, node_name, victims) if preemption else ()
+        if plugins and self._cache.nominated_node(latest):
+            plugins |= {_NOMINATED}
         message = f"{message} {', '.join(notes)}".rstrip()
         tried = bool(attempt.profile.steps["postFilter"])
         return Refusal(latest, message, reason, plugins, victims, displaced, tuple(writes), tried)
@@ -171,9 +179,8 @@ class Engine:
         offered = preemption.candidates
         vetted = yield from consulting.vet_victims(extenders, attempt.pod, offered, self._pods_on)
         try:
-            ranked = sorted(
-                (name for name in offered if name in vetted), key=lambda n: preemption.cost(vetted[n])
-            )
+            allowed = (name for name in offered if name in vetted and preemption.admits(name, vetted[name]))
+            ranked = sorted(allowed, key=lambda name: preemption.cost(vetted[name]))
         except Exception as error:
             raise Halt("", Status.error(f"ranking the preemption's candidates: {error!r}")) from error
         for name in ranked:

@@ -27,6 +27,7 @@ class Diagnosis:
         self._rest: Status | None = None
         self._rest_plugins: tuple[str, ...] = ()
         self._counted = True
+        self._implicated: frozenset[str] = frozenset()
 
     def statuses(self, node_name: str) -> list[Status]:
         """Why this node was rejected: one Status per reason."""
@@ -49,8 +50,8 @@ class Diagnosis:
 
     @property
     def plugins(self) -> frozenset[str]:
-        """The plugins that rejected some node."""
-        return frozenset(rejection.plugin for rejection in self._rejections).union(self._rest_plugins)
+        """The plugins that rejected some node, as it is or with a preemption's victims gone."""
+        return self._implicated.union(self._rest_plugins, (each.plugin for each in self._rejections))
 
     @property
     def message(self) -> str:
@@ -84,6 +85,10 @@ class Diagnosis:
 
     def reject(self, plugin: str, status: Status, rows: Ints) -> None:
         self._rejections.append(Rejection(plugin, status, rows))
+
+    def implicate(self, plugins: frozenset[str]) -> None:
+        """These stand in a preemption's way, so their hints matter too."""
+        self._implicated |= plugins
 
     def reject_rest(self, plugins: tuple[str, ...], status: Status, *, counted: bool) -> None:
         """Unless `counted`, the status is about the pod and stands in the message by itself."""

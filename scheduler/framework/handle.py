@@ -122,7 +122,7 @@ class Handle:
     def pods_on(self, node: Node) -> Collection[Pod]:
         """The pods that hold room on a node, bound or being bound."""
         info = self._cache.table.infos.get(node.name)
-        return info.pods.values() if info else ()
+        return tuple(info.pods.values()) if info else ()  # A copy, since `run_filters` moves them.
 
     def requested(self, node: Node) -> Mapping[str, int]:
         """The total requests of those pods, with their number under `pods`. Zero totals are absent."""

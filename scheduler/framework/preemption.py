@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -47,6 +48,16 @@ class PreemptionContext:
     @property
     def done(self) -> bool:
         return self.cancelled or time.monotonic() >= self.deadline
+
+
+class _Failures(Counter[str]):
+    """Why nodes are no candidates: their number by message, and the plugins that said so."""
+
+    plugins: frozenset[str] = frozenset()
+
+    def add(self, diagnosis: Diagnosis) -> None:
+        self.update(diagnosis.counts())
+        self.plugins |= diagnosis.plugins
 
 
 class PreemptionEvaluator:
@@ -111,7 +122,7 @@ class PreemptionEvaluator:
         if ineligible := self.pod_eligible_to_preempt_others(ctx, pod, diagnosis):
             return Status(ineligible.code, f"preemption: {ineligible.message}")
         total, resolvable = len(self._cache.table.all()), diagnosis.resolvable()
-        failures = Counter({_NOT_HELPFUL: total - len(resolvable)})
+        failures = _Failures({_NOT_HELPFUL: total - len(resolvable)})
         wanted = max(len(resolvable) * self._percentage // 100, self._absolute, 1)
         candidates: dict[str, Victims] = {}
         if resolvable:
@@ -130,8 +141,9 @@ class PreemptionEvaluator:
                     break
             if shortlist and not candidates and ctx.done:
                 return Status.error("preemption: the search for victims was cut short")
+        diagnosis.implicate(failures.plugins)
         message = "" if candidates else f"preemption: {fit_message(total, failures)}"
-        return Preemption(candidates, self.cost, message)
+        return Preemption(candidates, self.cost, message, partial(self.may_evict, ctx, pod))
 
     def select_victims_on_node(
         self, ctx: PreemptionContext, state: CycleState, pod: Pod, node: Node
@@ -141,11 +153,11 @@ class PreemptionEvaluator:
         If a subclass overrides this, `preempt` asks it about each node in place of searching by arrays.
         """
         nodes = self._cache.table.named((node.name,))
-        found = self._search(ctx, filters_of(state), pod, nodes, 1, Counter())
+        found = self._search(ctx, filters_of(state), pod, nodes, 1, _Failures())
         return next((victims for _, victims in found), None)
 
     def _ask_node_by_node(
-        self, ctx: PreemptionContext, state: CycleState, pod: Pod, nodes: Nodes, failures: Counter[str]
+        self, ctx: PreemptionContext, state: CycleState, pod: Pod, nodes: Nodes, failures: _Failures
     ) -> Iterator[tuple[str, Victims]]:
         for tried, node in enumerate(nodes):
             if _cut_short(ctx, pod, tried):
@@ -156,14 +168,14 @@ class PreemptionEvaluator:
             else:
                 failures[_NO_VICTIMS] += 1
 
-    def _shortlist(self, filters: Filters, pod: Pod, nodes: Nodes, failures: Counter[str]) -> Nodes:
+    def _shortlist(self, filters: Filters, pod: Pod, nodes: Nodes, failures: _Failures) -> Nodes:
         """The nodes that would have room with every pod of low enough priority gone."""
         evictable = evictable_room(self._cache.table, self.highest_victim_priority(pod))
         occupied = nodes[evictable("pods")[nodes.rows] > 0]
         failures[_NO_VICTIMS] += len(nodes) - len(occupied)
         diagnosis = Diagnosis(self._cache.table)
         roomy = filters.run(occupied.after_freeing(evictable), diagnosis, Reads.ROOM)
-        failures.update(diagnosis.counts())
+        failures.add(diagnosis)
         return roomy.after_freeing(None)
 
     def _search(
@@ -173,7 +185,7 @@ class PreemptionEvaluator:
         pod: Pod,
         nodes: Nodes,
         batch: int,
-        failures: Counter[str],
+        failures: _Failures,
     ) -> Iterator[tuple[str, Victims]]:
         reprieve: Callable[..., list[list[Pod] | None]] = reprieve_by_arithmetic
         if filters.reads > Reads.ROOM:
@@ -187,7 +199,7 @@ class PreemptionEvaluator:
             evictable = [pods for pods, _ in ordered]
             diagnosis = Diagnosis(self._cache.table)
             outcomes = reprieve(self._cache, filters, some, evictable, diagnosis)
-            failures.update(diagnosis.counts())
+            failures.add(diagnosis)
             # The second kind passes the filters as it is, so it was an extender that refused it.
             failures[_NO_VICTIMS] += evictable.count([]) + outcomes.count([])
             for info, (_, violating), victims in zip(infos, ordered, outcomes, strict=True):

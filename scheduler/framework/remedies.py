@@ -40,6 +40,16 @@ class Preemption:
     candidates: Mapping[str, Victims]
     cost: Callable[[Victims], Any] = disruption
     message: str = ""
+    may_evict: Callable[[Pod], bool] = lambda victim: True
+    """Asked of each victim that an extender adds. A refusal rules out that node."""
+
+    def admits(self, node_name: str, victims: Victims) -> bool:
+        """Whether a candidate still stands, now that extenders have had their say on its victims."""
+        proposed = self.candidates[node_name]
+        if victims is proposed:
+            return True
+        known = {pod.uid for pod in proposed.pods}
+        return all(pod.uid in known or self.may_evict(pod) for pod in victims.pods)
 
 
 @dataclass(frozen=True, slots=True)
