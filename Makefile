@@ -55,4 +55,4 @@ $(VENV): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
--include hack/release.mk
+include hack/faults.mk hack/release.mk

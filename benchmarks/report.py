@@ -30,7 +30,7 @@ def tables(results: Results) -> list[str]:
     """The figures, and then berth's over kube-scheduler's where both ran."""
     figures, ratios = [], []
     for workload, contenders in results.items():
-        summaries = {name: _summary(heats) for name, heats in contenders.items()}
+        summaries = {name: summary_of(heats) for name, heats in contenders.items()}
         for name, summary in summaries.items():
             cells = {
                 title: f"{summary[key]:{form}}"
@@ -45,10 +45,10 @@ def tables(results: Results) -> list[str]:
                 if compared and theirs.get(key)
             }
             ratios.append({"berth / kube-scheduler": workload, **cells})
-    return [_table(rows) for rows in (figures, ratios) if rows]
+    return [table(rows) for rows in (figures, ratios) if rows]
 
 
-def _summary(heats: Heats) -> dict[str, float]:
+def summary_of(heats: Heats) -> dict[str, float]:
     """Medians; but a median would hide Events that one heat lost."""
     values = {key: [heat[key] for heat in heats] for key in heats[0]}
     return {
@@ -56,7 +56,7 @@ def _summary(heats: Heats) -> dict[str, float]:
     }
 
 
-def _table(rows: list[dict[str, str]]) -> str:
+def table(rows: list[dict[str, str]]) -> str:
     header = list(dict.fromkeys(title for row in rows for title in row))
     body = [[row.get(title, "") for title in header] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]

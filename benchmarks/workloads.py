@@ -32,6 +32,7 @@ class Workload:
     parked: int = 0  # Pods that can never run. With them comes churn.
     arrivals_per_second: int = 0  # If set, the pending pods arrive one by one, and latency is measured.
     berth_profile: Mapping[str, Any] = field(default_factory=dict)  # May name a plugin in plugins/.
+    berth_only: bool = False  # kube-scheduler lacks the feature.
 
     def scaled(self, factor: float) -> Self:
         nodes = max(3, round(self.nodes * factor))
@@ -198,4 +199,3 @@ ON_REQUEST = [
         berth_profile={"plugins": {"multiPoint": {"enabled": [{"name": "SameRack"}]}}},
     ),
 ]
-WORKLOADS = {workload.name: workload for workload in TABLE + ON_REQUEST}

@@ -33,11 +33,17 @@ def etcd_data(workload: Workload, cache: Path) -> Path:
         # Nothing watches yet, and feeding the watch cache would slow every write.
         with ControlPlane(["--watch-cache=false", "--enable-priority-and-fairness=false"]) as plane:
             for collection, manifests in workload.stages():
+                _wait_until_served(plane, collection)
                 create(plane, collection, manifests)
             unfinished = cache / plane.directory.name
             plane.save_etcd(unfinished)
         unfinished.rename(path)
     return path
+
+
+def _wait_until_served(plane: ControlPlane, collection: str) -> None:
+    """An earlier stage may just have defined it."""
+    plane.apiserver.wait_until(lambda: plane.request("GET", f"{collection}?limit=1")[0] == 200)
 
 
 def ceiling(plane: ControlPlane, workload: Workload) -> float:

@@ -1,0 +1,84 @@
+"""The engine alone, with no cluster: how its cost grows with nodes and pods, and what a large gang costs."""
+
+import gc
+import statistics
+import time
+import tracemalloc
+from dataclasses import replace
+
+from benchmarks.gangs import GANGS
+from benchmarks.workloads import NODES, PODS, TABLE, Workload
+from scheduler.engine.decisions import Placement
+from scheduler.offline import OfflineScheduler
+
+_SHAPES = {workload.name: workload for workload in TABLE}
+_SIZES = ((500, 5000), (5000, 5000), (5000, 50_000))  # Nodes, and running pods.
+_DECISIONS = 300
+_HEATS = 3
+
+
+def measure(scale: float) -> list[dict[str, str]]:
+    rows = []
+    for nodes, running in _SIZES:
+        size = {"nodes": round(nodes * scale), "running": round(running * scale)}
+        row = {"nodes": str(size["nodes"]), "running pods": str(size["running"])}
+        for name in ("plain", "daemonset", "spread", "preferred-affinity"):
+            workload = replace(
+                _SHAPES[name], nodes=size["nodes"], running=size["running"], pending=_DECISIONS
+            )
+            started = time.process_time()
+            scheduler = loaded(workload)
+            if name == "plain":
+                row["load, s"] = f"{time.process_time() - started:.2f}"
+                row["cache, MiB"] = f"{_memory(workload) / 2**20:.1f}"
+            row[f"{name}, µs"] = f"{1e6 * statistics.median(drain(scheduler)):.0f}"
+        rows.append(row)
+    members = round(1000 * scale)
+    gang = replace(GANGS.scaled(scale), pending=members, size=members)
+    seconds = statistics.median(sum(drain(loaded(gang))) for _ in range(_HEATS))
+    return [
+        *rows,
+        {
+            "nodes": str(gang.nodes),
+            "running pods": str(gang.running),
+            f"gang of {members}, s": f"{seconds:.2f}",
+        },
+    ]
+
+
+def loaded(workload: Workload) -> OfflineScheduler:
+    scheduler = OfflineScheduler()
+    for collection, manifests in workload.stages():
+        for manifest in manifests:
+            if collection == NODES:
+                status = {"allocatable": manifest["status"]["capacity"]}
+                scheduler.apply({**manifest, "apiVersion": "v1", "kind": "Node", "status": status})
+            elif collection == PODS:
+                metadata = {**manifest["metadata"], "namespace": "default"}
+                scheduler.apply({**manifest, "apiVersion": "v1", "kind": "Pod", "metadata": metadata})
+            elif "kind" in manifest:
+                scheduler.apply(manifest)
+    return scheduler
+
+
+def drain(scheduler: OfflineScheduler) -> list[float]:
+    """The CPU seconds of each decision, up to and including the assumption."""
+    gc.collect()
+    seconds = []
+    while True:
+        started = time.process_time()
+        decisions = scheduler.step(bind=False)
+        if not decisions:
+            return seconds
+        seconds.append(time.process_time() - started)
+        if not all(isinstance(decision, Placement) for decision in decisions):
+            raise RuntimeError(f"a pod was refused: {decisions[0]}")
+
+
+def _memory(workload: Workload) -> int:
+    tracemalloc.start()
+    try:
+        _scheduler = loaded(workload)
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
