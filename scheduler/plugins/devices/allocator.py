@@ -104,7 +104,7 @@ class _Search:
             if pool.incomplete or pool.duplicate:
                 state = "being updated" if pool.incomplete else "invalid"
                 text = f"asks for all devices, but resource pool {pool.name} is currently {state}"
-                raise AllocationError(f", request {option.request.name}: {text}", option.claim)
+                raise option.error(text)
             for device in until(self._deadline, pool.devices):
                 verdict = option.selects(device)
                 if isinstance(verdict, AllocationError):
@@ -160,7 +160,7 @@ class _Search:
             return
         if not self._agrees(option, device):
             text = f"cannot add device {device.id} because a claim constraint would not be satisfied"
-            raise AllocationError(f", request {option.request.name}: {text}", option.claim)
+            raise option.error(text)
         for _ in self._taking(option, device):
             yield from self._take_all(option, index + 1)
 

@@ -11,6 +11,7 @@ from scheduler.model.device_slices import Attribute, Facts
 from scheduler.plugins.devices import cel_library
 
 _EXTENSIONS = ("bindings", "lists", "optional", "regex", "sets", "strings", "two-var-comprehensions")
+_MIXED_NUMBERS = re.compile(r"overload for '_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'")
 _TOKEN = re.compile(
     "|".join(
         (
@@ -30,7 +31,7 @@ _TOKEN = re.compile(
 def compiled(expression: str) -> Callable[[Facts], bool | str]:
     """A function that gives the expression's value for a device, or the text of an error."""
     try:
-        program = _environment().compile(_adapted(expression))
+        program = _compile(_adapted(expression))
     except RuntimeError as error:
         message = f"CEL compile error: {_reason(str(error))}"
         return lambda facts: message
@@ -48,6 +49,17 @@ def compiled(expression: str) -> Callable[[Facts], bool | str]:
         return f"CEL runtime error: {reason}"
 
     return evaluate
+
+
+def _compile(expression: str) -> Any:
+    try:
+        return _environment().compile(expression)
+    except RuntimeError as error:
+        # Kubernetes orders numbers of different types. So does the runtime, but its checker objects.
+        complaints = re.findall(r"ERROR: .*", str(error))
+        if complaints and all(_MIXED_NUMBERS.search(each) for each in complaints):
+            return _environment().compile(expression, disable_check=True)
+        raise
 
 
 def _adapted(expression: str) -> str:

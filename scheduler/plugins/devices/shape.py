@@ -51,6 +51,10 @@ class Option:
                 return verdict is not False and AllocationError(f"{source}: {verdict}", owner)
         return True
 
+    def error(self, text: str) -> AllocationError:
+        """kube-scheduler names an alternative without its request here."""
+        return AllocationError(f", request {self.request.name.rpartition('/')[2]}: {text}", self.claim)
+
     def may_have(self, device: Device) -> bool:
         return not device.unsupported and not (
             device.taints and untolerated(device.taints, self.request.tolerations)

@@ -1,0 +1,118 @@
+"""The allocator against a search that leaves nothing out."""
+
+import itertools
+import json
+import math
+from collections import Counter
+from time import monotonic
+
+import pytest
+
+from scheduler.framework import Node
+from scheduler.model.device_claims import RESOURCE_CLAIMS
+from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
+from scheduler.plugins.devices import allocator
+from scheduler.plugins.devices.pools import pools_of
+from scheduler.plugins.devices.shape import Shape
+from tests.devices import generated
+from tests.devices.manifests import DRIVER, claim, device, request, resource_slice
+from tests.parity.dice import Dice
+
+
+def decoded(resource, manifests):
+    return [resource.decode(json.dumps(manifest).encode()) for manifest in manifests]
+
+
+def problem(claims, slices):
+    demands = [each.demand for each in decoded(RESOURCE_CLAIMS, claims)]
+    shape = Shape(demands, {each.name: each for each in decoded(DEVICE_CLASSES, generated.classes())})
+    return demands, shape, pools_of(decoded(RESOURCE_SLICES, slices), Node(name="a"))
+
+
+def brute_force(demands, shape, pools, held, limit):
+    """The first of all ways to meet each request that breaks no rule."""
+
+    def ways(step):
+        for option in step:
+            matching = [each for pool in pools for each in pool.devices if option.selects(each)]
+            for chosen in itertools.combinations(matching, option.request.count or max(len(matching), 1)):
+                if option.request.admin_access or not any(each.id in held for each in chosen):
+                    yield [(option, each) for each in chosen]
+
+    def is_sound(picks):
+        for (first, one), (second, other) in itertools.combinations(picks, 2):
+            if one.id == other.id and (first.claim == second.claim or not second.request.admin_access):
+                return False
+        for index, demand in enumerate(demands):
+            own = [(option.request.name, each) for option, each in picks if option.claim == index]
+            for constraint in demand.constraints:
+                scope = set(constraint.requests)
+                covered = [each for name, each in own if not scope or scope & {name, name.split("/")[0]}]
+                values = {each.facts.attribute(constraint.match_attribute) for each in covered}
+                if None in values or len(values) > 1:
+                    return False
+            if len(own) > limit:
+                return False
+        return True
+
+    every = itertools.product(*(list(ways(step)) for step in shape.steps))
+    return next(filter(is_sound, (list(itertools.chain(*parts)) for parts in every)), None)
+
+
+@pytest.mark.parametrize("limit", [32, 3])
+def test_it_finds_the_first_fit_if_there_is_one(limit, monkeypatch):
+    monkeypatch.setattr(allocator, "MAX_DEVICES", limit)
+    outcomes = Counter()
+    for seed in range(1200):
+        dice = Dice(seed)
+        claims = [generated.claim(dice, "c") for _ in range(dice.choice([1, 1, 2]))]
+        plain = dice.chance(0.5)
+        demands, shape, pools = problem(
+            claims, generated.local_slices(dice, "a", 7 if plain else 2, plain=plain)
+        )
+        if len(shape.steps) > 4:
+            continue
+        held = {each.id for pool in pools for each in pool.devices if dice.chance(0.12)}
+        try:
+            found = allocator.allocate(shape, pools, held, math.inf)
+        except allocator.AllocationError as error:
+            assert "exceeds the claim limit" in str(error)
+            found = None
+        assert found == brute_force(demands, shape, pools, held, limit), f"seed {seed}"
+        outcomes[found is None] += 1
+    assert min(outcomes[True], outcomes[False]) > 150
+
+
+@pytest.fixture
+def steps_allowed(monkeypatch):
+    """A deadline in looks at the clock, so that these tests count work and not time."""
+    monkeypatch.setattr(allocator, "monotonic", itertools.count().__next__)
+    return 5000
+
+
+def test_an_alternative_past_the_limit_is_not_searched(steps_allowed):
+    devices = [device(f"d{n}", serial=n) for n in range(128)]
+    greedy, modest = ({"name": f"x{n}", "deviceClassName": "gpu", "count": n} for n in (31, 1))
+    requests = [{"name": "a", "firstAvailable": [greedy, modest]}, request("b", count=2), request("c")]
+    unique = [{"matchAttribute": f"{DRIVER}/serial", "requests": ["c"]}]  # No two devices are alike.
+    _, shape, pools = problem([claim("c", *requests, constraints=unique)], [resource_slice("a", devices)])
+    picks = allocator.allocate(shape, pools, (), steps_allowed)
+    assert [pick.option.request.name for pick in picks] == ["a/x1", "b", "b", "c"]
+
+
+def test_devices_that_are_alike_are_not_tried_in_every_order(steps_allowed):
+    devices = [device(f"d{n}", socket=n % 4) for n in range(64)]
+    wanted = claim(
+        "c",
+        request("a", count=9),
+        request("b", count=8),
+        constraints=[{"matchAttribute": f"{DRIVER}/socket"}],
+    )
+    _, shape, pools = problem([wanted], [resource_slice("a", devices)])
+    assert allocator.allocate(shape, pools, (), steps_allowed) is None
+
+
+def test_a_search_ends_at_its_deadline():
+    _, shape, pools = problem([claim("c")], [resource_slice("a")])
+    with pytest.raises(TimeoutError):
+        allocator.allocate(shape, pools, (), monotonic() - 1)

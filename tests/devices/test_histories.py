@@ -1,0 +1,78 @@
+"""Through random histories no wake-up is missed, kept verdicts are right, and no device is held twice."""
+
+import math
+from collections import Counter
+
+from scheduler.plugins.devices.allocator import allocate
+from scheduler.plugins.devices.pools import pools_of
+from scheduler.plugins.devices.shape import AllocationError
+from scheduler.plugins.devices.verdicts import FITS
+from tests.devices import generated, manifests
+from tests.harness import objects
+from tests.hints.completeness import Checker
+from tests.parity.dice import Dice
+
+NODES = ["n0", "n1", "n2"]
+CLAIMS = [f"c{number}" for number in range(10)]
+
+
+def history(dice, length):
+    existing = {}
+    for step in range(length):
+        node, kind = dice.choice(NODES), dice.choice("nnssffkcccopppdddd")
+        if kind == "d" and existing:
+            yield "delete", existing.pop(dice.choice(sorted(existing)))
+            continue
+        if kind == "n":
+            manifest = objects.node(node, labels=dice.labels({"rack": ["r1", "r2"]}))
+        elif kind == "s":
+            manifest = dice.choice(generated.local_slices(dice, node, 4, plain=False))
+        elif kind == "f":
+            manifest = generated.network_slice(dice, f"far-{node}", 5)
+        elif kind == "k":
+            manifest = dice.choice([*generated.classes(), manifests.device_class("gpu", "false")])
+        elif kind == "c":
+            manifest = generated.claim(dice, dice.choice(CLAIMS), counts=(1, 1, 2))
+            manifest["metadata"]["uid"] = str(step)
+        elif kind == "o":  # Another scheduler allocates, or a claim is deallocated.
+            manifest = manifests.claim(f"theirs-{node}")
+            if dice.chance(0.6):
+                manifest = manifests.allocated(manifest, node, *dice.some(["d0", "d1", "d2"], 3), node=node)
+        else:
+            narrowed = dice.fields(nodeSelector=(0.3, lambda: {"rack": "r1"}))
+            claims = dice.some([*CLAIMS, f"theirs-{node}"], dice.choice([1, 1, 2]))
+            manifest = manifests.user(f"p{step}", *claims, **narrowed)
+        existing[manifest["kind"], manifest["metadata"]["name"]] = manifest
+        yield "apply", manifest
+
+
+def check_against_a_fresh_look(scheduler):
+    plugin = scheduler.engine.profiles["berth"].plugins["DynamicResources"]
+    assumed = Counter(device for each in plugin._ledger._assumed.values() for device in each.allocation.held)
+    assert max(assumed.values(), default=1) == 1
+    stored = Counter(device for each in plugin._claims if each.allocation for device in each.allocation.held)
+    assert plugin._inventory.held == assumed + stored
+
+    slices = [each for name in ("", *NODES) for each in plugin._inventory._by_node[name]]
+    nodes = scheduler.cache.table.all()
+    for verdicts in list(plugin._shapes._items.values())[-4:]:
+        for node, verdict in zip(nodes, verdicts.of(nodes.indices, math.inf), strict=True):
+            pools = pools_of([each for each in slices if each.reach.includes(node.name, node.labels)], node)
+            try:
+                fits = allocate(verdicts.shape, pools, assumed + stored, math.inf) is not None
+            except AllocationError:
+                fits = False
+            assert fits == (verdict == FITS)
+
+
+def test_random_histories():
+    cured = 0
+    for seed in range(25):
+        checker = Checker()
+        for manifest in generated.classes():
+            checker.apply(manifest)
+        for verb, manifest in history(Dice(seed), 120):
+            getattr(checker, verb)(manifest)
+            check_against_a_fresh_look(checker.scheduler)
+        cured += checker.cured["DynamicResources"]
+    assert cured > 50

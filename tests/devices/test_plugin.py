@@ -1,0 +1,332 @@
+"""DynamicResources, without a cluster."""
+
+import asyncio
+import itertools
+
+import pytest
+
+from scheduler.config import ConfigError
+from scheduler.engine.decisions import place
+from scheduler.plugins.devices import allocator, budget, verdicts
+from tests.devices.manifests import (
+    DRIVER,
+    allocated,
+    claim,
+    device,
+    device_class,
+    labelled,
+    request,
+    resource_slice,
+    user,
+)
+from tests.devices.offline import Offline
+from tests.harness import objects
+
+NO_FIT = "cannot allocate all claims"
+TAINT = {"key": "example.com/hot", "effect": "NoSchedule"}
+
+
+def with_args(**args):
+    return {"profiles": [{"pluginConfig": [{"name": "DynamicResources", "args": args}]}]}
+
+
+@pytest.fixture
+def berth():
+    return Offline().add({"node": "a", "labels": {"rack": "r1"}}, {"node": "b"}, device_class())
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """The searches that Filter makes."""
+    made = []
+    monkeypatch.setattr(verdicts, "allocate", lambda *args: made.append(args) or allocator.allocate(*args))
+    return made
+
+
+def test_without_the_api_a_pod_with_claims_says_why_it_waits():
+    templated = objects.pod("t", resourceClaims=[{"name": "c", "resourceClaimTemplateName": "t"}])
+    outcomes = Offline().add({"node": "a"}, user("p"), templated, {"pod": "plain"}).drain()
+    assert 'could not find ResourceClaim "default/p"' in outcomes["p"]
+    assert 'pod "default/t": ResourceClaim not created yet' in outcomes["t"]
+    assert all("has no DeviceClass of resource.k8s.io/v1" in outcomes[name] for name in "pt")
+    assert outcomes["plain"] == "a"
+
+
+def test_a_claim_from_a_template_is_awaited_in_silence_and_must_be_the_pods_own(berth):
+    def pod(name, **status):
+        claims = [{"name": "c", "resourceClaimTemplateName": "t"}]
+        statuses = {"resourceClaimStatuses": [{"name": "c", **status}]}
+        return objects.pod(name, resourceClaims=claims, status=statuses)
+
+    assert berth.add(resource_slice("b"), pod("p", resourceClaimName="made")).drain() == {}
+    made = claim("made")
+    assert "was not created for pod default/p (pod is not owner)" in berth.add(made).drain()["p"]
+    made["metadata"]["ownerReferences"] = [{"uid": "default/p", "controller": True}]
+    assert berth.add(made).drain() == {"p": "b"}
+    assert berth.outcome(pod("needs-none")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "message"),
+    [
+        (claim("p", request(deviceClassName="tpu")), "request r: device class tpu does not exist"),
+        (claim("p", request(count=33)), "claim default/p: number of requested devices 33 exceeds"),
+        (claim("p", request("r", "nothing(1)")), "claim default/p: selector #0: CEL compile error"),
+        (
+            claim("p", request(capacity={"requests": {"m": "1"}})),
+            "cannot evaluate capacity in claim default/p",
+        ),
+        (claim("p", request(derivedAttributes=[{}])), "cannot evaluate derivedAttributes"),
+        (claim("p", request(allocationMode="Some")), "cannot evaluate allocationMode Some"),
+        (claim("p", constraints=[{"distinctAttribute": "a/b"}]), "cannot evaluate distinctAttribute"),
+        (claim("p", {"name": "r", "someday": {"a": 1}}), "cannot evaluate someday"),
+        (allocated(claim("p"), "a", "d0", bindingConditions=["Up"]), "cannot evaluate bindingConditions"),
+        (allocated(claim("p"), "a", "d0", reserved_for=map(str, range(256))), "resourceclaim in use"),
+    ],
+)
+def test_a_claim_that_cannot_be_met_is_named(berth, wanted, message):
+    assert message in berth.add(resource_slice("a"), wanted).outcome(user("p"))
+
+
+@pytest.mark.parametrize("mode", ["ExactCount", "All"])
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        ({"consumesCounters": [{"counterSet": "s"}]}, "consumesCounters"),
+        ({"allowMultipleAllocations": True}, "allowMultipleAllocations"),
+        ({"bindingConditions": ["Up"]}, "bindingConditions"),
+        ({"nodeAllocatableResources": {"cpu": {}}}, "nodeAllocatableResources"),
+        ({"attributes": {"numa": {"ints": [0, 1]}}}, "attributes of type ints"),
+        ({"attributes": {"model": {"string": "a\0b"}}}, "attributes that hold a NUL character"),
+    ],
+)
+def test_a_device_with_a_feature_that_is_not_evaluated_is_never_allocated(berth, fields, name, mode):
+    berth.add(resource_slice("a", [{"name": "odd", **fields}]), claim("p", request(allocationMode=mode)))
+    assert f"1 {NO_FIT} (berth cannot evaluate devices with {name})" in berth.outcome(user("p"))
+    berth.add(resource_slice("b", [{"name": "plain", "allowMultipleAllocations": False}]))
+    assert berth.outcome(user("p")) == ["b"]
+
+
+def test_taints_of_a_driver_and_of_a_rule_must_be_tolerated(berth):
+    tolerations = [{"key": TAINT["key"], "operator": "Exists", "tolerationSeconds": 5}]
+    berth.add(resource_slice("a", [{"name": "d", "taints": [TAINT]}]), resource_slice("b"))
+    berth.add(claim("p"), claim("brave", request(tolerations=tolerations)))
+    assert berth.outcome(user("p")) == ["b"]
+    spec = {"deviceSelector": {"pool": "b"}, "taint": TAINT}
+    rule = {**device_class("rule"), "kind": "DeviceTaintRule", "spec": spec}
+    assert NO_FIT in berth.add(rule, user("p")).drain()["p"]
+    assert berth.outcome(user("brave")) == ["a", "b"]
+    berth.delete(rule)
+    assert berth.drain() == {"p": "b"}
+    berth.reserve(user("brave"), "a")
+    assert berth.assumed("brave")["devices"]["results"][0]["tolerations"] == tolerations
+
+
+def test_devices_that_choose_their_own_nodes(berth):
+    devices = [
+        {"name": "local", "nodeName": "b"},
+        {"name": "racked", "nodeSelector": labelled("rack", "r1")},
+        {"name": "bound", "allNodes": True, "bindsToNode": True},
+    ]
+    berth.add(resource_slice("far", devices, perDeviceNodeSelection=True), claim("p"), claim("q"))
+    berth.reserve(user("p"), "a")
+    berth.reserve(user("q"), "a")
+    assert (berth.devices_of("p"), berth.devices_of("q")) == (["racked"], ["bound"])
+    assert berth.add(claim("r")).outcome(user("r")) == ["b"]
+    berth.add({"node": "c", "labels": {"rack": "r1"}})
+    assert (berth.outcome(user("s", "p")), berth.outcome(user("s", "q"))) == (["a", "c"], ["a"])
+
+
+def test_pools_that_are_incomplete_or_invalid(berth):
+    berth.add(resource_slice("a", slices=2), claim("one"), claim("all", request(allocationMode="All")))
+    assert berth.outcome(user("one")) == ["a"]
+    assert f"resource pool {DRIVER}/a is currently being updated" in berth.outcome(user("all"))
+    berth.add(resource_slice("a2", pool="a", nodeName="a", slices=2))
+    assert "pool a is invalid: duplicate device name d0" in berth.outcome(user("one"))
+
+
+def test_admin_access_neither_minds_nor_holds_a_device(berth):
+    berth.add(resource_slice("a"), allocated(claim("watcher"), "a", "d0", adminAccess=True))
+    berth.add(claim("p"), claim("admin", request(adminAccess=True)))
+    assert berth.add(user("p")).drain() == {"p": "a"}
+    assert berth.outcome(user("admin")) == ["a"]
+
+
+def test_allocations_stand_in_a_simulation_until_their_last_pod_goes(berth):
+    berth.add(resource_slice("b"), claim("shared"), claim("late"), user("p", "shared"), user("q", "shared"))
+    assert berth.drain() == {"p": "b", "q": "b"}
+    assert NO_FIT in berth.add(user("late")).drain()["late"]
+    berth.delete(user("p"))
+    assert NO_FIT in berth.outcome(user("late"))
+    berth.delete(user("q"))
+    assert berth.drain() == {"late": "b"}
+
+
+def test_profiles_draw_on_the_same_devices():
+    berth = Offline({"profiles": [{"schedulerName": "berth"}, {"schedulerName": "other"}]})
+    berth.add({"node": "a"}, device_class(), resource_slice("a"), claim("p"), claim("q"))
+    outcomes = berth.add(user("p"), user("q", schedulerName="other")).drain()
+    assert outcomes["p"] == "a" and NO_FIT in outcomes["q"]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_reservations_can_be_undone_in_any_order(berth, order):
+    berth.add(resource_slice("a", 2), claim("shared"), claim("own"), claim("both", request(count=2)))
+    pods = [user("p", "shared"), user("q", "shared"), user("own")]
+    placements = [berth.reserve(pod, "a") for pod in pods]
+    assert (berth.devices_of("shared"), berth.devices_of("own")) == (["d0"], ["d1"])
+    for index in order:
+        assert NO_FIT in berth.outcome(user("both"))
+        placements[index].release()
+    assert berth.outcome(user("both")) == ["a"]
+
+
+def test_a_pod_can_be_reserved_again_in_the_same_cycle(berth):
+    attempt = berth.add(resource_slice("a"), resource_slice("b"), claim("p")).attempt(user("p"))
+    for node in list(attempt.feasible()):
+        placement = place(attempt, berth.cache, node)
+        assert berth.assumed("p")["devices"]["results"][0]["pool"] == node.name
+        placement.release()
+        assert berth.assumed("p") is None
+
+
+@pytest.mark.parametrize("claims", ["pqr", "ppp", "ppq"])
+def test_a_gang_gets_all_its_devices_or_none(berth, claims):
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": 3}}
+    berth.add({**group, "metadata": {"name": "g", "namespace": "default"}}, *map(claim, "pqr"))
+    needed = len(set(claims))
+    members = [
+        user(f"m{n}", name, labels={"scheduling.x-k8s.io/pod-group": "g"}) for n, name in enumerate(claims)
+    ]
+    outcomes = berth.add(resource_slice("b", needed - 1), *members).drain()
+    assert len(outcomes) == 3 and all(NO_FIT in message for message in outcomes.values())
+    assert berth.assumed("p") is None and berth.step() == []
+    assert berth.add(resource_slice("b", needed)).drain() == {"m0": "b", "m1": "b", "m2": "b"}
+    assert sorted(berth.devices_of(name) for name in set(claims)) == [[f"d{n}"] for n in range(needed)]
+
+
+def test_a_release_after_the_decision_wakes_the_pods_that_were_kept_out(berth):
+    placement = berth.add(resource_slice("a"), claim("p"), claim("q")).reserve(user("p"), "a")
+    berth.queue.pop()
+    assert NO_FIT in berth.add(user("q")).drain()["q"]
+
+    async def binding_fails():
+        placement.release()
+
+    asyncio.run(binding_fails())
+    assert berth.drain() == {"q": "a"}
+
+
+def test_another_schedulers_allocation_supersedes_an_assumed_one(berth):
+    berth.add(resource_slice("a"), resource_slice("b"), claim("p"), claim("q")).reserve(user("p"), "a")
+    berth.queue.pop()
+    assert NO_FIT in berth.add(user("q", nodeSelector={"rack": "r1"})).drain()["q"]
+    assert berth.add(allocated(claim("p"), "b", "d0", node="b")).drain() == {"q": "a"}
+
+
+def test_a_node_that_changes_after_reserve_is_judged_by_the_allocation(berth):
+    berth.add(resource_slice("far", nodeSelector=labelled("rack", "r1")), claim("p"))
+    placement = berth.reserve(user("p"), "a")
+    berth.add({"node": "a", "labels": {"rack": "r1", "other": "x"}})
+    assert placement.misfit() is None
+    berth.add({"node": "a"})
+    assert "resourceclaim not available on the node" in placement.misfit()
+
+
+@pytest.mark.parametrize(("reserved_for", "freed"), [([], True), (["default/p"], True), (["other"], False)])
+def test_post_filter_frees_a_claim_that_nobody_else_has_reserved(berth, reserved_for, freed):
+    berth.add(allocated(claim("p"), "x", "d0", node="gone", reserved_for=reserved_for), user("p"))
+    (refusal,) = berth.step()
+    assert (
+        "deallocation of ResourceClaim completed" if freed else "still not schedulable"
+    ) in refusal.message
+    assert [write.body["status"]["allocation"] for write in refusal.writes] == [None] * freed
+
+
+def test_post_filter_leaves_a_claim_that_a_pod_in_flight_counts_on(berth):
+    berth.add(allocated(claim("c"), "b", "d0", node="b")).reserve(user("first", "c"), "b")
+    assert "still not schedulable" in berth.outcome(user("p", "c", nodeSelector={"rack": "r1"}))
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_a_decision_searches_only_the_nodes_that_have_changed(searches, slow_clock, network):
+    slow_clock.step = 0
+    berth, names = Offline().add(device_class()), [f"n{number}" for number in range(40)]
+    for name in names:
+        berth.add({"node": name}, resource_slice(name, 2))
+    if network:
+        berth.add(resource_slice("far", 64, allNodes=True))
+    for name in names:
+        berth.add(claim(name), user(name))
+    assert set(berth.drain().values()) <= set(names)
+    # Each node at first, once more when a network-attached slice is first drawn on, and one per decision.
+    assert len(searches) <= (2 + network) * len(names)
+
+
+class SlowClock:
+    """Each look at it takes `step` seconds, so that these tests count work and not time."""
+
+    now, step = 0.0, 0.001
+
+    def __call__(self):
+        self.now += self.step
+        return self.now
+
+
+@pytest.fixture
+def slow_clock(monkeypatch):
+    clock = SlowClock()
+    for module in (allocator, budget, verdicts):
+        monkeypatch.setattr(module, "monotonic", clock)
+    return clock
+
+
+def with_hard_nodes(timeout):
+    """Ten nodes on which a search would try every 10 of 40 devices, and find no two that match."""
+    matching = [{"matchAttribute": f"{DRIVER}/serial", "requests": ["pair"]}]
+    wanted = claim("p", request("many", count=10), request("pair", count=2), constraints=matching)
+    berth = Offline(with_args(filterTimeout=timeout)).add(device_class(), wanted)
+    for name in "0123456789":
+        berth.add({"node": name}, resource_slice(name, [device(f"d{n}", serial=n) for n in range(40)]))
+    return berth
+
+
+@pytest.mark.parametrize(("timeout", "most"), [("0s", 1.3), ("1h", 1.3), ("10ms", 0.3)])
+def test_hard_nodes_do_not_hold_up_an_attempt(slow_clock, timeout, most):
+    assert "10 timed out trying to allocate devices" in with_hard_nodes(timeout).outcome(user("p"))
+    assert slow_clock() < most
+
+
+def test_hard_nodes_do_not_hide_an_easy_one(slow_clock):
+    slow_clock.step = 0.0001
+    easy = resource_slice("easy", [device(f"d{n}", serial=0) for n in range(12)])
+    assert with_hard_nodes("1h").add({"node": "easy"}, easy).outcome(user("p")) == ["easy"]
+
+
+def test_attempts_share_one_budget_until_the_event_loop_turns(slow_clock):
+    berth = with_hard_nodes("1h")
+
+    async def seconds_of_two_turns():
+        seconds = []
+        for _ in range(2):
+            started = slow_clock()
+            for _ in range(4):
+                berth.outcome(user("p"))
+            seconds.append(slow_clock() - started)
+            await asyncio.sleep(0)
+        return seconds
+
+    assert all(0.5 < each < 1.3 for each in asyncio.run(seconds_of_two_turns()))
+
+
+def test_an_attempt_that_runs_out_of_time_is_taken_up_again(slow_clock):
+    berth = Offline().add(device_class(), claim("p", request(count=2)))
+    for number in range(600):
+        berth.add({"node": f"n{number}"}, resource_slice(f"n{number}", 2 if number == 599 else 1))
+    assert "timed out" in berth.add(user("p")).drain()["p"]
+    assert "n599" in [berth.drain().get("p") for _ in range(3)]
+
+
+def test_a_negative_timeout_is_refused():
+    with pytest.raises(ConfigError, match="filterTimeout"):
+        Offline(with_args(filterTimeout="-1s"))
