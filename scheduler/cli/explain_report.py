@@ -15,26 +15,30 @@ _VICTIMS = 5
 
 def report(out: Console, found: Explanation, obstacles: Callable[[str], list[str]], *, wide: bool) -> None:
     fitting = [node for node in found.nodes if not node.reasons]
+    headline = _headline(found, len(fitting))
     say(
         out,
-        _headline(found, len(fitting)),
+        headline,
         "bold green" if found.verdict in ("bound", "fits") else "bold yellow",
     )
+    if found.gang and found.gang not in headline:
+        say(out, found.gang)
     if not found.complete:
         say(out, "This answer is incomplete and may be wrong; the notes say what was left out.", "bold red")
     say(out, f"Judged by {found.config}.", "dim")
     notes(out, found.notes)
     _scores(out, found, fitting, wide)
     _rejections(out, found, obstacles, wide)
-    victims = [f"{each.namespace}/{each.name}" for each in found.victims]
+    victims = [f"{each.namespace}/{each.name} on {each.node}" for each in found.victims]
     section(
         out,
-        f"Would be preempted on {found.node}",
+        "Would be preempted",
         [[some_of(victims, len(victims) if wide else _VICTIMS)]] if victims else [],
     )
     if found.suggestions:
         out.print()
-        say(out, "It would fit with one of these changes", "bold")
+        subject = "This pod, if not its whole gang," if found.gang else "It"
+        say(out, f"{subject} would fit with one of these changes", "bold")
     for each in found.suggestions:
         say(out, f"  {each.change}: {counted(each.nodes, 'node')}", "green")
 
@@ -47,7 +51,7 @@ def _headline(found: Explanation, fitting: int) -> str:
         case "fits":
             return f"{pod} fits {fitting:,} of {total}, and would go to {found.node}."
         case "preempts":
-            return f"{pod} fits none of {total}, but can preempt {counted(len(found.victims), 'pod')}."
+            return f"{pod} has no room, but can make some by preempting {counted(len(found.victims), 'pod')}."
         case "gated":
             return f"{pod} is gated: {found.reason}"
     if fitting or not found.nodes:

@@ -332,6 +332,8 @@ def _skip(event: Any, events: Iterator[Any]) -> None:
 def _invisible_cause(text: str, index: int) -> str:
     if text.startswith("\t", index):
         return "; indent with spaces, not tabs"
+    if text.startswith("```", index):
+        return "; remove the Markdown code fence"
     if "\u00a0" in text[max(0, index - 200) : index + 200]:
         return "; there is a no-break space (U+00A0) nearby"
     return ""

@@ -1,5 +1,6 @@
 """Gathers a pod and the cluster around it, from an API server or from files."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -171,7 +172,7 @@ async def _absence(client: Client, case: Case) -> str | None:
             return None
         name, namespace = election.resource_name, election.resource_namespace or ""
     try:
-        selector = {"fieldSelector": f"metadata.name={name}"}
+        selector = {"fieldSelector": "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)}
         body = await client.request("GET", path(_LEASES, namespace), params=selector)
     except ApiError:
         return f'Whether the scheduler "{scheduler}" is running is unknown, as its Lease cannot be listed.'

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from scheduler.engine.attempt import Attempt
+from scheduler.engine.decisions import Decision, Placement
 from scheduler.explanation.cases import Case
 from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
@@ -14,6 +15,7 @@ from scheduler.framework import PODS, Code, Node, Nodes, Pod
 from scheduler.framework.experimental import Cache, demand
 from scheduler.framework.failure import Halt
 from scheduler.model.taints import untolerated
+from scheduler.offline import OfflineScheduler
 from scheduler.simulation.objects import dig
 from scheduler.simulation.simulation import Victim, gate_of
 
@@ -33,6 +35,7 @@ class Explanation(msgspec.Struct, kw_only=True):
     verdict: Literal["bound", "fits", "preempts", "gated", "pending"] = "pending"
     node: str | None = None
     reason: str | None = None
+    gang: str | None = None
     complete: bool
     config: str
     nodes: list[NodeVerdict] = []
@@ -72,6 +75,8 @@ def explain(case: Case) -> Explanation:
             result.verdict, result.node, result.reason, result.victims = "gated", None, gate, []
         if result.verdict != "fits" and not actual.node_name:
             result.suggestions = Adviser(profile, cache, pod).suggest(reasons)
+        if not gate and not actual.node_name:
+            _defer_to_gang(scheduler, pod, result)
     if actual.node_name:
         result.verdict, result.node, result.reason, result.victims = "bound", actual.node_name, None, []
     if actual.finished or actual.terminating:
@@ -130,6 +135,37 @@ def _decide(attempt: Attempt, cache: Cache, result: Explanation) -> dict[str, di
             Victim(each.namespace, each.name, each.node_name, attempt.pod.key) for each in victims.pods
         ]
     return {}
+
+
+def _defer_to_gang(scheduler: OfflineScheduler, pod: Pod, result: Explanation) -> None:
+    """What becomes of a member is its gang's decision, whatever room there is for it alone."""
+    try:
+        result.gang = scheduler.gang_verdict(pod)
+    except Halt as halt:
+        result.gang = str(halt)
+    if result.gang is None:
+        return
+    decisions = list[Decision]()
+    try:
+        next(scheduler.engine.decide(pod))
+    except StopIteration as stop:
+        decisions += stop.value.decisions
+    result.verdict, result.node, result.reason, result.victims = "pending", None, result.gang, []
+    for decision in reversed(decisions):
+        own = decision.pod.uid == pod.uid
+        if isinstance(decision, Placement):
+            decision.release()
+            if own:
+                result.verdict, result.node, result.reason = "fits", decision.node.name, None
+            continue
+        result.victims += [
+            Victim(v.namespace, v.name, v.node_name, decision.pod.key) for v in decision.victims
+        ]
+        if own:
+            result.node, result.reason = scheduler.cache.nominated_node(pod) or None, decision.message
+        scheduler.cache.nominate(decision.pod, "")
+    if result.victims:
+        result.verdict = "preempts"
 
 
 def _scores(attempt: Attempt, nodes: Nodes) -> dict[str, dict[str, int]]:

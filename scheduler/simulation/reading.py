@@ -1,15 +1,17 @@
 """From files, folders and standard input to objects."""
 
 import dataclasses
+import functools
 import json
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from scheduler.config.documents import Document, DocumentError, Limits, read_documents, read_file
-from scheduler.config.errors import FieldError, show
+from scheduler.config.errors import FieldError, nearest, show
 from scheduler.model.resource import Resource
 from scheduler.simulation import kinds
 from scheduler.simulation.objects import Entry, InputError, Manifest, Objects, Origin, dig
@@ -20,6 +22,7 @@ STANDARD_INPUT = Path("-")
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _SIGNS_OF_AN_OBJECT = ("kind", "metadata", "spec", "items")
+_MISSPELT = 0.88  # A letter or two off. PersistentVolume and PersistentVolumeClaim are less alike.
 _HOOKS_OF_AN_INSTALL = {"pre-install", "post-install"}
 
 
@@ -30,6 +33,8 @@ def read(paths: Sequence[Path], wanted: Iterable[Resource[Any]], namespace: str 
         found = [entry for path in dict.fromkeys(paths) for entry in _entries(path, objects.notes)]
     except DocumentError as error:
         raise InputError(str(error)) from None
+    if not found:
+        raise InputError("the input holds no objects")
     versions: dict[tuple[Resource[Any], str, str], list[Entry]] = {}
     unnamed = []
     for kind, entry in _select(found, wanted, namespace, objects.notes):
@@ -108,15 +113,20 @@ def _select(
     found: list[Entry], wanted: Iterable[Resource[Any]], namespace: str, notes: list[str]
 ) -> Iterator[tuple[Resource[Any], Entry]]:
     by_type = {(kind.api_version, kind.kind): kind for kind in wanted}
-    by_name = {kind.kind.lower(): kind for kind in by_type.values()}
+    by_name = {kind.kind: kind for kind in by_type.values()}
+    names = tuple(by_name)
     scopes = _custom_scopes(found)
     passed_over: Counter[str] = Counter()
     for entry in found:
         api_version, name = entry.manifest["apiVersion"], entry.manifest["kind"]
         kind = by_type.get((api_version, name))
         if kind is None:
-            like = by_name.get(name.lower())
+            like = by_name.get(_resembled(name, names) or "")
             if like and api_version.rpartition("/")[0] in (like.group, "", "extensions"):
+                if name != like.kind and kinds.is_built_in(like):
+                    raise entry.origin.error(
+                        f"unknown kind {show(name)}; did you mean {like.kind}?", ("kind",)
+                    )
                 passed_over[f"{api_version} {name}: berth reads {like.api_version} {like.kind}"] += 1
             continue
         namespaced = kinds.is_namespaced(kind)
@@ -133,6 +143,11 @@ def _select(
     notes += [f"Passed over {count} {what}." for what, count in sorted(passed_over.items())]
 
 
+@functools.lru_cache(maxsize=256)
+def _resembled(kind: str, known: tuple[str, ...]) -> str | None:
+    return nearest(unicodedata.normalize("NFKC", kind).strip(" ."), known, _MISSPELT)
+
+
 def _custom_scopes(found: list[Entry]) -> dict[tuple[str, str], bool]:
     """Whether each kind that the input defines is namespaced."""
     specs = (
@@ -146,15 +161,16 @@ def _custom_scopes(found: list[Entry]) -> dict[tuple[str, str], bool]:
 
 
 def _check(entry: Entry, kind: str | None) -> None:
+    written = entry.manifest.get("metadata")
+    entry.stored = isinstance(written, dict) and bool(written.get("uid") and written.get("creationTimestamp"))
     try:
-        conform(entry.manifest, kind, entry.origin.document)
+        conform(entry.manifest, kind, entry.origin.document, stored=entry.stored)
     except FieldError as error:
         raise entry.origin.error(error.cause, error.path) from None
     metadata = dict(dig(entry.manifest, "metadata"))  # Through an alias, another object may have the same.
     if not (metadata.get("name") or metadata.get("generateName")):
         raise entry.origin.error("required", ("metadata", "name"))
     entry.manifest = {**entry.manifest, "metadata": metadata}
-    entry.stored = bool(metadata.get("uid") and metadata.get("creationTimestamp"))
 
 
 def _reconcile(versions: list[Entry]) -> Entry:

@@ -43,13 +43,13 @@ _USER_KEYED = frozenset(
 )
 
 _FOR_SCHEDULING = re.compile(
-    r"(berth\.scheduler|scheduling\.volcano\.sh"
+    r"(berth\.scheduler|(scheduling\.)?volcano\.sh"
     r"|(pv|resource|scheduler|scheduling|storage|storageclass|volume)(\.\w+)?\.(kubernetes|k8s|x-k8s)\.io)/.+"
 )
 _QUOTES_THE_USER = re.compile(r"kubectl\.kubernetes\.io/.+|kubernetes\.io/(change-cause|description)")
 _SECRET_KEY = re.compile(r"secret|pass|pwd|token|cred|auth|key|private|cert|signature|dsn", re.IGNORECASE)
 _SECRET_FIELD = re.compile(
-    r"(password|token|secret|credentials?|(api|access|secret|private)_?key)$", re.IGNORECASE
+    r"\w*(password|token|secret|credentials?|(api|access|secret|private)_?key)", re.IGNORECASE
 )
 _PLAIN_WORD = re.compile(r"(?!.*[A-Za-z0-9]{20})[\w.,+-]{0,63}", re.ASCII)
 
@@ -69,7 +69,7 @@ def _scrub(value: Any, built_in: bool) -> Any:
     for key, inner in value.items():
         if key == "managedFields" or (built_in and key in _FREE_FORM):
             continue
-        if not built_in and isinstance(inner, str) and _SECRET_FIELD.search(key):
+        if not built_in and isinstance(inner, str) and _SECRET_FIELD.fullmatch(key):
             continue
         if key in _USER_KEYED:
             result[key] = inner

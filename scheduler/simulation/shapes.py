@@ -1,12 +1,12 @@
 """The types of the fields that a simulation reads, so that a fault is found at its line.
 
-A shape is a scalar type, `[SHAPE]` for a list, or a mapping from keys to shapes in which `*` stands for
-any key. Fields that no shape names pass unchecked.
+A shape is a scalar type, a tuple of the allowed words, `[SHAPE]` for a list, or a mapping from keys to
+shapes in which `*` stands for any key. Fields that no shape names pass unchecked.
 """
 
 from datetime import datetime
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler.config.documents import Document
 from scheduler.config.errors import FieldError, show, suggest
@@ -176,15 +176,23 @@ _SHAPES: dict[str, _Shape] = {
 }
 
 
-def conform(manifest: dict[str, Any], kind: str | None, document: Document) -> None:
+class _Source(NamedTuple):
+    document: Document
+    stored: bool
+
+
+def conform(manifest: dict[str, Any], kind: str | None, document: Document, *, stored: bool) -> None:
     """Change in place: unquoted numbers become the strings that were meant, and null fields go.
 
-    With no `kind`, only the metadata. Raises `FieldError`.
+    With no `kind`, only the metadata. A `stored` object may hold words of a newer Kubernetes, which are
+    for the engine to judge. Raises `FieldError`.
     """
-    _conform_fields(manifest, {"metadata": _METADATA, **_SHAPES.get(kind or "", {})}, document)
+    _conform_fields(
+        manifest, {"metadata": _METADATA, **_SHAPES.get(kind or "", {})}, _Source(document, stored)
+    )
 
 
-def _conform_fields(mapping: dict[str, Any], shape: _Shape, document: Document) -> None:
+def _conform_fields(mapping: dict[str, Any], shape: _Shape, source: _Source) -> None:
     anything = shape.get("*")
     for key, value in list(mapping.items()):
         inner = anything or shape.get(key)
@@ -193,26 +201,26 @@ def _conform_fields(mapping: dict[str, Any], shape: _Shape, document: Document) 
         elif value is None:
             del mapping[key]
         elif inner is not None and not (inner is _TEXT and type(value) is str):
-            _conform(mapping, key, inner, document)
+            _conform(mapping, key, inner, source)
 
 
-def _conform(parent: Any, key: str | int, shape: Any, document: Document) -> None:
+def _conform(parent: Any, key: str | int, shape: Any, source: _Source) -> None:
     value = parent[key]
     try:
         if isinstance(shape, dict):
             if not isinstance(value, dict):
                 raise FieldError((), f"expected a mapping, got {show(value)}")
-            _conform_fields(value, shape, document)
+            _conform_fields(value, shape, source)
         elif isinstance(shape, list):
             if not isinstance(value, list):
                 raise FieldError((), f"expected a list, got {show(value)}")
             for index in range(len(value)):
-                _conform(value, index, shape[0], document)
+                _conform(value, index, shape[0], source)
         elif isinstance(shape, tuple):
-            if value not in shape:
+            if value not in shape and not (source.stored and isinstance(value, str)):
                 raise FieldError((), f"unknown value {show(value)}{suggest(str(value), filter(None, shape))}")
         else:
-            text = document.spelling(parent, key) if isinstance(value, int | float) else value
+            text = source.document.spelling(parent, key) if isinstance(value, int | float) else value
             parent[key] = _scalar(value, text, shape)
     except FieldError as error:
         raise FieldError((key, *error.path), error.cause) from None

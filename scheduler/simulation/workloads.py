@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from scheduler.framework import PODS, Node
+from scheduler.model.gang import GANG_ANNOTATION, GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from scheduler.model.selecting import REPLICA_SETS, STATEFUL_SETS
 from scheduler.model.taints import untolerated
 from scheduler.simulation.claims import claim_from
@@ -20,7 +21,6 @@ MAX_BYTES = 2**29
 
 _HASH = "pod-template-hash"
 _INDEX = "batch.kubernetes.io/job-completion-index"
-_GANG_TOPOLOGY = ("berth.scheduler/required-topology", "berth.scheduler/preferred-topology")
 _DAEMONS_TOLERATE = {
     "not-ready": "NoExecute",
     "unreachable": "NoExecute",
@@ -167,9 +167,9 @@ class Expansion:
                 f"{prefix}job-name": workload.name,
                 f"{prefix}controller-uid": workload.metadata["uid"],
             }
-        if dig(workload.metadata, "annotations").get("berth.scheduler/gang") == "true":
-            labels["scheduling.x-k8s.io/pod-group"] = workload.name
-            self._pod_group(workload, min(parallelism, spec.get("completions") or parallelism))
+        if dig(workload.metadata, "annotations").get(GANG_ANNOTATION) == "true":
+            labels[GROUP_LABEL] = workload.name
+            self._form_gang(workload, min(parallelism, left))
         taken = {
             dig(pod.metadata, "labels").get(_INDEX)
             for pod in self._owned_by(workload)
@@ -182,10 +182,16 @@ class Expansion:
             index = {_INDEX: next(indexes)} if spec.get("completionMode") == "Indexed" else {}
             self._add(workload, name, labels | index, index)
 
-    def _pod_group(self, job: Entry, size: int) -> None:
+    def _form_gang(self, job: Entry, to_run: int) -> None:
+        """As berth's controller does. Members that have succeeded count for as long as they exist."""
+        members = self._owned_by(job)
+        for pod in members:
+            pod.metadata["labels"] = {GROUP_LABEL: job.name} | dig(pod.metadata, "labels")
+        succeeded = sum(dig(pod.manifest, "status").get("phase") == "Succeeded" for pod in members)
+        size = max(1, min(job.spec.get("parallelism", 1), to_run + succeeded))
         if not self._objects.get(POD_GROUPS, job.name, job.namespace):
             own = dig(job.metadata, "annotations")
-            annotations = {key: own[key] for key in _GANG_TOPOLOGY if key in own}
+            annotations = {key: own[key] for key in (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY) if key in own}
             group = blank(POD_GROUPS, job.name, job.namespace, annotations=annotations)
             self._objects.put(Entry(group | {"spec": {"minMember": size}}, job.origin))
 

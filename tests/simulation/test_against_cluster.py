@@ -51,7 +51,7 @@ def test_simulate_and_the_daemon_give_the_same_placements(cluster, berth, tmp_pa
         return True
 
     berth(config)
-    eventually(decided, timeout=20)
+    eventually(decided)
 
 
 def sized(name="main", **resources):
@@ -132,7 +132,7 @@ def test_pods_get_the_api_servers_defaults(cluster, tmp_path):
         return True
 
     assert {each.name for each in found.of(PODS) if each.refusal} == {n for n in cases if "refused" in n}
-    eventually(lambda: all(map(agree, found.of(PODS))), timeout=10)  # Admission reads classes from a cache.
+    eventually(lambda: all(map(agree, found.of(PODS))))  # Admission reads classes from a cache.
 
 
 def test_workloads_expand_as_the_controllers_expand_them(cluster, tmp_path):
@@ -217,7 +217,7 @@ def test_workloads_expand_as_the_controllers_expand_them(cluster, tmp_path):
             assert sorted(map(describe, ours)) == sorted(map(describe, theirs))
         return True
 
-    eventually(agree, timeout=30)
+    eventually(agree)
     names = {each["metadata"]["name"] for each in cluster.list("Pod")}
     assert set(nodes_of(simulate(snapshot(cluster, tmp_path / "snapshot.json")))) == names
 

@@ -71,6 +71,8 @@ def test_a_folder_is_read_to_any_depth_but_for_hidden_and_foreign_files(tmp_path
             ":29:1: with the 2,000,000,000 pods of Deployment default/web",
         ),
         ("  name: web\n", "", ":31:1: metadata.name: required"),
+        ("kind: Pod", "kind: pod.", ":18:1: kind: unknown kind 'pod.'; did you mean Pod?"),
+        ("kind: Deployment", "kind: Deploymnet", ":30:1: kind: unknown kind 'Deploymnet'; did you mean"),
         ("kind: Pod\n", "", ":17:1: kind: required"),
         ("    - name: main", "\t- name: main", ":24:1: invalid YAML"),
         ("name: large", "name: small", ":9:1: Node small is also defined, differently, at"),
@@ -117,6 +119,17 @@ def test_no_wrong_type_anywhere_gives_a_traceback(tmp_path):
                 assert str(error).startswith(f"{tmp_path}/input:")
                 outcomes.add(InputError)
     assert len(outcomes) == 2
+
+
+def test_a_failed_export_is_not_taken_for_an_empty_cluster(tmp_path):
+    with pytest.raises(InputError, match="the input holds no objects"):
+        simulate(save(tmp_path / "empty"))
+
+
+def test_a_dump_from_a_newer_cluster_spoils_only_the_pod_that_berth_cannot_judge(tmp_path):
+    stored = {"uid": "1", "creationTimestamp": "2030-01-01T00:00:00Z"}
+    new = pod("new", metadata=stored, tolerations=[{"key": "k", "operator": "Matches"}])
+    assert nodes_of(simulate(save(tmp_path / "input", node("n"), new, pod("p")))) == {"new": None, "p": "n"}
 
 
 def test_an_oversized_file_is_refused_unread(tmp_path):
