@@ -24,7 +24,7 @@ from scheduler.model.resource import Object
 R = TypeVar("R")
 
 _SLOW = 0.1
-_SHORT_DEADLINE = 0.05
+_SHORT_DEADLINE = 0.02
 _REST = 9  # Seconds without a retry for each second lost.
 _FIRST_PENALTY = 4.0
 _LONGEST_PENALTY = 300.0

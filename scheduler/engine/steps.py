@@ -140,6 +140,7 @@ def _comparable(sort_key: Callable[[Pod], Any]) -> Callable[[Pod], Any]:
 
 
 Verdicts = list[tuple[Mask, Status]]
+_NO_MASK: Mask = np.zeros(0, np.bool_)
 
 
 def _filter_by_array(plugin: Plugin, built_in: bool) -> Callable[[CycleState, Pod, Nodes], Verdicts]:
@@ -159,13 +160,17 @@ def _filter_by_array(plugin: Plugin, built_in: bool) -> Callable[[CycleState, Po
 def _filter_by_node(plugin: Plugin) -> Callable[[CycleState, Pod, Nodes], Verdicts]:
     def by_node(state: CycleState, pod: Pod, nodes: Nodes) -> Verdicts:
         judge, masks = plugin.filter, dict[Status, Mask]()
+        last, mask = None, _NO_MASK
         for position, node in enumerate(nodes):
             status = judge(state, pod, node)
-            if status is not None:
-                if type(status) is not Status or (mask := masks.get(status)) is None:
-                    check_status(status)
-                    mask = masks.setdefault(status, np.zeros(len(nodes), np.bool_))
-                mask[position] = True
+            if status is None:
+                continue
+            if status is not last:
+                check_status(status)
+                if status not in masks:
+                    masks[status] = np.zeros(len(nodes), np.bool_)
+                last, mask = status, masks[status]
+            mask[position] = True
         return [(mask, status) for status, mask in masks.items()]
 
     return by_node

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 
 
 class Code(Enum):
@@ -27,12 +28,12 @@ class Status:
     @classmethod
     def unschedulable(cls, message: str, *, reason: str = "Unschedulable") -> "Status":
         """A refusal that evicting pods might cure."""
-        return cls(Code.UNSCHEDULABLE, str(message), str(reason))
+        return _rejection(True, str(message), str(reason))
 
     @classmethod
     def unresolvable(cls, message: str, *, reason: str = "Unschedulable") -> "Status":
         """A refusal that no eviction cures."""
-        return cls(Code.UNRESOLVABLE, str(message), str(reason))
+        return _rejection(False, str(message), str(reason))
 
     @classmethod
     def error(cls, message: str) -> "Status":
@@ -55,3 +56,9 @@ class Status:
 
 
 _SKIP = Status(Code.SKIP)
+
+
+@lru_cache(maxsize=512)
+def _rejection(resolvable: bool, message: str, reason: str) -> Status:
+    """A per-node filter gives the same answer for thousands of nodes."""
+    return Status(Code.UNSCHEDULABLE if resolvable else Code.UNRESOLVABLE, message, reason)

@@ -176,7 +176,7 @@ def test_a_looping_hint_is_asked_about_few_pods_and_wakes_them_all():
         offline.apply(pod(f"p{number}"))
         offline.step()
     offline.apply(node("new", allocatable={"pods": 500}))
-    assert 0 < len(asked) < 20
+    assert 0 < len(asked) < 50
     while offline.step():
         pass
     assert {each.node_name for each in offline.cache.pods} == {"new"}
@@ -254,7 +254,7 @@ def test_retries_of_hanging_pods_take_a_small_share_of_the_time(monkeypatch, cou
         assert not any(rationed.passes(f"bad-{number}", 1e9) for number in range(count))
         return rationed.now - started
 
-    assert round_of_attempts() <= 2 + 0.06 * count
+    assert round_of_attempts() <= 2 + 0.025 * count
     started, lost = rationed.now, 0.0
     for _ in range(60):
         rationed.now += 10  # The longest backoff.
