@@ -67,7 +67,12 @@ def test_the_tutorial_ends_with_its_plugin_placing_a_pod(cluster, supervise, tmp
 
 
 def of_kind(manifests, kind):
-    return [manifest for (each, _), manifest in manifests.items() if each == kind]
+    """The scheduler's and the check's."""
+    return [
+        manifest
+        for (each, _), manifest in manifests.items()
+        if each == kind and manifest["metadata"]["labels"]["app.kubernetes.io/component"] != "controller"
+    ]
 
 
 def test_source_reaches_the_pods_and_the_check_to_the_letter():
