@@ -36,6 +36,7 @@ _METADATA = {
     "namespace": _TEXT,
     "uid": _TEXT,
     "resourceVersion": _TEXT,
+    "generation": _COUNT,
     "creationTimestamp": _TIME,
     "deletionTimestamp": _TIME,
     "labels": _STRINGS,
