@@ -23,8 +23,11 @@ class Siblings:
         owner = pod.controller
         store = self._controllers.get((owner.api_version, owner.kind)) if owner else None
         controller = store.get(owner.name, pod.namespace) if owner and store else None
-        if controller is None or controller.selector is NOTHING:
+        if owner is None or controller is None or controller.selector is NOTHING:
             return selector
+        if owner.kind == REPLICATION_CONTROLLERS.kind:  # Its labels replace the Services' of the same key.
+            replaced = {requirement.key for requirement in controller.selector.requirements}
+            selector = Selector(tuple(each for each in selector.requirements if each.key not in replaced))
         return selector & controller.selector if selector.requirements else controller.selector
 
 
