@@ -6,7 +6,7 @@ ARGS ?=
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: test lint format tools demo up bench parity test-versions constraints
+.PHONY: test lint format tools demo up bench parity parity-claims test-versions constraints
 
 test: lint tools
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
@@ -35,6 +35,10 @@ bench: $(VENV)
 
 parity: tools
 	$(BIN)/python -m tests.parity $(ARGS)
+
+parity-claims: tools
+	$(BIN)/python -m tests.volumes $(ARGS)
+	$(BIN)/python -m tests.devices.parity $(ARGS)
 
 test-versions: $(VENV)
 	set -e; for version in $$($(BIN)/python -c 'import hack.tools as t; print(*t.KUBERNETES_VERSIONS)'); do \

@@ -80,10 +80,10 @@ class Cache:
         )
         return writable.add_indexer(name, indexer, "berth")
 
-    def shared(self, kind: type[S]) -> S:
+    def shared(self, kind: type[S], create: Callable[[], S] | None = None) -> S:
         """The one instance of this class, for plugins that work together."""
         if kind not in self._shared:
-            self._shared[kind] = kind()
+            self._shared[kind] = (create or kind)()
         instance: S = self._shared[kind]
         return instance
 

@@ -204,7 +204,7 @@ class Scheduler:
     # Host
 
     def wake(self, plugin: str, pods: Iterable[Pod] | None) -> None:
-        if not self.engine.gangs.in_trial:
+        if not self.engine.gangs.absorbs_wake(pods):
             self.queue.wake(plugin, pods)
 
     def waiting_pods(self, plugin: str) -> list[Pod]:

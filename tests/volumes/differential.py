@@ -49,7 +49,7 @@ def _other_volumes(recording):
             scheduler.apply(merged(step["pod"], {"spec": {"nodeSelector": {HOSTNAME: step["node"]}}}))
             (decision,) = scheduler.step()
             assert isinstance(decision, Placement), decision
-            ledger = scheduler.cache.aggregate(Ledger)
+            ledger = scheduler.cache.shared(Ledger)
             for name, theirs in step["written"].items():
                 claim = ledger.stores.claims.get(name, "default")
                 ours = [ledger.selected_node(claim)] if ledger.selected_node(claim) else []

@@ -57,7 +57,7 @@ class World(OfflineScheduler):
         return [(each.pod.name, isinstance(each, Placement)) for each in self.step()]
 
     def volumes_of(self, name):
-        ledger = self.cache.aggregate(Ledger)
+        ledger = self.cache.shared(Ledger)
         return [each.name for each in ledger.set_aside(ledger.stores.claims.get(name, "default"))]
 
 
@@ -142,7 +142,7 @@ def test_an_assumption_outlasts_an_unrelated_update_but_not_another_claims_bindi
 def test_a_written_volume_stays_taken_until_the_watch_catches_up():
     first_version = volume("v", on="a", metadata={"resourceVersion": "1"})
     world = World(first_version, claim("x"), claim("y"))
-    placement, ledger = world.assume(pod("first", "x")), world.cache.aggregate(Ledger)
+    placement, ledger = world.assume(pod("first", "x")), world.cache.shared(Ledger)
     ledger.wrote_over(ledger.stores.volumes.get("v"))
     placement.release()
     assert NO_VOLUME in world.decide(pod("second", "y")).message

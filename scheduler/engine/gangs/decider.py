@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -59,8 +59,7 @@ class GangDecider:
             and any(step.plugin == plugin_name for step in profile.steps["preFilter"])
         }
         self.holding = Holding(cache, clock)
-        self.in_trial = False
-        """What plugins release meanwhile was never really taken, and must wake nobody."""
+        self._in_trial = self._woken = False
         for profile in profiles.values():
             profile.hints[_GANG] = _ROOM_CHANGES
 
@@ -71,6 +70,14 @@ class GangDecider:
     def is_broken(self, pod: Pod) -> bool:
         found = self._plugins.get(pod.scheduler_name)
         return found is not None and found[1].is_broken(pod)
+
+    def absorbs_wake(self, pods: Iterable[Pod] | None) -> bool:
+        """What plugins release in a trial was never really taken, and must wake nobody.
+
+        A plugin that names pods there has not finished judging them, so the gang is tried again.
+        """
+        self._woken |= self._in_trial and pods is not None
+        return self._in_trial
 
     def keep_room(self, failed: Placement) -> None:
         """After a failed binding. A member that its gang needs holds its node through its backoff."""
@@ -131,7 +138,8 @@ class GangDecider:
             return self._place(gang, found.seats)
         if found.reason == "Unschedulable":
             plugins |= {_GANG}
-        return self._refuse(gang, found, plugins, packer, due_in if 0 < due_in < math.inf else None)
+        retry_in = 0.0 if self._woken else due_in if 0 < due_in < math.inf else None
+        return self._refuse(gang, found, plugins, packer, retry_in)
 
     def _ready(self, gang: Gang) -> list[Pod]:
         """The members that could be placed, highest priority and largest first."""
@@ -156,7 +164,7 @@ class GangDecider:
 
     @contextlib.contextmanager
     def _packer(self, gang: Gang, members: list[Pod], advice: Mapping[str, Advice]) -> Iterator[Packer]:
-        self.in_trial = True
+        self._in_trial, self._woken = True, False
         try:
             with self._cache.trial() as trial:
                 self.holding.open_to(gang, trial)
@@ -164,7 +172,7 @@ class GangDecider:
                     self._profiles, self._cache, trial, gang, members, advice, time.monotonic() + _SECONDS
                 )
         finally:
-            self.in_trial = False
+            self._in_trial = False
 
     def _place(self, gang: Gang, seats: list[Seat]) -> GangDecision:
         """The trial again, for real and in the same order."""

@@ -24,7 +24,7 @@ from scheduler.framework import (
     Status,
     WriteError,
 )
-from scheduler.framework.experimental import Bounded, NodeInfo, Reads, Repair, cache_of
+from scheduler.framework.experimental import Bounded, Reads, Repair, cache_of
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_SLICES
 from scheduler.model.selectors import NodeSelector
@@ -58,19 +58,13 @@ class DynamicResourcesArgs(msgspec.Struct, rename="camel"):
 
 
 class _Shared:
-    """One for all profiles, since they draw on the same devices. It is an aggregate only to be unique."""
+    """One for all profiles, since they draw on the same devices."""
 
     def __init__(self, handle: Handle) -> None:
         self.budget = Budget()
         self.inventory = Inventory(handle)
         self.ledger = Ledger(handle, self.inventory)
         self.reservations = Reservations(handle, self.ledger)
-
-    def add(self, pod: Pod, node: NodeInfo) -> None:
-        pass
-
-    def remove(self, pod: Pod, node: NodeInfo) -> None:
-        pass
 
 
 @dataclass(slots=True)
@@ -92,7 +86,7 @@ class DynamicResources(Plugin):
     def setup(self) -> None:
         self._claims = self.handle.watch(RESOURCE_CLAIMS)
         self._classes = self.handle.watch(DEVICE_CLASSES)
-        shared = cache_of(self.handle).aggregate(_Shared, lambda: _Shared(self.handle))
+        shared = cache_of(self.handle).shared(_Shared, lambda: _Shared(self.handle))
         self._inventory, self._ledger = shared.inventory, shared.ledger
         self._reservations, self._budget = shared.reservations, shared.budget
         self._shapes: Bounded[Hashable, Verdicts] = Bounded(256)
@@ -135,6 +129,8 @@ class DynamicResources(Plugin):
         return None
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
+        if not pod.resource_claims:  # PreFilter would have skipped it, but may be disabled.
+            return
         cycle: _Cycle = state.read(self)
         # After Reserve, Filter may be repeated for a node that has changed.
         unallocated, pinned = self._split(cycle.claims) if cycle.pinned is None else ([], cycle.pinned)

@@ -61,7 +61,7 @@ class VolumeBinding(Plugin):
 
     @property
     def _ledger(self) -> Ledger:
-        return self._cache.aggregate(Ledger, lambda: Ledger(self._stores))
+        return self._cache.shared(Ledger, lambda: Ledger(self._stores))
 
     def hints(self) -> list[Hint]:
         return BindingHints(self._stores).all()

@@ -65,7 +65,7 @@ def _subject(obj: Stored) -> Subject:
 
 
 class Ledger:
-    """One for all profiles, which it gets by being an aggregate. Pods enter it through Reserve alone."""
+    """One for all profiles. Pods enter it through Reserve alone."""
 
     def __init__(self, stores: Stores) -> None:
         self.stores = stores
@@ -82,11 +82,6 @@ class Ledger:
         for capacity in stores.capacities:
             self._on_capacity(Event(STORAGE_CAPACITIES, Action.ADD, None, capacity))
         stores.cache.subscribe(self._on_event)
-
-    def add(self, pod: Pod, node: NodeInfo) -> None:
-        pass
-
-    remove = add
 
     # Reading
 
