@@ -107,6 +107,10 @@ class Nodes:
         """The row of each node."""
         return self._indices
 
+    def at(self, position: int) -> Node:
+        node: Node = self._table.nodes_by_row[self._indices.item(position)]
+        return node
+
     def infos(self) -> list[NodeInfo]:
         by_row: list[Any] = self._table.by_row
         return [by_row[row] for row in self._indices.tolist()]
@@ -129,7 +133,7 @@ class Nodes:
         self, key: Hashable, compute: Callable[["Nodes"], NDArray[Any]], *, reads_pods: bool = False
     ) -> NDArray[Any]:
         """`compute(self)`, through `NodeTable.derived` where that pays."""
-        if len(self._indices) <= _FEW:
+        if len(self._indices) <= _FEW or self._table.is_new(key, reads_pods=reads_pods):
             return compute(self)
         return self._table.derived(key, compute, reads_pods=reads_pods)[self.rows]
 

@@ -64,10 +64,18 @@ class _Changes:
         self.version = 0
         self.changed_at: Ints = np.zeros(0, np.int64)
         self.columns: Bounded[Hashable, _Derived] = Bounded(limit)
+        self._latest_row = 0
 
     def touch(self, row: int) -> None:
         self.version += 1
         self.changed_at[row] = self.version
+        self._latest_row = row
+
+    def since(self, version: int) -> Ints:
+        """The rows that have changed. Between two replicas that is one row, and needs no search."""
+        if version == self.version - 1:
+            return np.array((self._latest_row,))
+        return (self.changed_at > version).nonzero()[0]
 
     def column(self, key: Hashable) -> _Derived:
         return self.columns.get(key) or self.columns.put(key, _Derived())
@@ -83,6 +91,8 @@ class NodeTable:
         """The `Node` of each row, or None."""
         self.largest_allocatable: dict[str, int] = {}
         """An upper bound per resource, for choosing arithmetic that cannot overflow."""
+        self.node_count = 0
+        self._offering: Counter[str] = Counter()
         self.image_holders: Counter[str] = Counter()
         """How many nodes have each image."""
         self._free_rows: list[int] = []
@@ -121,6 +131,10 @@ class NodeTable:
     def allocatable(self, resource: str) -> Ints:
         return self._allocatable.get(resource, self._zeros)
 
+    def all_offer(self, resource: str) -> bool:
+        """Whether every node has some of the resource."""
+        return self._offering[resource] == self.node_count
+
     def requested(self, resource: str) -> Ints:
         """Zero throughout for a resource that no node has offered."""
         return self._requested.get(resource, self._zeros)
@@ -150,6 +164,11 @@ class NodeTable:
         changes = self._any_changes if reads_pods else self._node_changes
         return self._repair(changes, changes.column(key), compute)
 
+    def is_new(self, key: Hashable, *, reads_pods: bool) -> bool:
+        """True once for a key that `derived` lacks. What is asked for only once is not worth keeping."""
+        columns = (self._any_changes if reads_pods else self._node_changes).columns
+        return columns.get(key) is None and bool(columns.put(key, _Derived()))
+
     def categories(self, key: Hashable, extract: Callable[[Node], Hashable]) -> Categories:
         column = self._node_changes.column(key)
         if column.categories is None or len(column.categories.values) > 2 * self.size + 16:
@@ -175,8 +194,8 @@ class NodeTable:
             values = np.zeros(self._capacity, fresh.dtype)
             values[nodes.rows] = fresh
         elif column.version != changes.version:
-            stale = (changes.changed_at[:size] > column.version).nonzero()[0]
-            if len(self.all()) < size:
+            stale = changes.since(column.version)
+            if self.node_count < size:
                 values[stale] = 0
                 stale = stale[self._present[stale]]
             values[stale] = compute(Nodes(self, stale))
@@ -216,6 +235,7 @@ class NodeTable:
         self._count_images(old.images if old else {}, node.images if node else {})
         if self._present[row] != (node is not None):
             self._present[row] = node is not None
+            self.node_count += 1 if node else -1
             self._all = None
         offered = node.allocatable if node else {}
         for resource, amount in offered.items():
@@ -223,7 +243,9 @@ class NodeTable:
                 self._add_resource(resource)
             self.largest_allocatable[resource] = max(self.largest_allocatable[resource], amount)
         for resource, column in self._allocatable.items():
-            column[row] = max(0, min(offered.get(resource, 0), _MAX_ALLOCATABLE))
+            amount = max(0, min(offered.get(resource, 0), _MAX_ALLOCATABLE))
+            self._offering[resource] += (amount > 0) - (column.item(row) > 0)
+            column[row] = amount
         self._node_changes.touch(row)
         self._any_changes.touch(row)
 
@@ -256,6 +278,8 @@ class NodeTable:
         self._any_changes.touch(row)
 
     def _count_images(self, old: dict[str, int], new: dict[str, int]) -> None:
+        if old is new or not (old or new):
+            return
         self.image_holders.update(new.keys() - old.keys())
         for image in old.keys() - new.keys():
             self.image_holders[image] -= 1

@@ -63,9 +63,8 @@ class Attempt:
                     weighted = scores if weight == 1 else scores * weight
                     total = weighted if total is None else total + weighted
             if total is not None:
-                nodes = nodes[total == total.max()]
-        winner = int(nodes.lots(self.pod.key).argmin()) if len(nodes) > 1 else 0
-        return next(iter(nodes[winner : winner + 1]))
+                nodes = nodes[(total == total[total.argmax()]).nonzero()[0]]
+        return nodes.at(int(nodes.lots(self.pod.key).argmin()) if len(nodes) > 1 else 0)
 
     def post_filter(self) -> tuple[Preemption | None, list[Write], list[str]]:
         """The first preemption that has candidates (else the last without), repairs, and messages."""

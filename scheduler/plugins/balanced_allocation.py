@@ -2,9 +2,10 @@
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from scheduler.framework import MAX_SCORE, CycleState, Nodes, Plugin, Pod
-from scheduler.framework.experimental import Ints
+from scheduler.framework import MAX_SCORE, CycleState, Mask, Nodes, Plugin, Pod
+from scheduler.framework.experimental import Ints, cache_of
 from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
 
@@ -22,28 +23,39 @@ class NodeResourcesBalancedAllocationArgs(msgspec.Struct):
 class NodeResourcesBalancedAllocation(Plugin):
     args: NodeResourcesBalancedAllocationArgs
 
+    def setup(self) -> None:
+        self._table = cache_of(self.handle).table
+
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | None:
         resources = scored(self.args.resources or CPU_AND_MEMORY, pod.requests)
         if not any(request for _, _, request in resources):
             return None
-        return nodes.cached(("balance", resources), lambda some: _balance(resources, some), reads_pods=True)
+        return nodes.cached(
+            ("balance", resources), lambda some: self._score(resources, some), reads_pods=True
+        )
+
+    def _score(self, resources: tuple[tuple[str, int, int], ...], nodes: Nodes) -> Ints:
+        """The order of the floating-point operations decides the last digit, so it is upstream's."""
+        table, fractions = self._table, []
+        universal = all(table.all_offer(resource) for resource, _, _ in resources)
+        for resource, _, request in resources:
+            allocatable = table.allocatable(resource)[nodes.rows]
+            used = table.requested(resource)[nodes.rows] + float(min(request, INT64_MAX))
+            used /= allocatable if universal else np.maximum(allocatable, 1)
+            fractions.append(np.minimum(used, 1.0, out=used))
+        if universal and len(resources) == 2:
+            deviation = np.abs(fractions[0] - fractions[1]) * 0.5
+        else:
+            offered = np.array([nodes.allocatable(resource) > 0 for resource, _, _ in resources])
+            deviation = _deviation(np.array(fractions), offered)
+        scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        return scores
 
 
-def _balance(resources: tuple[tuple[str, int, int], ...], nodes: Nodes) -> Ints:
-    """The order of the floating-point operations decides the last digit, so it is upstream's."""
-    offered, fractions = [], []
-    for resource, _, request in resources:
-        allocatable = nodes.allocatable(resource)
-        used = nodes.requested(resource) + float(min(request, INT64_MAX))
-        offered.append(allocatable > 0)
-        fractions.append(np.minimum(used / np.maximum(allocatable, 1), 1.0))
-    if len(resources) == 2:
-        deviation = np.abs(fractions[0] - fractions[1]) / 2 * (offered[0] & offered[1])
-    else:
-        counted, shares = np.array(offered), np.array(fractions)
-        count = np.maximum(counted.sum(axis=0), 1)
-        mean = sum(shares * counted) / count
-        spread = shares.max(axis=0, where=counted, initial=0) - shares.min(axis=0, where=counted, initial=1)
-        deviation = np.where(count == 2, spread / 2, np.sqrt(sum((shares - mean) ** 2 * counted) / count))
-    scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
-    return scores
+def _deviation(fractions: NDArray[np.float64], offered: Mask) -> NDArray[np.float64]:
+    """For each node, over the resources that it has. Both arrays are resource by node."""
+    count = np.maximum(offered.sum(axis=0), 1)
+    mean = sum(fractions * offered) / count
+    spread = fractions.max(axis=0, where=offered, initial=0) - fractions.min(axis=0, where=offered, initial=1)
+    variance: NDArray[np.float64] = sum((fractions - mean) ** 2 * offered) / count
+    return np.where(count == 2, spread / 2, np.sqrt(variance))

@@ -18,10 +18,12 @@ class ImageLocality(Plugin):
         self._table = cache_of(self.handle).table
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        if not self._table.image_holders:
+            return 0
         ample, total = _AMPLE_PER_CONTAINER * len(pod.images), None
         for image, containers in Counter(map(_tagged, pod.images)).items():
             if holders := self._table.image_holders.get(image):
-                share = holders / len(self._table.all())
+                share = holders / self._table.node_count
                 weighted = np.minimum(_sizes(image, nodes) * share, ample).astype(np.int64) * containers
                 total = weighted if total is None else total + weighted
         if total is None:

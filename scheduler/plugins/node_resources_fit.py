@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -24,6 +24,7 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import Ints, Reads, cache_of, demand
+from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.arithmetic import quotient, rounded
 from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
 
@@ -112,27 +113,35 @@ class NodeResourcesFit(Plugin):
         return nodes.cached((self, resources), lambda some: self._score(resources, some), reads_pods=True)
 
     def _score(self, resources: tuple[tuple[str, int, int], ...], nodes: Nodes) -> Ints:
-        total, weights = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
+        """The weighted mean over the resources that each node has."""
+        total: Any = 0
+        weights: Any = 0  # One number for all nodes, while they agree.
         for resource, weight, request in resources:
             allocatable = self._table.allocatable(resource)[nodes.rows]
+            counted = True if self._table.all_offer(resource) else allocatable > 0
             score = self._percentage(resource, request, allocatable, nodes)
-            counted = allocatable > 0
             if self._curve is not None:
                 score = self._curve[score] * counted
                 counted = score > 0
-            total += score * weight
-            weights += counted * weight
-        weights = np.maximum(weights, 1)
+            total += score if weight == 1 else score * weight
+            weights = weights + counted * weight
+        if not resources:
+            return np.zeros(len(nodes), np.int64)
+        weights = max(weights, 1) if isinstance(weights, int) else np.maximum(weights, 1)
         return quotient(total, weights) if self._curve is None else rounded(total / weights)
 
     def _percentage(self, resource: str, request: int, allocatable: Ints, nodes: Nodes) -> Ints:
         """How much of each node would be left, for LeastAllocated, or else used. 0 if it has none."""
         largest = self._table.largest_allocatable.get(resource, 0)
-        free = np.maximum(allocatable - self._table.non_zero_requested(resource)[nodes.rows], 0)
-        left = np.maximum(free - min(request, largest, 2**63 - 1), 0)
-        part, whole = left if self._prefers_empty else allocatable - left, np.maximum(allocatable, 1)
+        request = min(request, largest, INT64_MAX)
+        left = allocatable - self._table.non_zero_requested(resource)[nodes.rows]
+        np.maximum(left, request, out=left)
+        left -= request
+        part = left if self._prefers_empty else allocatable - left
+        whole = allocatable if self._table.all_offer(resource) else np.maximum(allocatable, 1)
         if largest < _EXACT_IN_FLOATS:
-            return quotient(part * MAX_SCORE, whole)
+            part *= MAX_SCORE
+            return quotient(part, whole)
         exact: Ints = (part.astype(object) * MAX_SCORE // whole.astype(object)).astype(np.int64)
         return exact
 
