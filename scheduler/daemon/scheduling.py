@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
@@ -65,7 +66,10 @@ class Scheduler:
         self._consultations = 0
         self.tasks = Tasks()
         self.cache = Cache({profile.scheduler_name for profile in config.profiles})
-        self.commons = Commons(self.cache, self)
+        election = config.leader_election  # The loop that runs plugins also renews the Lease.
+        self.commons = Commons(
+            self.cache, self, election.renew_deadline / 4 if election.leader_elect else math.inf
+        )
         self.engine = Engine(config, registry, self.commons, extenders=extenders, observer=metrics)
         self.queue = SchedulingQueue(
             self.engine.profiles,

@@ -88,7 +88,9 @@ class Profile:
             if built_in:
                 self.plugins[name], self.hints[name] = instantiate(kind, args, handle)
                 return
-            self.guards[name] = Guard(kind.call_timeout, partial(self._slow, name))
+            self.guards[name] = Guard(
+                min(kind.call_timeout, self._commons.longest_call), partial(self._slow, name)
+            )
             handle._guard_indexer = lambda indexer: partial(self._index, name, indexer)
             self.plugins[name], hints = faults.contain(
                 faults.STARTUP_SECONDS, instantiate, kind, args, handle

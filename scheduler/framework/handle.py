@@ -1,6 +1,7 @@
 """A plugin's way to the rest of berth."""
 
 import asyncio
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -45,7 +46,9 @@ class _Whole(Resource[Any]):
 class Commons:
     """What the plugins of every profile share."""
 
-    def __init__(self, cache: Cache, host: Host) -> None:
+    def __init__(self, cache: Cache, host: Host, longest_call: float = math.inf) -> None:
+        self.longest_call = longest_call
+        """Seconds for which any plugin may hold up the loop, whatever its own `call_timeout`."""
         self.cache = cache
         self.host = host
         self.needs: set[Need] = set()
