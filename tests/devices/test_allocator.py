@@ -11,7 +11,7 @@ import pytest
 from scheduler.framework import Node
 from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
-from scheduler.plugins.devices import allocator
+from scheduler.plugins.devices import allocator, selectors
 from scheduler.plugins.devices.pools import pools_of
 from scheduler.plugins.devices.shape import Shape
 from tests.devices import generated
@@ -34,7 +34,7 @@ def brute_force(demands, shape, pools, held, limit):
 
     def ways(step):
         for option in step:
-            matching = [each for pool in pools for each in pool.devices if option.selects(each)]
+            matching = [each for pool in pools for each in pool.devices if option.selects(each, math.inf)]
             for chosen in itertools.combinations(matching, option.request.count or max(len(matching), 1)):
                 if option.request.admin_access or not any(each.id in held for each in chosen):
                     yield [(option, each) for each in chosen]
@@ -86,7 +86,9 @@ def test_it_finds_the_first_fit_if_there_is_one(limit, monkeypatch):
 @pytest.fixture
 def steps_allowed(monkeypatch):
     """A deadline in looks at the clock, so that these tests count work and not time."""
-    monkeypatch.setattr(allocator, "monotonic", itertools.count().__next__)
+    clock = itertools.count().__next__
+    for module in (allocator, selectors):
+        monkeypatch.setattr(module, "monotonic", clock)
     return 5000
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import itertools
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from scheduler.config import ConfigError
 from scheduler.engine.decisions import place
-from scheduler.plugins.devices import allocator, budget, verdicts
+from scheduler.plugins.devices import allocator, budget, cel, dynamic_resources, selectors, verdicts
 from tests.devices.manifests import (
     DRIVER,
     allocated,
@@ -44,26 +46,45 @@ def searches(monkeypatch):
 
 
 def test_without_the_api_a_pod_with_claims_says_why_it_waits():
-    templated = objects.pod("t", resourceClaims=[{"name": "c", "resourceClaimTemplateName": "t"}])
-    outcomes = Offline().add({"node": "a"}, user("p"), templated, {"pod": "plain"}).drain()
+    outcomes = Offline().add({"node": "a"}, user("p"), templated("t"), {"pod": "plain"}).drain()
     assert 'could not find ResourceClaim "default/p"' in outcomes["p"]
     assert 'pod "default/t": ResourceClaim not created yet' in outcomes["t"]
     assert all("has no DeviceClass of resource.k8s.io/v1" in outcomes[name] for name in "pt")
     assert outcomes["plain"] == "a"
 
 
-def test_a_claim_from_a_template_is_awaited_in_silence_and_must_be_the_pods_own(berth):
-    def pod(name, **status):
-        claims = [{"name": "c", "resourceClaimTemplateName": "t"}]
-        statuses = {"resourceClaimStatuses": [{"name": "c", **status}]}
-        return objects.pod(name, resourceClaims=claims, status=statuses)
+def templated(name, *statuses, age=3600):
+    pod = objects.pod(name, resourceClaims=[{"name": "c", "resourceClaimTemplateName": "t"}])
+    pod["metadata"]["creationTimestamp"] = (datetime.now(UTC) - timedelta(seconds=age)).isoformat()
+    return {**pod, "status": {"resourceClaimStatuses": [{"name": "c", **each} for each in statuses]}}
 
-    assert berth.add(resource_slice("b"), pod("p", resourceClaimName="made")).drain() == {}
+
+def test_a_new_pod_awaits_its_claim_in_silence_and_then_says_why(berth, monkeypatch):
+    monkeypatch.setattr(dynamic_resources, "_GRACE_SECONDS", 60)
+    monkeypatch.setattr(dynamic_resources, "time", SimpleNamespace(time=lambda: now))
+    pods = [templated("new", age=59.99), templated("old"), templated("skewed", age=-3600)]
+    now = datetime.fromisoformat(pods[0]["metadata"]["creationTimestamp"]).timestamp() + 59.99
+
+    async def wait():
+        nonlocal now
+        assert berth.add(*pods).drain().keys() == {"old", "skewed"}
+        now += 1
+        await asyncio.sleep(0.02)  # Timers fire in order, and the pod's is due first.
+        return berth.drain()
+
+    assert 'pod "default/new": ResourceClaim not created yet' in asyncio.run(wait())["new"]
+    berth.add(templated("new", {}))
+    assert berth.drain()["new"] in ("a", "b")
+
+
+def test_a_claim_from_a_template_must_be_the_pods_own(berth):
+    berth.add(resource_slice("b"), templated("p", {"resourceClaimName": "made"}))
+    assert 'could not find ResourceClaim "default/made"' in berth.drain()["p"]
     made = claim("made")
     assert "was not created for pod default/p (pod is not owner)" in berth.add(made).drain()["p"]
     made["metadata"]["ownerReferences"] = [{"uid": "default/p", "controller": True}]
     assert berth.add(made).drain() == {"p": "b"}
-    assert berth.outcome(pod("needs-none")) == ["a", "b"]
+    assert berth.outcome(templated("needs-none", {})) == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -276,7 +297,7 @@ class SlowClock:
 @pytest.fixture
 def slow_clock(monkeypatch):
     clock = SlowClock()
-    for module in (allocator, budget, verdicts):
+    for module in (allocator, budget, selectors, verdicts):
         monkeypatch.setattr(module, "monotonic", clock)
     return clock
 
@@ -325,6 +346,46 @@ def test_an_attempt_that_runs_out_of_time_is_taken_up_again(slow_clock):
         berth.add({"node": f"n{number}"}, resource_slice(f"n{number}", 2 if number == 599 else 1))
     assert "timed out" in berth.add(user("p")).drain()["p"]
     assert "n599" in [berth.drain().get("p") for _ in range(3)]
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_many_slow_selectors_do_not_hold_up_an_attempt(berth, slow_clock, monkeypatch, network):
+    def slowly(result):
+        slow_clock.now += 0.1
+        return result
+
+    slow_clock.step = 0
+    monkeypatch.setattr(cel, "compiled", lambda _: slowly(lambda _: slowly(True)))
+    requests = [request(f"r{n}", *(f"slow({network}, {n}, {m})" for m in range(32))) for n in range(2)]
+    berth.add(resource_slice("a", 4, **({"allNodes": True} if network else {})), claim("p", *requests))
+    for name in ("d0", "d1"):
+        started = slow_clock()
+        assert "timed out" in berth.outcome(user("p"))
+        assert slow_clock() - started < 1.5
+        berth.add(allocated(claim(name), "a", name))
+
+
+def test_new_timeouts_do_not_prolong_an_old_one(slow_clock):
+    berth = Offline(with_args(filterTimeout="1ms"))
+    berth.add(device_class(), claim("p"), {"node": "a"}, resource_slice("a"))
+    slow_clock.step = 0.01  # As on a machine that is starved of CPU.
+    for name in "bc":
+        assert "timed out" in berth.outcome(user("p"))
+        slow_clock.now += 35
+        berth.add({"node": name}, resource_slice(name))
+    slow_clock.step = 0
+    assert berth.outcome(user("p")) == ["a", "b", "c"]
+
+
+def test_a_verdict_follows_a_taint_that_moves_between_network_attached_devices(berth):
+    def taint(name):
+        spec = {"deviceSelector": {"device": name}, "taint": TAINT}
+        return {**device_class("rule"), "kind": "DeviceTaintRule", "spec": spec}
+
+    berth.add(resource_slice("far", 2, allNodes=True), taint("d0"), claim("p")).outcome(user("p"))
+    assert berth.add(allocated(claim("theirs"), "far", "d0")).outcome(user("p")) == ["a", "b"]
+    assert NO_FIT in berth.add(taint("d1")).outcome(user("p"))
+    assert berth.add(allocated(claim("theirs"), "far", "d1")).outcome(user("p")) == ["a", "b"]
 
 
 def test_a_negative_timeout_is_refused():

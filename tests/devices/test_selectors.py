@@ -1,10 +1,13 @@
 """CEL selectors."""
 
+import itertools
 import json
+import math
 
 import pytest
 
 from scheduler.model.device_slices import RESOURCE_SLICES
+from scheduler.plugins.devices import cel
 from scheduler.plugins.devices.selectors import selector
 from tests.devices import expressions
 from tests.devices.manifests import resource_slice
@@ -12,7 +15,7 @@ from tests.devices.manifests import resource_slice
 
 def verdict(expression):
     (device,) = RESOURCE_SLICES.decode(json.dumps(resource_slice("a", [expressions.DEVICE])).encode()).devices
-    return selector(expression).verdict(device.facts)
+    return selector(expression).verdict(device.facts, math.inf)
 
 
 @pytest.mark.parametrize(
@@ -36,11 +39,20 @@ def test_an_error_is_not_taken_for_a_value(expression):
         ("cel.bind(all, device.attributes, has(all['x.io'].a))", "runtime error: no such key: x.io"),
         ("device.attributes['unclosed'", "compile error: Syntax error"),
         ("{'a': 1}.transformMap(k, v, v).size() == 1", "runtime error: No overload found"),
+        ("lists.range(101).all(a, lists.range(101).all(b, true))", "runtime error: Iteration budget"),
         ("device.?driver", "runtime error: "),
     ],
 )
 def test_what_the_runtime_lacks_is_an_error(expression, reason):
     assert verdict(expression).startswith(f"CEL {reason}")
+
+
+def test_an_evaluation_that_takes_too_long_is_cut_short(monkeypatch):
+    clock = itertools.count(step=0.01)
+    monkeypatch.setattr(cel, "thread_time", clock.__next__)
+    assert "takes more than 0.5 s" in verdict("lists.range(5000).all(n, isURL('/slow')) || true")
+    assert next(clock) < 1
+    assert verdict("isURL('/quick')") is True
 
 
 def test_a_pattern_that_would_make_a_backtracking_engine_hang():

@@ -31,7 +31,7 @@ def allocate(
 
 
 def until(deadline: float, devices: Iterable[Device]) -> Iterator[Device]:
-    """For loops that put devices to selectors, which can be slow."""
+    """For loops over devices, of which a node may reach thousands."""
     for device in devices:
         if monotonic() > deadline:
             raise TimeoutError
@@ -41,7 +41,7 @@ def until(deadline: float, devices: Iterable[Device]) -> Iterator[Device]:
 def unsupported_fields(shape: Shape, pools: Sequence[Pool], deadline: float) -> list[str]:
     """What keeps berth from devices that a request selects."""
     devices = until(deadline, (device for pool in pools for device in pool.devices if device.unsupported))
-    wanted = [device for device in devices if any(option.selects(device) for option in shape.options)]
+    wanted = [each for each in devices if any(option.selects(each, deadline) for option in shape.options)]
     return sorted({name for device in wanted for name in device.unsupported})
 
 
@@ -87,7 +87,7 @@ class _Search:
         held = () if option.request.admin_access else self._held
         for pool in self._pools:
             for device in until(self._deadline, pool.devices):
-                if device.id in held or not (verdict := option.selects(device)):
+                if device.id in held or not (verdict := option.selects(device, self._deadline)):
                     continue
                 if verdict is not True:
                     found.append(_Candidate(device, verdict))
@@ -106,7 +106,7 @@ class _Search:
                 text = f"asks for all devices, but resource pool {pool.name} is currently {state}"
                 raise option.error(text)
             for device in until(self._deadline, pool.devices):
-                verdict = option.selects(device)
+                verdict = option.selects(device, self._deadline)
                 if isinstance(verdict, AllocationError):
                     raise verdict
                 if verdict:
@@ -215,7 +215,7 @@ class _Search:
 
     def _kind(self, device: Device) -> Hashable:
         if device.id not in self._kinds:
-            self._kinds[device.id] = self._shape.kind_of(device), device.id in self._held
+            self._kinds[device.id] = self._shape.kind_of(device, self._deadline), device.id in self._held
         return self._kinds[device.id], self._claims_of.get(device.id, ())
 
     def _check_time(self) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
+from time import thread_time
 from typing import Any
 
 from cel_expr_python import cel
@@ -10,6 +11,7 @@ from cel_expr_python import cel
 from scheduler.model.device_slices import Attribute, Facts
 from scheduler.plugins.devices import cel_library
 
+_MAX_CPU_SECONDS = 0.5
 _EXTENSIONS = ("bindings", "lists", "optional", "regex", "sets", "strings", "two-var-comprehensions")
 _MIXED_NUMBERS = re.compile(r"overload for '_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'")
 _TOKEN = re.compile(
@@ -28,6 +30,28 @@ _TOKEN = re.compile(
 )
 
 
+class _Meter:
+    """Ends an evaluation that spends too long in the library, whose cost Kubernetes rates as it is in Go.
+
+    The runtime cannot be interrupted, but it stops after 10,000 iterations, and a call that fails is quick.
+    """
+
+    def __init__(self) -> None:
+        self.start()
+
+    def start(self) -> None:
+        self._deadline, self.exceeded = thread_time() + _MAX_CPU_SECONDS, False
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def metered(*arguments: Any) -> Any:
+            if self.exceeded or thread_time() > self._deadline:
+                self.exceeded = True
+                raise TimeoutError
+            return function(*arguments)
+
+        return metered
+
+
 def compiled(expression: str) -> Callable[[Facts], bool | str]:
     """A function that gives the expression's value for a device, or the text of an error."""
     try:
@@ -37,11 +61,14 @@ def compiled(expression: str) -> Callable[[Facts], bool | str]:
         return lambda facts: message
 
     def evaluate(facts: Facts) -> bool | str:
+        _METER.start()
         try:
             result = program.eval(data={"device": _device(facts)})
             kind, value = result.type(), result.plain_value()
         except (RuntimeError, ValueError) as error:
             return f"CEL runtime error: {_reason(str(error))}"
+        if _METER.exceeded:
+            return f"CEL runtime error: the selector takes more than {_MAX_CPU_SECONDS} s on one device"
         if isinstance(value, bool):
             return value
         # The runtime returns an error as a value.
@@ -53,12 +80,12 @@ def compiled(expression: str) -> Callable[[Facts], bool | str]:
 
 def _compile(expression: str) -> Any:
     try:
-        return _environment().compile(expression)
+        return _ENVIRONMENT.compile(expression)
     except RuntimeError as error:
         # Kubernetes orders numbers of different types. So does the runtime, but its checker objects.
         complaints = re.findall(r"ERROR: .*", str(error))
         if complaints and all(_MIXED_NUMBERS.search(each) for each in complaints):
-            return _environment().compile(expression, disable_check=True)
+            return _ENVIRONMENT.compile(expression, disable_check=True)
         raise
 
 
@@ -107,7 +134,6 @@ def _by_domain(driver: str, attributes: tuple[Attribute, ...]) -> dict[str, dict
     return domains
 
 
-@cache
 def _environment() -> Any:
     overloads: dict[str, list[Any]] = {}
     for function in cel_library.functions(_find_all):
@@ -118,7 +144,7 @@ def _environment() -> Any:
                 _type(function.result),
                 [_type(name) for name in function.parameters],
                 is_member=function.is_method,
-                impl=function.implementation,
+                impl=_METER.around(function.implementation),
             )
         )
     listed = "".join(f"- name: {name}\n" for name in _EXTENSIONS)
@@ -137,7 +163,7 @@ def _type(name: str) -> Any:
 
 @cache
 def _replace() -> Any:
-    return _environment().compile("regex.replace(device.text, device.pattern, device.replacement)")
+    return _ENVIRONMENT.compile("regex.replace(device.text, device.pattern, device.replacement)")
 
 
 @lru_cache(maxsize=1024)
@@ -150,3 +176,7 @@ def _find_all(text: str, pattern: str) -> list[str]:
     if result.type() == cel.Type.ERROR:
         raise ValueError(_reason(result.plain_value()))
     return str(result.plain_value()).split(mark)[1::2]
+
+
+_METER = _Meter()
+_ENVIRONMENT = _environment()

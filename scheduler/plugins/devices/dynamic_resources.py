@@ -1,5 +1,8 @@
 """DynamicResources: allocates devices to a pod's ResourceClaims, and reserves the claims for the pod."""
 
+import asyncio
+import contextlib
+import time
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -45,6 +48,7 @@ from scheduler.plugins.devices.verdicts import FITS, NO_FIT, TIMEOUT, Verdicts, 
 
 _UNAVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 _MAX_RESERVATIONS = 256
+_GRACE_SECONDS = 5.0
 
 _Pinned = list[tuple[ResourceClaim, NodeSelector]]
 
@@ -90,6 +94,7 @@ class DynamicResources(Plugin):
         self._inventory, self._ledger = shared.inventory, shared.ledger
         self._reservations, self._budget = shared.reservations, shared.budget
         self._shapes: Bounded[Hashable, Verdicts] = Bounded(256)
+        self._in_grace: set[str] = set()
         timeout = self.args.filter_timeout.total_seconds()
         self._seconds_per_node = min(timeout or SECONDS_PER_NODE, SECONDS_PER_NODE)
 
@@ -104,12 +109,17 @@ class DynamicResources(Plugin):
         ]
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
-        """A claim from a template is a moment away. PreFilter reports anything else that is missing."""
-        if pod.resource_claims and self._classes:
-            for name, generated in _claim_names(pod):
-                if generated and not (name and self._claims.get(name, pod.namespace)):
-                    return _not_created(pod)
-        return None
+        """A new pod's claims are a moment away. PreFilter reports them if they are not there after that."""
+        if not pod.resource_claims or not self._lacks_generated_claim(pod):
+            return None
+        age = time.time() - pod.created
+        if abs(age) >= _GRACE_SECONDS:  # The API server's clock may be ahead.
+            return None
+        if pod.uid not in self._in_grace:
+            with contextlib.suppress(RuntimeError):  # A simulation has no event loop.
+                asyncio.get_running_loop().call_later(_GRACE_SECONDS - age, self._end_grace, pod)
+                self._in_grace.add(pod.uid)
+        return _not_created(pod)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not pod.resource_claims:
@@ -209,6 +219,16 @@ class DynamicResources(Plugin):
             return Status.error(f"reserving claim {claim.key}: {error}")
         self._ledger.leave(pod, wake=False)
         return None
+
+    def _lacks_generated_claim(self, pod: Pod) -> bool:
+        return any(
+            generated and not self._claims.get(name, pod.namespace) for name, generated in _claim_names(pod)
+        )
+
+    def _end_grace(self, pod: Pod) -> None:
+        self._in_grace.remove(pod.uid)
+        if (latest := self.handle.pods.get(pod.key)) and self._lacks_generated_claim(latest):
+            self.handle.wake([latest])
 
     def _claims_of(self, pod: Pod) -> list[ResourceClaim] | Status:
         claims: dict[str, ResourceClaim] = {}

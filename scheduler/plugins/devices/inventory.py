@@ -34,6 +34,8 @@ class Inventory:
         self._changed_at: Ints = np.zeros(0, np.int64)
         self._network_use: dict[str, tuple[int, ResourceSlice]] = {}  # Oldest change first.
         self.version = 0
+        self.network_version = 0
+        """Rises when network-attached devices come, go or change, but not when they are taken or freed."""
         self.held: dict[DeviceId, int] = {}
         """How many allocations hold each device. More than one is a conflict with another scheduler."""
         cache.subscribe(self._on_event)
@@ -104,12 +106,16 @@ class Inventory:
         elif event.resource is RESOURCE_SLICES:
             for each in filter(None, (event.old, event.new)):
                 if not each.reach.node_name:
-                    self._network_pools.clear()
+                    self._forget_network()
                     self._network_use.pop(each.name, None)
                 self._forget(self.rows(each.reach).tolist())
         elif event.resource is DEVICE_TAINT_RULES:
-            self._network_pools.clear()
+            self._forget_network()
             self._forget(list(range(self._table.size)))
+
+    def _forget_network(self) -> None:
+        self.network_version += 1
+        self._network_pools.clear()
 
     def _forget(self, rows: list[int]) -> None:
         self.version += 1

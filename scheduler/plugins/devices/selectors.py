@@ -1,6 +1,8 @@
 """CEL selectors, with their verdicts remembered."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
+from time import monotonic
 
 from scheduler.model.device_slices import Facts
 
@@ -14,12 +16,17 @@ class Selector:
         # The runtime takes 18 MB, which a cluster without devices need not spend.
         from scheduler.plugins.devices.cel import compiled
 
-        self._evaluate = compiled(expression)
+        self._compile = partial(compiled, expression)
+        self._evaluate: Callable[[Facts], bool | str] | None = None
         self._verdicts: dict[Facts, bool | str] = {}
 
-    def verdict(self, facts: Facts) -> bool | str:
+    def verdict(self, facts: Facts, deadline: float) -> bool | str:
+        """Raises `TimeoutError` if it is not known and the time is past `deadline`, by `monotonic`."""
         verdict = self._verdicts.get(facts)
         if verdict is None:
+            if monotonic() > deadline:
+                raise TimeoutError
+            self._evaluate = self._evaluate or self._compile()  # A claim may have thousands of selectors.
             if len(self._verdicts) >= _MAX_VERDICTS:
                 self._verdicts.clear()
             verdict = self._verdicts[facts] = self._evaluate(facts)

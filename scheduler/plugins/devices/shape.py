@@ -43,10 +43,10 @@ class Option:
             for index, expression in enumerate(expressions)
         ]
 
-    def selects(self, device: Device) -> bool | AllocationError:
+    def selects(self, device: Device, deadline: float) -> bool | AllocationError:
         """An error is returned, not raised: it counts only if the search comes to this device."""
         for each, source, owner in self._selectors:
-            verdict = each.verdict(device.facts)
+            verdict = each.verdict(device.facts, deadline)
             if verdict is not True:
                 return verdict is not False and AllocationError(f"{source}: {verdict}", owner)
         return True
@@ -75,13 +75,13 @@ class Shape:
         )
         self._matched = sorted({name for option in self.options for _, name in option.constraints})
 
-    def kind_of(self, device: Device) -> Hashable:
+    def kind_of(self, device: Device, deadline: float) -> Hashable:
         """To this shape, devices of one kind are interchangeable."""
-        return tuple(self._traits(device))
+        return tuple(self._traits(device, deadline))
 
-    def _traits(self, device: Device) -> Iterator[Hashable]:
+    def _traits(self, device: Device, deadline: float) -> Iterator[Hashable]:
         for option in self.options:
-            verdict = option.selects(device)
+            verdict = option.selects(device, deadline)
             yield str(verdict) if isinstance(verdict, AllocationError) else verdict
             yield option.may_have(device)
         yield from map(device.facts.attribute, self._matched)

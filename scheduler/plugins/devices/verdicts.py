@@ -41,7 +41,8 @@ class Verdicts:
         self._limit = seconds_per_node
         self._by_row: Ints = np.zeros(0, np.int64)
         self._version = inventory.version
-        self._supply: dict[str, tuple[str, Hashable]] = {}
+        self._network_version = inventory.network_version
+        self._supply: dict[str, Hashable] = {}
         self._timeouts_expire = float("inf")
 
     def of(self, rows: Ints, deadline: float) -> Ints:
@@ -57,10 +58,10 @@ class Verdicts:
     def _judge(self, rows: list[int], limit: float, deadline: float) -> None:
         alike: dict[int, int] = {}
         for row in rows:
-            pools = self._inventory.pools(row)
+            pools = self._inventory.pools(row)  # The first time, this looks at every network-attached slice.
+            if monotonic() + (0 if id(pools) in alike else limit) > deadline:
+                return
             if id(pools) not in alike:
-                if monotonic() + limit > deadline:
-                    return
                 alike[id(pools)] = self._search(pools, limit)
             self._by_row[row] = alike[id(pools)]
 
@@ -73,7 +74,7 @@ class Verdicts:
         except TimeoutError:
             if limit < self._limit:
                 return _HARD
-            self._timeouts_expire = monotonic() + _RETRY_TIMEOUTS_AFTER
+            self._timeouts_expire = min(self._timeouts_expire, monotonic() + _RETRY_TIMEOUTS_AFTER)
             return _TIMED_OUT
         except AllocationError as error:
             return self._code((str(error), error.claim), error.with_traceback(None))
@@ -98,9 +99,12 @@ class Verdicts:
             self._timeouts_expire = float("inf")
         if self._version == inventory.version:
             return
+        if self._network_version != inventory.network_version:
+            self._network_version = inventory.network_version
+            self._supply.clear()
         self._by_row[changed_at > self._version] = _UNJUDGED
         for each in inventory.network_use_since(self._version):
-            supply = each.uid + each.resource_version, self._supply_of(each, deadline)
+            supply = self._supply_of(each, deadline)
             if self._supply.get(each.name) != supply:
                 self._supply[each.name] = supply
                 self._by_row[inventory.rows(each.reach)] = _UNJUDGED
@@ -112,11 +116,11 @@ class Verdicts:
         kinds = Counter[Hashable]()
         try:
             for each in until(deadline, network.devices):
-                verdicts = {option.selects(each) for option in shape.options}
+                verdicts = {option.selects(each, deadline) for option in shape.options}
                 if verdicts - {True, False}:
                     return object()  # Whether the search meets the error depends on every device before it.
                 if True in verdicts:
-                    kinds[shape.kind_of(each), each.reach, each.id in held] += 1
+                    kinds[shape.kind_of(each, deadline), each.reach, each.id in held] += 1
         except TimeoutError:
             return object()
         return frozenset((kind, min(count, shape.most_devices)) for kind, count in kinds.items())
