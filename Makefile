@@ -6,7 +6,7 @@ ARGS ?=
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: test lint format tools demo up bench parity parity-claims test-versions constraints
+.PHONY: test lint format bytecode tools demo up bench parity parity-claims test-versions constraints
 
 test: lint tools
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
@@ -21,7 +21,11 @@ format: $(VENV)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-tools: $(VENV)
+# As an installed package has it, even where Python is told to write none by itself.
+bytecode: $(VENV)
+	$(BIN)/python -m compileall -q scheduler
+
+tools: bytecode
 	$(BIN)/python -m hack.tools
 
 demo: $(VENV)
@@ -30,7 +34,7 @@ demo: $(VENV)
 up: $(VENV)
 	$(BIN)/python -m hack.demo --keep
 
-bench: $(VENV)
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
 
 parity: tools

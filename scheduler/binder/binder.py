@@ -18,6 +18,7 @@ from scheduler.kube.errors import KubeError
 
 # Enough to keep every slot busy. More would only age decisions, and delay pods of higher priority.
 _MAX_UNSENT = 2 * SLOTS
+_REFILL_AT = SLOTS + 4  # Deciding in bursts keeps the node table in the processor's cache.
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 
@@ -50,7 +51,15 @@ class Binder:
 
     @property
     def has_room(self) -> bool:
-        return len(self._placements) - len(self._parked) < _MAX_UNSENT and not self._writer.pauses
+        return self._unsent < _MAX_UNSENT and not self._writer.pauses
+
+    @property
+    def _unsent(self) -> int:
+        return len(self._placements) - len(self._parked)
+
+    def _offer_room(self) -> None:
+        if self._unsent <= _REFILL_AT:
+            self._on_room()
 
     def accept(self, placement: Placement) -> None:
         """At once after the decision, so that the next pod's plugins find this one waiting."""
@@ -80,7 +89,7 @@ class Binder:
             del self._placements[uid]
             self._waiting.pop(uid, None)
             self._called_off.pop(uid, None)
-            self._on_room()
+            self._offer_room()
 
     async def _prepare(self, placement: Placement, on_permit: Callable[[], None]) -> None:
         uid = placement.pod.uid
@@ -88,7 +97,7 @@ class Binder:
             if uid in self._called_off:
                 raise TimeoutError
             async with asyncio.timeout(None) as self._parked[uid]:
-                self._on_room()
+                self._offer_room()
                 if waiting := self._waiting.get(uid):
                     await waiting.wait()
                 on_permit()

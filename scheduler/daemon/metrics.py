@@ -6,10 +6,11 @@ No label holds the name of a pod or a node.
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector, disable_created_metrics
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from scheduler.daemon.histogram import Histogram
 from scheduler.engine.observer import Observer
 
 
@@ -34,7 +35,9 @@ class Metrics(Observer, Collector):
             return Counter(name, text, labels, registry=registry)
 
         def histogram(name: str, text: str, buckets: list[float], *labels: str) -> Histogram:
-            return Histogram(name, text, labels, registry=registry, buckets=buckets)
+            metric = Histogram(name, text, buckets, labels)
+            registry.register(metric)
+            return metric
 
         latency = _exponential(0.001, 2, 15)
         # Looking up a series by its labels costs as much as recording, so each is looked up once.
@@ -43,53 +46,45 @@ class Metrics(Observer, Collector):
                 "scheduler_schedule_attempts", "Attempts to schedule a pod, by result.", "result", "profile"
             ).labels
         )
-        self.attempt_seconds = cache(
-            histogram(
-                "scheduler_scheduling_attempt_duration_seconds",
-                "Time of one attempt, binding included.",
-                latency,
-                "result",
-                "profile",
-            ).labels
-        )
+        self.attempt_seconds = histogram(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "Time of one attempt, binding included.",
+            latency,
+            "result",
+            "profile",
+        ).labels
         self.algorithm_seconds = histogram(
             "scheduler_scheduling_algorithm_duration_seconds", "Time to decide on one pod.", latency
-        )
-        self._point_seconds = cache(
-            histogram(
-                "scheduler_framework_extension_point_duration_seconds",
-                "Time in all plugins of one extension point.",
-                _exponential(0.0001, 2, 12),
-                "extension_point",
-                "status",
-                "profile",
-            ).labels
-        )
-        self._plugin_seconds = cache(
-            histogram(
-                "scheduler_plugin_execution_duration_seconds",
-                "Time in one plugin at one extension point. Built-in plugins are sampled.",
-                _exponential(0.00001, 1.5, 20),
-                "plugin",
-                "extension_point",
-                "status",
-            ).labels
-        )
+        ).labels()
+        self._point_seconds = histogram(
+            "scheduler_framework_extension_point_duration_seconds",
+            "Time in all plugins of one extension point.",
+            _exponential(0.0001, 2, 12),
+            "extension_point",
+            "status",
+            "profile",
+        ).labels
+        self._plugin_seconds = histogram(
+            "scheduler_plugin_execution_duration_seconds",
+            "Time in one plugin at one extension point. Built-in plugins are sampled.",
+            _exponential(0.00001, 1.5, 20),
+            "plugin",
+            "extension_point",
+            "status",
+        ).labels
         self.attempts_per_pod = histogram(
             "scheduler_pod_scheduling_attempts", "Attempts that it took to bind a pod.", _exponential(1, 2, 5)
-        )
-        self.sli_seconds = cache(
-            histogram(
-                "scheduler_pod_scheduling_sli_duration_seconds",
-                "Time from entering the queue, ungated, to being bound.",
-                _exponential(0.01, 2, 20),
-                "attempts",
-            ).labels
-        )
+        ).labels()
+        self.sli_seconds = histogram(
+            "scheduler_pod_scheduling_sli_duration_seconds",
+            "Time from entering the queue, ungated, to being bound.",
+            _exponential(0.01, 2, 20),
+            "attempts",
+        ).labels
         self.preemption_attempts = counter("scheduler_preemption_attempts", "Attempts to preempt.")
         self.preemption_victims = histogram(
             "scheduler_preemption_victims", "Victims of one preemption.", _exponential(1, 2, 7)
-        )
+        ).labels()
         self.incoming = cache(
             counter(
                 "scheduler_queue_incoming_pods",
@@ -119,7 +114,7 @@ class Metrics(Observer, Collector):
         )
         self.loop_lag = histogram(
             "berth_loop_lag_seconds", "How late the event loop runs a timer.", _exponential(0.001, 2, 15)
-        )
+        ).labels()
         for profile in profiles:
             self.bind_errors.labels(profile)
             for result in ("scheduled", "unschedulable", "error"):
