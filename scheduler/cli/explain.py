@@ -1,6 +1,5 @@
 """`berth explain`."""
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,7 +64,6 @@ def explain(
     except (cases.Unanswerable, KubeError) as error:
         fail(error, FAILURE)
     if output == "json":
-        terminal.print_json(found)
+        terminal.print_json(found.as_json())
     else:
-        obstacles = functools.partial(explanation.obstacles, case)
-        explain_report.report(terminal.console(), found, obstacles, wide=output == "wide")
+        explain_report.report(terminal.console(), found, wide=output == "wide")

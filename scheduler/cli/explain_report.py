@@ -1,7 +1,7 @@
 """An explanation, for people: one screen, however many nodes there are."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rich.console import Console
 
@@ -13,14 +13,10 @@ _GROUPS = 6
 _VICTIMS = 5
 
 
-def report(out: Console, found: Explanation, obstacles: Callable[[str], list[str]], *, wide: bool) -> None:
+def report(out: Console, found: Explanation, *, wide: bool) -> None:
     fitting = [node for node in found.nodes if not node.reasons]
     headline = _headline(found, len(fitting))
-    say(
-        out,
-        headline,
-        "bold green" if found.verdict in ("bound", "fits") else "bold yellow",
-    )
+    say(out, headline, "bold green" if found.verdict in ("bound", "fits") else "bold yellow")
     if found.gang and found.gang not in headline:
         say(out, found.gang)
     if not found.complete:
@@ -28,7 +24,7 @@ def report(out: Console, found: Explanation, obstacles: Callable[[str], list[str
     say(out, f"Judged by {found.config}.", "dim")
     notes(out, found.notes)
     _scores(out, found, fitting, wide)
-    _rejections(out, found, obstacles, wide)
+    _rejections(out, found, wide)
     victims = [f"{each.namespace}/{each.name} on {each.node}" for each in found.victims]
     section(
         out,
@@ -74,7 +70,7 @@ def _scores(out: Console, found: Explanation, fitting: list[NodeVerdict], wide: 
     section(out, "Best nodes, by weighted score", rows, list(map(str, header)), right=range(1, len(header)))
 
 
-def _rejections(out: Console, found: Explanation, obstacles: Callable[[str], list[str]], wide: bool) -> None:
+def _rejections(out: Console, found: Explanation, wide: bool) -> None:
     groups: dict[tuple[str, ...], list[str]] = {}
     for node in found.nodes:
         if node.reasons:
@@ -87,7 +83,7 @@ def _rejections(out: Console, found: Explanation, obstacles: Callable[[str], lis
     shown = len(listed) if wide else _GROUPS
     for reasons, names in listed[:shown]:
         say(out, f"  {counted(len(names), 'node')}: {'; '.join(reasons)}", "yellow")
-        particulars = ", ".join(obstacles(names[0]))
+        particulars = ", ".join(found.obstacles.get(names[0], ()))
         named = [f"{names[0]} ({particulars})" if particulars else names[0], *names[1:]]
         say(out, f"    {some_of(named, len(named) if wide else 3)}", "dim")
     if rest := listed[shown:]:

@@ -44,7 +44,9 @@ def simulate(
     with offline_work() as progress:
         registry = load_registry(plugin_dir)
         simulations = [Simulation(load_config(each, registry.catalog()), registry) for each in configs]
-        objects = reading.read(files, kinds.needed_by(each.scheduler for each in simulations), namespace)
+        objects = reading.read(
+            files, kinds.needed_by(each.scheduler for each in simulations), namespace or "default"
+        )
         cluster.complete(objects)
         results = [each.run(objects, progress) for each in simulations]
     if output == "json":
@@ -60,10 +62,12 @@ def simulate(
 @contextlib.contextmanager
 def offline_work() -> Iterator[Callable[[int, int], None]]:
     """Shows progress on a terminal, keeps what plugins print out of the result, and exits on bad input."""
+    import structlog
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     from scheduler import logs
+    from scheduler.cli.terminal import log_line
     from scheduler.config import ConfigError
     from scheduler.engine.profile import SetupError
     from scheduler.kube.errors import CredentialsError
@@ -71,6 +75,7 @@ def offline_work() -> Iterator[Callable[[int, int], None]]:
     from scheduler.simulation.objects import InputError
 
     logs.configure("warning")
+    structlog.configure(processors=[structlog.processors.format_exc_info, log_line])
     gc.set_threshold(1_000_000, 50, 50)  # A dump is millions of objects, all of which stay.
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     shown = sys.stderr.isatty()

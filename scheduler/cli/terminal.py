@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -62,6 +62,13 @@ def notes(out: Console, lines: Sequence[str]) -> None:
         out.print()
     for line in lines:
         say(out, f"Note: {line}", "yellow")
+
+
+def log_line(_logger: object, level: str, event: Mapping[str, Any]) -> str:
+    """A structlog renderer. A plugin's traceback follows on lines of its own."""
+    fields = (f"{key}={value}" for key, value in event.items() if key not in ("event", "exception"))
+    line = text(" ".join((f"{level}: {event.get('event')}", *fields))).plain
+    return f"{line}\n{printable(str(event.get('exception', '')))}".rstrip()
 
 
 def counted(count: int, noun: str) -> str:

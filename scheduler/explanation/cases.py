@@ -61,8 +61,10 @@ def from_files(
     cluster.complete(objects)
     pod = objects.get(PODS, name, namespace)
     if pod is None:
-        twin = next((each for each in objects.of(PODS) if each.name == name), None)
-        hint = f'; there is one in "{twin.namespace}"' if twin else ""
+        # Such as the same name in another namespace, or the first pod of a workload of that name.
+        alike = (each for each in objects.of(PODS) if f"{each.name}-".startswith(f"{name}-"))
+        twin = min(alike, key=lambda each: (each.name != name, each.namespace != namespace), default=None)
+        hint = f"; did you mean {twin.namespace}/{twin.name}?" if twin else ""
         raise Unanswerable(f'the input has no pod "{name}" in namespace "{namespace}"{hint}')
     if pod.refusal:
         raise Unanswerable(f"{pod} would not be created: {pod.refusal}")

@@ -47,7 +47,7 @@ def shrink(spec: Manifest, resource: str, free: int) -> Edit | None:
         for holder in (spec, *_containers(spec)):
             for side in ("requests", "limits"):
                 dig(holder, "resources", side).pop(resource, None)
-        resources = _containers(spec)[0].setdefault("resources", {})
+        resources = [*_containers(spec), spec][0].setdefault("resources", {})
         resources["requests"] = dig(resources, "requests") | {resource: quantity}
 
     text = f"ask for {quantity} {resource} or less" if amount > 0 else f"ask for no {resource}"

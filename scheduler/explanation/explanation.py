@@ -1,17 +1,20 @@
 """Runs the engine on one pod, and keeps all that it learns on the way."""
 
-from typing import Literal
+import contextlib
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from scheduler.engine.attempt import Attempt
 from scheduler.engine.decisions import Decision, Placement
+from scheduler.engine.gangs.decider import GangDecision
+from scheduler.engine.profile import Profile
 from scheduler.explanation.cases import Case
 from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.suggestions import Adviser, Suggestion, shortages
-from scheduler.framework import PODS, Code, Node, Nodes, Pod
+from scheduler.framework import PODS, Code, Node, Pod
 from scheduler.framework.experimental import Cache, demand
 from scheduler.framework.failure import Halt
 from scheduler.model.taints import untolerated
@@ -28,8 +31,6 @@ class NodeVerdict(msgspec.Struct):
 
 
 class Explanation(msgspec.Struct, kw_only=True):
-    """The JSON of `berth explain`, key for key."""
-
     namespace: str
     name: str
     verdict: Literal["bound", "fits", "preempts", "gated", "pending"] = "pending"
@@ -42,10 +43,15 @@ class Explanation(msgspec.Struct, kw_only=True):
     victims: list[Victim] = []
     suggestions: list[Suggestion] = []
     notes: list[str]
+    obstacles: dict[str, list[str]] = {}
+    """By node, particulars that the plugins' messages leave out."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in msgspec.structs.asdict(self).items() if key != "obstacles"}
 
 
 def explain(case: Case) -> Explanation:
-    """The pod is judged as if it were waiting, whatever has become of it."""
+    """The pod is judged as if it were waiting, whatever has become of it. This uses up the case."""
     scheduler, cache = case.scheduler, case.scheduler.cache
     actual = PODS.decode(msgspec.json.encode(case.manifest))
     pod, profile = _as_waiting(case), scheduler.engine.profiles[case.profile_name]
@@ -61,36 +67,29 @@ def explain(case: Case) -> Explanation:
         result.nodes = [NodeVerdict(name, [refusal.message], {}) for name in sorted(cache.nodes.keys())]
     else:
         reasons = _nearest_first(cache, pod, every_reason(profile, cache, pod))
-        scores: dict[str, dict[str, int]] = {}
-        try:
-            scores = _decide(Attempt(profile, cache, pod), cache, result)
-        except Halt as halt:
-            result.reason = str(halt)
+        scores = _scores(profile, cache, pod)
         result.nodes = [
             NodeVerdict(name, list(dict.fromkeys(each.status.message for each in own)), scores.get(name, {}))
             for name, own in reasons.items()
         ]
-        result.nodes.sort(key=lambda n: (bool(n.reasons), -sum(n.scores.values()), n.name != result.node))
-        if gate := gate_of(profile, pod):
-            result.verdict, result.node, result.reason, result.victims = "gated", None, gate, []
-        if result.verdict != "fits" and not actual.node_name:
+        result.obstacles = {node.name: _obstacles(cache, pod, node) for node in cache.nodes}
+        gate = gate_of(profile, pod)
+        if not actual.node_name and (gate or all(reasons.values())):
             result.suggestions = Adviser(profile, cache, pod).suggest(reasons)
-        if not gate and not actual.node_name:
-            _defer_to_gang(scheduler, pod, result)
+        if gate:
+            result.verdict, result.reason = "gated", gate
+        elif not actual.node_name:
+            _decide(scheduler, pod, result)
+        result.nodes.sort(key=lambda n: (bool(n.reasons), -sum(n.scores.values()), n.name != result.node))
     if actual.node_name:
-        result.verdict, result.node, result.reason, result.victims = "bound", actual.node_name, None, []
+        result.verdict, result.node, result.reason = "bound", actual.node_name, None
     if actual.finished or actual.terminating:
         state = "has finished" if actual.finished else "is being deleted"
         result.notes.append(f"The pod {state}, so no scheduler will place it.")
     return result
 
 
-def obstacles(case: Case, node_name: str) -> list[str]:
-    """Particulars that the plugins' messages leave out."""
-    cache, metadata = case.scheduler.cache, case.manifest["metadata"]
-    pod, node = cache.pods.get(metadata["name"], metadata["namespace"]), cache.nodes.get(node_name)
-    if pod is None or node is None or pod.unreadable:
-        return []
+def _obstacles(cache: Cache, pod: Pod, node: Node) -> list[str]:
     return [
         *(
             f"{spell_amount(name, free)} {name} free of {spell_amount(name, demand(pod, name))} needed"
@@ -117,63 +116,51 @@ def _as_waiting(case: Case) -> Pod:
     return pod
 
 
-def _decide(attempt: Attempt, cache: Cache, result: Explanation) -> dict[str, dict[str, int]]:
-    """Fills in what the engine would do. Returns the scores, by node."""
-    if nodes := attempt.feasible(exhaustive=True):
-        scores = _scores(attempt, nodes)
-        nominated = attempt.feasible([cache.nominated_node(attempt.pod)])
-        result.node = attempt.best(nominated or attempt.feasible()).name
-        result.verdict = "fits"
-        return scores
-    message = attempt.diagnosis.message
-    preemption, _, remarks = attempt.post_filter()
-    result.reason = f"{message} {', '.join(remarks)}".rstrip()
-    if preemption and preemption.candidates:
-        node, victims = min(preemption.candidates.items(), key=lambda each: preemption.cost(each[1]))
-        result.verdict, result.node = "preempts", node
-        result.victims = [
-            Victim(each.namespace, each.name, each.node_name, attempt.pod.key) for each in victims.pods
-        ]
-    return {}
-
-
-def _defer_to_gang(scheduler: OfflineScheduler, pod: Pod, result: Explanation) -> None:
-    """What becomes of a member is its gang's decision, whatever room there is for it alone."""
+def _decide(scheduler: OfflineScheduler, pod: Pod, result: Explanation) -> None:
+    """Fills in the engine's own decision. That stays in the cache, so nothing may be read after it."""
     try:
         result.gang = scheduler.gang_verdict(pod)
     except Halt as halt:
         result.gang = str(halt)
-    if result.gang is None:
+    decisions = _decisions(scheduler, pod)
+    if pod.uid not in decisions:  # A member beyond its gang's minimum has its turn after the gang.
+        decisions = _decisions(scheduler, pod)
+    own = decisions.get(pod.uid)
+    if isinstance(own, Placement):
+        result.verdict, result.node = "fits", own.node.name
+        result.notes += [f"{plugin} would hold the pod at Permit." for plugin in own.waits]
         return
-    decisions = list[Decision]()
+    result.reason = own.message if own else result.gang
+    result.victims = [
+        Victim(victim.namespace, victim.name, victim.node_name, each.pod.key)
+        for each in decisions.values()
+        if not isinstance(each, Placement)
+        for victim in each.victims
+    ]
+    if result.victims:
+        result.verdict, result.node = "preempts", scheduler.cache.nominated_node(pod) or None
+
+
+def _decisions(scheduler: OfflineScheduler, pod: Pod) -> dict[str, Decision]:
+    """On the pod and its gang, by UID."""
     try:
         next(scheduler.engine.decide(pod))
     except StopIteration as stop:
-        decisions += stop.value.decisions
-    result.verdict, result.node, result.reason, result.victims = "pending", None, result.gang, []
-    for decision in reversed(decisions):
-        own = decision.pod.uid == pod.uid
-        if isinstance(decision, Placement):
-            decision.release()
-            if own:
-                result.verdict, result.node, result.reason = "fits", decision.node.name, None
-            continue
-        result.victims += [
-            Victim(v.namespace, v.name, v.node_name, decision.pod.key) for v in decision.victims
-        ]
-        if own:
-            result.node, result.reason = scheduler.cache.nominated_node(pod) or None, decision.message
-        scheduler.cache.nominate(decision.pod, "")
-    if result.victims:
-        result.verdict = "preempts"
+        decisions = stop.value.decisions if isinstance(stop.value, GangDecision) else [stop.value]
+    return {each.pod.uid: each for each in decisions}
 
 
-def _scores(attempt: Attempt, nodes: Nodes) -> dict[str, dict[str, int]]:
-    columns = {
-        plugin: (np.broadcast_to(column, len(nodes)) * attempt.profile.weights[plugin]).tolist()
-        for plugin, column in attempt.scores(nodes).items()
-    }
-    return {node.name: {plugin: columns[plugin][i] for plugin in columns} for i, node in enumerate(nodes)}
+def _scores(profile: Profile, cache: Cache, pod: Pod) -> dict[str, dict[str, int]]:
+    """By node and plugin. Empty if a plugin fails, which the decision reports where it matters."""
+    with contextlib.suppress(Halt):
+        attempt = Attempt(profile, cache, pod)
+        if nodes := attempt.feasible(exhaustive=True):
+            columns = {
+                plugin: (np.broadcast_to(column, len(nodes)) * profile.weights[plugin]).tolist()
+                for plugin, column in attempt.scores(nodes).items()
+            }
+            return {node.name: {each: columns[each][i] for each in columns} for i, node in enumerate(nodes)}
+    return {}
 
 
 def _nearest_first(cache: Cache, pod: Pod, reasons: dict[str, list[Reason]]) -> dict[str, list[Reason]]:

@@ -15,6 +15,8 @@ from scheduler.framework import PODS, Node, Pod
 from scheduler.framework.experimental import Cache
 from scheduler.framework.failure import Halt
 from scheduler.model.taints import Taint, untolerated
+from scheduler.plugins.quota.capacity_scheduling import CapacityScheduling
+from scheduler.plugins.quota.ledger import charge
 from scheduler.simulation.objects import Manifest
 from scheduler.simulation.simulation import gate_of
 
@@ -37,6 +39,7 @@ class Adviser:
         self._pod = pod
         self._spec: Manifest = pod.raw["spec"]
         self._relaxations = edits.relaxations(self._spec)
+        self._over_quota = _over_quota(profile, pod)
         self._after: dict[Edit, dict[str, list[Reason]]] = {}
 
     def suggest(self, nearest_first: dict[str, list[Reason]]) -> list[Suggestion]:
@@ -45,7 +48,7 @@ class Adviser:
         proposals: dict[frozenset[Edit], list[list[Edit]]] = {}
         for name, reasons in nearest_first.items():
             node = self._cache.nodes.get(name)
-            cures = [self._cure(node, plugin) for plugin in dict(reasons) if node]
+            cures = [self._cure(node, plugin, reasons) for plugin in dict(reasons) if node]
             if all(cures) and (proposal := list(dict.fromkeys(gates + [e for cure in cures for e in cure]))):
                 proposals.setdefault(frozenset(proposal), []).append(proposal)
         verified: dict[frozenset[Edit], Suggestion] = {}
@@ -56,7 +59,7 @@ class Adviser:
         ranked = sorted(verified, key=lambda key: (len(key), -verified[key].nodes))
         return [verified[key] for key in ranked[:_MOST_SHOWN]]
 
-    def _cure(self, node: Node, plugin: str) -> list[Edit]:
+    def _cure(self, node: Node, plugin: str, reasons: list[Reason]) -> list[Edit]:
         """Empty if no edit is known to lift this plugin's objections."""
         match plugin:
             case "TaintToleration":
@@ -65,8 +68,13 @@ class Adviser:
                 return [edits.tolerate(_CORDON)]
             case "NodeAffinity":
                 return edits.unselect(self._spec, node)
-            case "NodeResourcesFit":
-                lacking = shortages(self._cache, self._pod, node)
+            case "NodeResourcesFit" | "CapacityScheduling":  # One amount must satisfy both.
+                lacking = (
+                    shortages(self._cache, self._pod, node) if "NodeResourcesFit" in dict(reasons) else {}
+                )
+                lacking |= {
+                    name: min(left, lacking.get(name, left)) for name, left in self._over_quota.items()
+                }
                 shrunk = [
                     edits.shrink(self._spec, name, free) for name, free in lacking.items() if name != "pods"
                 ]
@@ -94,6 +102,22 @@ class Adviser:
             return len(Attempt(self._profile, self._cache, pod).feasible(exhaustive=True))
         except Halt:
             return 0
+
+
+def _over_quota(profile: Profile, pod: Pod) -> dict[str, int]:
+    """What the namespace's quotas leave of each resource of which the pod needs more."""
+    plugin = profile.plugins.get("CapacityScheduling")
+    if not isinstance(plugin, CapacityScheduling):
+        return {}
+    ledger, asked = plugin._ledger, charge(pod)
+    lacking: dict[str, int] = {}
+    for quota in ledger.quotas(pod.namespace):
+        total = ledger.used_with(pod)
+        for name, limit in sorted(quota.max.items()):
+            if asked.get(name) and total[name] > limit:
+                left = max(0, limit - total[name] + asked[name])
+                lacking[name] = min(left, lacking.get(name, left))
+    return lacking
 
 
 def shortages(cache: Cache, pod: Pod, node: Node) -> dict[str, int]:

@@ -1,14 +1,10 @@
 """Volume and device claims, as their controllers make them and the API server completes them."""
 
 from scheduler.framework import PODS
+from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.quantity import parse_nanos
-from scheduler.simulation.kinds import (
-    CLAIMS,
-    RESOURCE_CLAIM_TEMPLATES,
-    RESOURCE_CLAIMS,
-    STORAGE_CLASSES,
-    VOLUMES,
-)
+from scheduler.model.storage_decoding import CLAIMS, STORAGE_CLASSES, VOLUMES
+from scheduler.simulation.kinds import RESOURCE_CLAIM_TEMPLATES
 from scheduler.simulation.objects import Entry, Manifest, Objects, blank, dig, owned_by, selector_of
 
 _DEFAULT_CLASS = (

@@ -1,6 +1,6 @@
 """From the objects of the input to the cluster that they would become, and into a scheduler."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -12,9 +12,10 @@ from scheduler.offline import OfflineScheduler
 from scheduler.simulation.admission import Admission
 from scheduler.simulation.claims import complete_claims
 from scheduler.simulation.kinds import watched_by
-from scheduler.simulation.objects import Entry, Manifest, Objects, blank, dig
+from scheduler.simulation.objects import Entry, Objects, blank, dig
 from scheduler.simulation.workloads import Expansion
 
+_HOSTNAME = "kubernetes.io/hostname"
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _LAST = datetime(9999, 1, 1, tzinfo=UTC)
 
@@ -24,10 +25,6 @@ def complete(objects: Objects) -> None:
     for entry in objects:
         _check_encoding(entry)
     nodes = [_default_node(entry) for entry in objects.of(NODES)]
-    if not nodes:
-        objects.notes.append("The input has no nodes. Add some, such as from `kubectl get nodes -o yaml`.")
-    if closed := [node.name for node in nodes if "pods" not in node.allocatable]:
-        objects.notes.append(f"No pod fits a node without `pods` in status.allocatable, such as {closed[0]}.")
     Expansion(objects, nodes).run()
     admission = Admission(objects)
     for pod in objects.of(PODS):
@@ -35,6 +32,7 @@ def complete(objects: Objects) -> None:
     complete_claims(objects)
     _complete_namespaces(objects)
     _date_new_objects(objects)
+    objects.notes += _gaps(objects, nodes)
 
 
 def populate(scheduler: OfflineScheduler, objects: Objects) -> None:
@@ -46,7 +44,7 @@ def populate(scheduler: OfflineScheduler, objects: Objects) -> None:
                 continue
             manifest = entry.manifest
             if kind == PODS and entry.spec.get("schedulerName") not in profiles:
-                manifest = with_scheduler(manifest, main_profile(profiles))
+                manifest = manifest | {"spec": entry.spec | {"schedulerName": main_profile(profiles)}}
             try:
                 scheduler.apply(manifest)
             except ValueError as error:
@@ -60,15 +58,26 @@ def main_profile(names: Iterable[str]) -> str:
     return min(names, key=lambda name: name != DEFAULT_NAME)
 
 
-def with_scheduler(pod: Manifest, name: str) -> Manifest:
-    return pod | {"spec": dig(pod, "spec") | {"schedulerName": name}}
-
-
 def _check_encoding(entry: Entry) -> None:
     try:
         msgspec.json.encode(entry.manifest)
     except UnicodeError:
         raise entry.origin.error("a string holds half of a surrogate pair") from None
+
+
+def _gaps(objects: Objects, nodes: list[Node]) -> Iterator[str]:
+    """What a real cluster would have and the input lacks, where that changes the result."""
+    if not nodes:
+        yield "The input has no nodes. Add some, such as from `kubectl get nodes -o yaml`."
+        return
+    if closed := [node.name for node in nodes if "pods" not in node.allocatable]:
+        yield f"No pod fits a node without `pods` in status.allocatable, such as {closed[0]}."
+    pods, names = objects.of(PODS), {"", *(node.name for node in nodes)}
+    unlabelled = [node.name for node in nodes if _HOSTNAME not in node.labels]
+    if unlabelled and any(_HOSTNAME.encode() in msgspec.json.encode(pod.spec) for pod in pods):
+        yield f"Pods go by the label {_HOSTNAME}, which some nodes lack, such as {unlabelled[0]}."
+    if stray := next((pod for pod in pods if pod.spec.get("nodeName", "") not in names), None):
+        yield f"Pods are bound to nodes that the input lacks, such as {stray.namespace}/{stray.name}."
 
 
 def _default_node(entry: Entry) -> Node:

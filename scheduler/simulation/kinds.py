@@ -4,22 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from scheduler.framework import resource
+from scheduler.model.gang import POD_GROUPS
 from scheduler.model.resource import Resource
 from scheduler.model.selecting import NAMESPACES, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS
 from scheduler.offline import OfflineScheduler
 
-CLAIMS = resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 DAEMON_SETS = resource("apps/v1", "DaemonSet", "daemonsets")
 DEPLOYMENTS = resource("apps/v1", "Deployment", "deployments")
 JOBS = resource("batch/v1", "Job", "jobs")
 LIMIT_RANGES = resource("v1", "LimitRange", "limitranges")
-POD_GROUPS = resource("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
 PRIORITY_CLASSES = resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
-RESOURCE_CLAIMS = resource("resource.k8s.io/v1", "ResourceClaim", "resourceclaims")
 RESOURCE_CLAIM_TEMPLATES = resource("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
 RUNTIME_CLASSES = resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses")
-STORAGE_CLASSES = resource("storage.k8s.io/v1", "StorageClass", "storageclasses")
-VOLUMES = resource("v1", "PersistentVolume", "persistentvolumes")
 
 # StatefulSets come first, as their pods' names are not free to choose.
 WORKLOADS = (STATEFUL_SETS, DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS, JOBS, DAEMON_SETS)

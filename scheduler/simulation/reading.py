@@ -117,6 +117,7 @@ def _select(
     names = tuple(by_name)
     scopes = _custom_scopes(found)
     passed_over: Counter[str] = Counter()
+    slips: dict[tuple[str, str], Entry] = {}
     for entry in found:
         api_version, name = entry.manifest["apiVersion"], entry.manifest["kind"]
         kind = by_type.get((api_version, name))
@@ -130,7 +131,8 @@ def _select(
                 passed_over[f"{api_version} {name}: berth reads {like.api_version} {like.kind}"] += 1
             continue
         namespaced = kinds.is_namespaced(kind)
-        _check(entry, None if namespaced is None else name)
+        for slip in _check(entry, None if namespaced is None else name).items():
+            slips.setdefault(slip, entry)
         hooks = dig(entry.metadata, "annotations").get("helm.sh/hook", "").replace(",", " ").split()
         if hooks and not entry.stored and _HOOKS_OF_AN_INSTALL.isdisjoint(hooks):
             continue
@@ -139,8 +141,14 @@ def _select(
             entry.metadata["namespace"] = entry.namespace or namespace
         elif namespaced is not None:
             entry.metadata.pop("namespace", None)
+        if "/" in entry.namespace:  # Two objects could then have one key.
+            raise entry.origin.error(f"the namespace {show(entry.namespace)} has a slash in it")
         yield kind, entry
     notes += [f"Passed over {count} {what}." for what, count in sorted(passed_over.items())]
+    notes += [
+        f"Passed over the field {show(key)} of the object at {entry.origin.place()}; did you mean {field}?"
+        for (key, field), entry in sorted(slips.items())
+    ]
 
 
 @functools.lru_cache(maxsize=256)
@@ -160,17 +168,19 @@ def _custom_scopes(found: list[Entry]) -> dict[tuple[str, str], bool]:
     }
 
 
-def _check(entry: Entry, kind: str | None) -> None:
+def _check(entry: Entry, kind: str | None) -> dict[str, str]:
+    """Returns what `conform` does."""
     written = entry.manifest.get("metadata")
     entry.stored = isinstance(written, dict) and bool(written.get("uid") and written.get("creationTimestamp"))
     try:
-        conform(entry.manifest, kind, entry.origin.document, stored=entry.stored)
+        slips = conform(entry.manifest, kind, entry.origin.document, stored=entry.stored)
     except FieldError as error:
         raise entry.origin.error(error.cause, error.path) from None
     metadata = dict(dig(entry.manifest, "metadata"))  # Through an alias, another object may have the same.
     if not (metadata.get("name") or metadata.get("generateName")):
         raise entry.origin.error("required", ("metadata", "name"))
     entry.manifest = {**entry.manifest, "metadata": metadata}
+    return slips
 
 
 def _reconcile(versions: list[Entry]) -> Entry:

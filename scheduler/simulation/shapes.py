@@ -4,6 +4,7 @@ A shape is a scalar type, a tuple of the allowed words, `[SHAPE]` for a list, or
 shapes in which `*` stands for any key. Fields that no shape names pass unchecked.
 """
 
+import functools
 from datetime import datetime
 from enum import Enum
 from typing import Any, NamedTuple
@@ -180,17 +181,21 @@ _SHAPES: dict[str, _Shape] = {
 class _Source(NamedTuple):
     document: Document
     stored: bool
+    slips: dict[str, str]
 
 
-def conform(manifest: dict[str, Any], kind: str | None, document: Document, *, stored: bool) -> None:
+def conform(
+    manifest: dict[str, Any], kind: str | None, document: Document, *, stored: bool
+) -> dict[str, str]:
     """Change in place: unquoted numbers become the strings that were meant, and null fields go.
 
     With no `kind`, only the metadata. A `stored` object may hold words of a newer Kubernetes, which are
-    for the engine to judge. Raises `FieldError`.
+    for the engine to judge. Returns the keys that look misspelt, each with the field that was meant.
+    Raises `FieldError`.
     """
-    _conform_fields(
-        manifest, {"metadata": _METADATA, **_SHAPES.get(kind or "", {})}, _Source(document, stored)
-    )
+    source = _Source(document, stored, {})
+    _conform_fields(manifest, {"metadata": _METADATA, **_SHAPES.get(kind or "", {})}, source)
+    return source.slips
 
 
 def _conform_fields(mapping: dict[str, Any], shape: _Shape, source: _Source) -> None:
@@ -203,6 +208,14 @@ def _conform_fields(mapping: dict[str, Any], shape: _Shape, source: _Source) -> 
             del mapping[key]
         elif inner is not None and not (inner is _TEXT and type(value) is str):
             _conform(mapping, key, inner, source)
+        elif inner is None and not source.stored:
+            source.slips.update((key, field) for field in shape if _stem(field) == _stem(key))
+
+
+@functools.lru_cache(maxsize=1024)
+def _stem(key: str) -> str:
+    """Alike for spellings that differ in case, separators or a plural, as no two fields of one object do."""
+    return key.casefold().replace("_", "").replace("-", "").removesuffix("s")
 
 
 def _conform(parent: Any, key: str | int, shape: Any, source: _Source) -> None:

@@ -7,12 +7,20 @@ from typing import Any
 
 import msgspec
 
-from scheduler.framework import PODS, Node
-from scheduler.model.gang import GANG_ANNOTATION, GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
+from scheduler.framework import PODS, Node, Pod
+from scheduler.model.gang import (
+    GANG_ANNOTATION,
+    GROUP_LABEL,
+    POD_GROUPS,
+    PREFERRED_TOPOLOGY,
+    REQUIRED_TOPOLOGY,
+    GroupRef,
+    group_of,
+)
 from scheduler.model.selecting import REPLICA_SETS, STATEFUL_SETS
 from scheduler.model.taints import untolerated
 from scheduler.simulation.claims import claim_from
-from scheduler.simulation.kinds import DAEMON_SETS, DEPLOYMENTS, JOBS, POD_GROUPS, WORKLOADS
+from scheduler.simulation.kinds import DAEMON_SETS, DEPLOYMENTS, JOBS, WORKLOADS
 from scheduler.simulation.objects import Entry, Manifest, Objects, blank, controller_of, dig, owned_by
 from scheduler.simulation.shapes import REQUIRED
 
@@ -156,7 +164,7 @@ class Expansion:
     def _job(self, workload: Entry) -> None:
         spec, status = workload.spec, dig(workload.manifest, "status")
         ended = {each.get("type") for each in status.get("conditions", ()) if each.get("status") == "True"}
-        if spec.get("suspend") or ended & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}:
+        if ended & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}:
             return
         parallelism, succeeded = spec.get("parallelism", 1), status.get("succeeded", 0)
         # With no completions, the first success means that the work has run out.
@@ -167,9 +175,11 @@ class Expansion:
                 f"{prefix}job-name": workload.name,
                 f"{prefix}controller-uid": workload.metadata["uid"],
             }
-        if dig(workload.metadata, "annotations").get(GANG_ANNOTATION) == "true":
+        if _is_gang(workload):
             labels[GROUP_LABEL] = workload.name
             self._form_gang(workload, min(parallelism, left))
+        if spec.get("suspend"):
+            return
         taken = {
             dig(pod.metadata, "labels").get(_INDEX)
             for pod in self._owned_by(workload)
@@ -227,6 +237,14 @@ class Expansion:
             pinned = dig(spec, "affinity", "nodeAffinity") | {REQUIRED: {"nodeSelectorTerms": [term]}}
             affinity = dig(spec, "affinity") | {"nodeAffinity": pinned}
             self._add(workload, name, {}, {}, tolerations=tolerations, affinity=affinity)
+
+
+def _is_gang(job: Entry) -> bool:
+    """A template that names another group keeps it, whatever the Job's annotation says."""
+    labels, annotations = (dig(job.spec, "template", "metadata", key) for key in ("labels", "annotations"))
+    named = group_of(Pod(name="", namespace=job.namespace, labels=labels, annotations=annotations))
+    annotated = dig(job.metadata, "annotations").get(GANG_ANNOTATION) == "true"
+    return annotated and named in (None, GroupRef(False, job.namespace, job.name))
 
 
 def _daemon_node(pod: Entry) -> str:

@@ -1,6 +1,7 @@
 """Reasons, order and suggestions, on files."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,17 @@ from scheduler.explanation.explanation import explain
 from scheduler.framework import Plugin, Status
 from scheduler.loading import registry_with
 from tests.harness.objects import container, node, pod
-from tests.simulation.running import command, enabling, generated_world, nodes_of, save, simulate
+from tests.simulation.running import (
+    command,
+    enabling,
+    generated_world,
+    manifest,
+    nodes_of,
+    reasons_of,
+    save,
+    simulate,
+    workload,
+)
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 HOSTNAME = "kubernetes.io/hostname"
@@ -86,12 +97,30 @@ EXPRESSIONS = [{"key": "disk", "operator": "In", "values": ["ssd"]}, {"key": HOS
         ({"requests": {"example.com/gpu": 1}}, "ask for no example.com/gpu"),
         ({"requests": {"memory": "1Ti", "cpu": 9}}, "ask for 4 cpu or less, and ask for 32Gi memory or less"),
         ({"resources": {"requests": {"cpu": "9"}}, "overhead": {"cpu": "250m"}}, "ask for 3750m cpu or less"),
+        ({"resources": {"requests": {"cpu": "9"}}, "containers": []}, "ask for 4 cpu or less"),
         ({"schedulingGates": [{"name": "queue"}]}, "remove the scheduling gate queue"),
     ],
 )
 def test_each_constraint_has_its_suggestion(ask, fields, change):
     neighbour = pod("other", nodeName="n", labels={"app": "a"}, containers=PORT)
     assert suggested(ask(node("n"), neighbour, pod("p", **fields))) == [(change, 1)]
+
+
+@pytest.mark.parametrize(
+    ("most", "changes"),
+    [
+        ({"cpu": 3}, [("ask for 2 cpu or less", 2)]),
+        ({"cpu": 6}, [("ask for 4 cpu or less", 1)]),
+        ({"memory": "1Gi"}, [("ask for 4 cpu or less, and ask for 1Gi memory or less", 1)]),
+        ({"cpu": 1}, []),
+        ({"pods": 1}, []),
+    ],
+)
+def test_a_suggestion_keeps_within_both_the_quota_and_the_node(ask, most, changes):
+    quota = manifest("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "q", spec={"max": most})
+    other = pod("other", nodeName="a", requests={"cpu": 1})
+    found = ask(node("a"), node("b"), quota, other, pod("p", requests={"cpu": 8, "memory": "2Gi"}))
+    assert suggested(found) == changes
 
 
 class NeedsMuchCpu(Plugin):
@@ -123,6 +152,53 @@ def test_a_plugin_that_rejects_or_fails_does_not_hide_the_others(ask):
         'running "Broken" filter plugin: no data',
         TAINT,
     ]
+
+
+class Late(Plugin):
+    def score(self, state, pod, node):
+        return 900 if pod.name == "score" else 0
+
+    def reserve(self, state, pod, node):
+        return Status.unschedulable("no licence") if pod.name == "reserve" else None
+
+    def permit(self, state, pod, node):
+        return {"permit": Status.unschedulable("denied"), "wait": Status.wait(5)}.get(pod.name)
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "verdict"),
+    [
+        ("score", "ab", "pending"),
+        ("score", "a", "fits"),  # The engine scores no lone node.
+        ("reserve", "a", "pending"),
+        ("permit", "a", "pending"),
+        ("wait", "a", "fits"),
+    ],
+)
+def test_the_verdict_includes_what_follows_the_filters(ask, tmp_path, name, nodes, verdict):
+    options = {"config": enabling(Late), "plugins": [Late]}
+    found = ask(*map(node, nodes), pod(name), **options)
+    assert (found.verdict, found.reason) == (
+        verdict,
+        reasons_of(simulate(tmp_path / "input", **options)).get(name),
+    )
+    assert ("Late would hold the pod at Permit." in found.notes) == (name == "wait")
+
+
+def test_the_json_has_the_documented_keys(tmp_path):
+    file = save(tmp_path / "input", node("n"), pod("p", requests={"cpu": 9}))
+    found = json.loads(command("explain", "p", "-f", file, "-o", "json").stdout)
+    page = (Path(__file__).parents[2] / "docs/explain.md").read_text()
+    documented = json.loads(page.partition("```json")[2].partition("```")[0])
+    assert list(found) == list(documented)
+    for key in ("nodes", "suggestions"):
+        assert list(found[key][0]) == list(documented[key][0])
+
+
+@pytest.mark.parametrize(("asked", "meant"), [("web", "default/web-0"), ("p", "ml/p")])
+def test_a_pod_that_is_absent_gets_a_hint(tmp_path, asked, meant):
+    file = save(tmp_path / "input", workload("Deployment", "web"), pod("p", namespace="ml"), pod("p-1"))
+    assert f"did you mean {meant}?" in command("explain", asked, "-f", file, status=1).stderr
 
 
 def test_it_names_who_would_be_preempted(ask):

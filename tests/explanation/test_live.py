@@ -39,12 +39,13 @@ def test_kubectl_runs_it_in_the_contexts_namespace(cluster, tmp_path):
     )
     (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
     env = os.environ | {"PATH": str(BERTH.parent), "KUBECONFIG": str(tmp_path / "kubeconfig")}
-    kubectl = {"program": binary("kubectl"), "env": env, "stdin": subprocess.DEVNULL}
+    kubectl = [binary("kubectl"), "berth", "--context", "ml", "explain", "p"]
 
-    shown = command("berth", "--context", "ml", "explain", "p", **kubectl).stdout
+    shown = subprocess.check_output(kubectl, env=env, stdin=subprocess.DEVNULL, text=True)
     assert shown.startswith("ml/p fits none of 1 node.")
     assert "ask for 4 cpu or less: 1 node" in shown
-    assert 'no pod "p" in namespace "default"' in command("berth", "explain", "p", status=1, **kubectl).stderr
+    done = command("explain", "p", "--kubeconfig", tmp_path / "kubeconfig", status=1)
+    assert 'no pod "p" in namespace "default"' in done.stderr
 
 
 def test_it_takes_the_installed_config_and_runs_only_the_callers_plugins(cluster, tmp_path):

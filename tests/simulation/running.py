@@ -1,9 +1,11 @@
-"""Simulations in this process, the commands in their own, and manifests for both."""
+"""Simulations and commands in this process, and manifests for both."""
 
 import json
-import subprocess
+from unittest import mock
 
-from hack.berth import BERTH
+from typer.testing import CliRunner
+
+from scheduler.cli.app import app
 from scheduler.config import parse_config
 from scheduler.loading import registry_with
 from scheduler.simulation import cluster, kinds, reading
@@ -48,9 +50,15 @@ def generated_world(seed, nodes):
     return world
 
 
-def command(*args, status=0, program=BERTH, **options):
-    done = subprocess.run([program, *map(str, args)], capture_output=True, text=True, **options)
-    assert done.returncode == status, done.stderr
+def command(*args, status=0, input=None):
+    """The settings that a command makes for its whole process would outlast the test, and are left out."""
+    with (
+        mock.patch("scheduler.logs.configure"),
+        mock.patch("structlog.configure"),
+        mock.patch("gc.set_threshold"),
+    ):
+        done = CliRunner().invoke(app, list(map(str, args)), input=input, catch_exceptions=False)
+    assert done.exit_code == status, done.stderr
     return done
 
 

@@ -9,6 +9,7 @@ from tests.harness.objects import node, pod
 from tests.simulation.running import manifest, nodes_of, reasons_of, save, simulate, workload
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+GROUP = "scheduling.x-k8s.io/pod-group"
 GANG = {"berth.scheduler/gang": "true"}
 
 
@@ -96,15 +97,38 @@ def test_a_gang_is_placed_whole_or_not_at_all(file):
     assert found.gang == reasons_of(simulate(file))["j-0"]
 
 
-def test_a_jobs_pod_that_is_not_yet_labelled_joins_its_gang(file):
+@pytest.mark.parametrize(
+    "metadata",
+    [{"labels": {GROUP: "shared"}}, {"annotations": {"scheduling.k8s.io/group-name": "shared"}}],
+)
+def test_a_template_that_names_another_group_keeps_it(file, metadata):
+    job = gang(1)
+    job["spec"]["template"]["metadata"] = metadata
+    reasons = reasons_of(simulate(save(file, node("a"), job)))
+    assert 'waiting for PodGroup "default/shared"' in reasons["j-0"]
+
+
+@pytest.mark.parametrize(("nodes", "verdict"), [("ab", "pending"), ("abc", "fits")])
+def test_a_member_beyond_the_minimum_has_its_own_verdict(file, nodes, verdict):
+    group = manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", "g", spec={"minMember": 2})
+    members = [pod(f"m{n}", labels={GROUP: "g"}, requests={"cpu": 4}) for n in range(3)]
+    result, found = simulate(save(file, *map(node, nodes), group, *members)), ask(file, "m2")
+    assert (found.verdict, found.node) == (verdict, nodes_of(result)["m2"])
+    assert found.reason == reasons_of(result).get("m2")
+
+
+@pytest.mark.parametrize(("job", "nodes"), [(gang(2), 2), (gang(1, suspend=True), 1)])
+def test_a_jobs_pod_that_is_not_yet_labelled_joins_its_gang(file, job, nodes):
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "Job/default/j", "controller": True}
     save(
         file,
         *map(node, "ab"),
-        gang(2),
+        job,
         pod("early", requests={"cpu": 4}, metadata={"ownerReferences": [owner]}),
     )
-    assert set(nodes_of(simulate(file)).values()) == {"a", "b"}
+    placed = nodes_of(simulate(file)).values()
+    assert None not in placed
+    assert len(set(placed)) == nodes
 
 
 def test_a_gang_keeps_to_its_jobs_topology_and_preempts_as_one(file):

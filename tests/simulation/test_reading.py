@@ -73,6 +73,7 @@ def test_a_folder_is_read_to_any_depth_but_for_hidden_and_foreign_files(tmp_path
         ("  name: web\n", "", ":31:1: metadata.name: required"),
         ("kind: Pod", "kind: pod.", ":18:1: kind: unknown kind 'pod.'; did you mean Pod?"),
         ("kind: Deployment", "kind: Deploymnet", ":30:1: kind: unknown kind 'Deploymnet'; did you mean"),
+        ("  name: web\n", "  name: web\n  namespace: a/b\n", "the namespace 'a/b' has a slash in it"),
         ("kind: Pod\n", "", ":17:1: kind: required"),
         ("    - name: main", "\t- name: main", ":24:1: invalid YAML"),
         ("name: large", "name: small", ":9:1: Node small is also defined, differently, at"),
@@ -99,6 +100,18 @@ def test_a_fault_is_named_with_its_file_and_line(tmp_path, old, new, error):
     path.write_text(TEXT.replace(old, new, 1))
     with pytest.raises(InputError, match=f"^{re.escape(str(path))}.*{re.escape(error)}"):
         simulate(path)
+
+
+@pytest.mark.parametrize(
+    ("field", "slip"),
+    [("nodeSelector", "nodeselector"), ("nodeSelector", "node_selector"), ("limits", "limit")],
+)
+def test_a_misspelt_field_is_noted(tmp_path, field, slip):
+    (path := tmp_path / "input").write_text(TEXT)
+    assert simulate(path).notes == []
+    path.write_text(TEXT.replace(f"{field}:", f"{slip}:"))
+    (note,) = simulate(path).notes
+    assert re.fullmatch(rf"Passed over the field '{slip}' .*/input:\d+:1; did you mean {field}\?", note)
 
 
 def test_no_wrong_type_anywhere_gives_a_traceback(tmp_path):

@@ -1,9 +1,11 @@
 """Workloads, preemption, termination and the command's output."""
 
 import json
+import subprocess
 
 import pytest
 
+from hack.berth import BERTH
 from hack.controlplane import scheduler_config
 from scheduler.framework import PODS, Plugin, Status
 from tests.harness.objects import node, pod
@@ -184,3 +186,40 @@ def test_the_report_prints_hostile_text_as_text(tmp_path):
 def test_bad_input_exits_with_2_and_one_line(tmp_path):
     done = command("simulate", tmp_path / "absent.yaml", status=2)
     assert (done.stdout, done.stderr) == ("", f"berth: {tmp_path}/absent.yaml: No such file or directory\n")
+
+
+def test_an_empty_namespace_flag_means_the_default():
+    text = json.dumps([node("n"), manifest("v1", "Pod", "p")])
+    found = json.loads(command("simulate", "-", "-n", "", "-o", "json", input=text).stdout)
+    assert found["placements"] == [{"namespace": "default", "name": "p", "node": "n", "reason": None}]
+
+
+FAILING = r"""
+from scheduler.framework import Plugin
+
+class Failing(Plugin):
+    def filter(self, state, pod, node):
+        raise RuntimeError("no \x1b[2J data")
+"""
+
+
+def test_a_plugins_traceback_is_printed_once_and_for_people(tmp_path):
+    (tmp_path / "failing.py").write_text(FAILING)
+    config = save(tmp_path / "config", scheduler_config(enabling("Failing")))
+    args = [BERTH, "simulate", "-", "--config", config, "--plugin-dir", tmp_path, "-o", "json"]
+    text = json.dumps([node("n"), pod("p"), pod("q")])
+    done = subprocess.run(args, input=text, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["summary"]["pending"] == 2
+    assert done.stderr.splitlines().count(f'  File "{tmp_path}/failing.py", line 6, in filter') == 1
+    assert r"RuntimeError: no \x1b[2J data" in done.stderr.splitlines()
+
+
+def test_what_the_input_lacks_is_noted_where_it_matters(run):
+    bare = manifest("v1", "Node", "n", status={"capacity": {"pods": 9}})
+    assert run(bare, pod("p"), pod("q", nodeName="n")).notes == []
+    assert run(
+        bare, pod("p", nodeSelector={"kubernetes.io/hostname": "n"}), pod("q", nodeName="m")
+    ).notes == [
+        "Pods go by the label kubernetes.io/hostname, which some nodes lack, such as n.",
+        "Pods are bound to nodes that the input lacks, such as default/q.",
+    ]
