@@ -64,7 +64,7 @@ def loaded(workload: Workload) -> OfflineScheduler:
 def drain(scheduler: OfflineScheduler) -> list[float]:
     """The CPU seconds of each decision, up to and including the assumption."""
     gc.collect()
-    seconds = []
+    seconds: list[float] = []
     while True:
         started = time.process_time()
         decisions = scheduler.step(bind=False)

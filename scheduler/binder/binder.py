@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from scheduler.binder.bindings import is_bound, post_binding
+from scheduler.binder.bindings import MAY_LAND_FOR, is_bound, post_binding
 from scheduler.binder.permits import WaitingPod
 from scheduler.binder.writer import MERGE, SLOTS, Lane, Writer, code_of
 from scheduler.extender import Extender, ExtenderError
@@ -116,10 +116,10 @@ class Binder:
             await extender.bind(pod, node_name)
             return
         except ExtenderError as error:
-            cause = str(error)
+            cause, in_doubt_for = str(error), MAY_LAND_FOR if error.timed_out else 0
         finally:
             self._writer.slots.release(Lane.BIND)
-        if not await is_bound(self._writer, pod, node_name, time.monotonic()):
+        if not await is_bound(self._writer, pod, node_name, time.monotonic() + in_doubt_for):
             raise Halt("", Status.error(cause))
 
     def call_off(self, uid: str, cause: str) -> None:

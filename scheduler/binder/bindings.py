@@ -12,7 +12,7 @@ from scheduler.kube.errors import ApiError, Fenced, KubeError, ReplyLost
 
 # The server is told to give up on a binding after this long, which bounds how late one can land.
 _SERVER_TIMEOUT = 5
-_MAY_LAND_FOR = _SERVER_TIMEOUT + 2.0
+MAY_LAND_FOR = _SERVER_TIMEOUT + 2.0
 _SENDS = 3
 _POLL = 0.5
 
@@ -48,7 +48,7 @@ async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callabl
         except KubeError as error:
             cause = cause if isinstance(error, Fenced) else str(error)
             if _may_yet_land(error):
-                unanswered, in_doubt_until = unanswered + 1, time.monotonic() + _MAY_LAND_FOR
+                unanswered, in_doubt_until = unanswered + 1, time.monotonic() + MAY_LAND_FOR
                 continue
             # A pod that is often updated must not lose this race for ever.
             if code_of(error) == 409 and "resourceVersion" in metadata:

@@ -26,6 +26,11 @@ _REPLY_BYTES_PER_REQUEST_BYTE = 4
 class ExtenderError(Exception):
     """A call gave no usable answer. A `bind` that raises this may have bound the pod all the same."""
 
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+        """The extender may still be at work on the call."""
+
 
 class Extender:
     """Calls are made inside `async with`, and only for the verbs that the extender has.
@@ -129,7 +134,8 @@ class Extender:
         try:
             yield
         except (wire.ReplyError, aiohttp.ClientError, OSError, ValueError) as error:
-            raise ExtenderError(f"extender {self.name}: {call}: {self._reason(error)}") from None
+            message = f"extender {self.name}: {call}: {self._reason(error)}"
+            raise ExtenderError(message, timed_out=isinstance(error, TimeoutError)) from None
 
     def _reason(self, error: Exception) -> str:
         """The same fault gives the same text, so that a pod's condition is not written again and again."""

@@ -42,14 +42,14 @@ def _canonical_integer(text: str) -> int | None:
 
 
 def untolerated(
-    taints: Iterable[Taint],
-    tolerations: tuple[Toleration, ...],
-    effects: tuple[str, ...] = ("NoSchedule", "NoExecute"),
+    taints: Iterable[Taint], tolerations: tuple[Toleration, ...], *, soft: bool = False
 ) -> list[Taint]:
+    """The taints that keep a pod out or, if `soft`, only discourage it. An unknown effect keeps it out."""
     return [
         taint
         for taint in taints
-        if taint.effect in effects and not any(toleration.tolerates(taint) for toleration in tolerations)
+        if (taint.effect == "PreferNoSchedule") == soft
+        and not any(toleration.tolerates(taint) for toleration in tolerations)
     ]
 
 

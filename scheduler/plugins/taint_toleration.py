@@ -45,7 +45,7 @@ class TaintToleration(Plugin):
             lambda some: some.per_value(
                 "taints",
                 _TAINTS,
-                lambda taints: len(untolerated(taints or (), pod.tolerations, ("PreferNoSchedule",))),
+                lambda taints: len(untolerated(taints or (), pod.tolerations, soft=True)),
                 np.int64,
             ),
         )

@@ -98,3 +98,18 @@ def test_a_slow_dead_or_garbled_extender_fails_only_its_own_pods(cluster, berth)
         garbled.answers["filter"] = keep({"n"})
         assert bound(cluster, "garbled") == "n"
         assert cluster.node_of("hung") is None
+
+
+def test_room_stays_held_while_an_extender_that_timed_out_may_still_bind(cluster, berth):
+    cluster.create({"node": "a"})
+    with ExtenderServer(bind=HANG) as server:
+        process = berth({"extenders": [server.config(httpTimeout="100ms")]})
+        cluster.create({"pod": "first", "requests": {"cpu": 3}})
+        eventually(lambda: server.requests["bind"])
+        reads = process.metric("berth_api_requests_total", verb="GET")
+        eventually(lambda: process.metric("berth_api_requests_total", verb="GET") > reads)
+        cluster.create({"pod": "second", "requests": {"cpu": 3}})
+        refused(cluster, "second", "Insufficient cpu")
+        bind_in(cluster)(server.requests["bind"][0])
+        assert bound(cluster, "first") == "a"
+        assert len(server.requests["bind"]) == 1

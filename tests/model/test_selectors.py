@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from scheduler.model.selectors import LabelSelector, Requirement, WireNodeSelector, to_selector
-from scheduler.model.taints import Taint, Toleration
+from scheduler.model.taints import Taint, Toleration, untolerated
 from scheduler.model.wire import only_fields
 from tests.parity.dice import POD_LABELS, Dice
 
@@ -110,3 +110,10 @@ def test_only_the_fields_asked_for_are_kept():
     json = b'{"spec": {"a": {"b": 1, "c": 2}, "d": 3}, "status": {"e": 4}}'
     kept = only_fields(json, frozenset(("spec.a.b", "spec.d.deeper", "spec.absent", "status")))
     assert msgspec.json.decode(kept) == {"spec": {"a": {"b": 1}}, "status": {"e": 4}}
+
+
+def test_a_taint_of_an_unknown_effect_keeps_pods_out():
+    novel, soft = Taint("a", effect="NoNewFangledPods"), Taint("b", effect="PreferNoSchedule")
+    assert untolerated((novel, soft), ()) == [novel]
+    assert untolerated((novel, soft), (), soft=True) == [soft]
+    assert untolerated((novel,), (Toleration("a", "Exists"),)) == []
