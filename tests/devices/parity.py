@@ -5,7 +5,6 @@ but errors and whole allocations only in plain worlds, where each node reaches o
 """
 
 import argparse
-import contextlib
 import json
 import sys
 from collections import Counter
@@ -14,9 +13,10 @@ from scheduler.framework.failure import Halt
 from tests.devices import generated, manifests
 from tests.devices.offline import Offline
 from tests.harness import objects
-from tests.harness.cluster import Cluster, SharedControlPlane
+from tests.harness.cluster import Cluster
 from tests.parity import compare, oracle
 from tests.parity.dice import Dice
+from tests.volumes.reference import reference
 
 PER_WORLD = 40
 _ADMIN = {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}}
@@ -129,7 +129,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help=f"the first; each makes {PER_WORLD} decisions")
     options = parser.parse_args()
     outcomes, differing = Counter(), 0
-    with contextlib.closing(SharedControlPlane(version=oracle.VERSION)) as shared:
+    with reference() as shared:
         for seed, _ in enumerate(range(0, options.decisions, PER_WORLD), options.seed):
             with shared.lend() as plane:
                 recording = record_world(Cluster(plane), seed)

@@ -1,6 +1,5 @@
 """berth allocates, refuses and fails as kube-scheduler does."""
 
-import contextlib
 from collections import Counter
 
 import pytest
@@ -10,21 +9,20 @@ from scheduler.plugins.devices import results
 from tests.devices import expressions, parity
 from tests.devices.manifests import claim, device_class, request, resource_slice, user
 from tests.harness import objects
-from tests.harness.cluster import Cluster, SharedControlPlane
-from tests.parity import oracle
+from tests.harness.cluster import Cluster
+from tests.volumes.reference import reference
 
 
 @pytest.fixture(scope="module")
-def reference():
-    """A control plane of the version that berth follows, whichever the other tests run on."""
-    with contextlib.closing(SharedControlPlane(version=oracle.VERSION)) as shared:
+def planes(shared_control_plane):
+    with reference(shared_control_plane) as shared:
         yield shared
 
 
-def test_generated_claims_agree_until_the_allocator_is_spoiled(reference):
+def test_generated_claims_agree_until_the_allocator_is_spoiled(planes):
     recordings = []
     for seed in range(2):
-        with reference.lend() as plane:
+        with planes.lend() as plane:
             recordings.append(parity.record_world(Cluster(plane), seed))
     kinds = Counter(parity.kind_of(step) for each in recordings for step in each["steps"] if "pod" in step)
     assert min(kinds["placed"], kinds["refused"]) > 15 and kinds["error"]
@@ -39,7 +37,7 @@ def test_generated_claims_agree_until_the_allocator_is_spoiled(reference):
     assert subjects_after(results, "_class_config", lambda _: ()) == {"allocation"}
 
 
-def test_kube_scheduler_gives_the_listed_selectors_their_listed_values(reference):
+def test_kube_scheduler_gives_the_listed_selectors_their_listed_values(planes):
     expected = dict.fromkeys(expressions.TRUE, "placed") | dict.fromkeys(expressions.FALSE, "refused")
     expected |= dict.fromkeys(expressions.FAILING, "error")
     surroundings = [objects.node("a"), device_class(), resource_slice("a", [expressions.DEVICE])]
@@ -47,6 +45,6 @@ def test_kube_scheduler_gives_the_listed_selectors_their_listed_values(reference
         (user(f"p{n}"), [claim(f"p{n}", request("r", text, adminAccess=True))])
         for n, text in enumerate(expected)
     )
-    with reference.lend() as plane:
+    with planes.lend() as plane:
         steps = [step for step in parity.record(Cluster(plane), surroundings, pods) if "pod" in step]
     assert dict(zip(expected, map(parity.kind_of, steps), strict=True)) == expected

@@ -4,19 +4,18 @@ Everything exists before kube-scheduler starts, and no controller runs. A pod wi
 stays in PreBind, where it keeps its node and its volumes. Its step also lists what was `written` for it.
 """
 
-import contextlib
-
 from hack.controlplane import scheduler_config
 from scheduler.engine.decisions import Placement
 from scheduler.offline import OfflineScheduler
 from scheduler.plugins.volumes.ledger import Ledger
-from tests.harness.cluster import Cluster, SharedControlPlane
+from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
 from tests.parity import compare, oracle
 from tests.parity.dice import HOSTNAME
 from tests.parity.world import merged
 from tests.volumes import manifests
 from tests.volumes.generated import CLASSES, Maker
+from tests.volumes.reference import reference
 
 _CONFIG = {
     "podInitialBackoffSeconds": 86400,
@@ -26,9 +25,8 @@ _CONFIG = {
 _FLAGS = ("--feature-gates=SchedulerPopFromBackoffQ=false", "--vmodule=schedule_one=10,binder=4")
 
 
-def recordings(first_seed, decisions, per_world):
-    flags = ("--enable-priority-and-fairness=false",)
-    with contextlib.closing(SharedControlPlane(flags, version=oracle.VERSION)) as shared:
+def recordings(first_seed, decisions, per_world, at_hand=None):
+    with reference(at_hand) as shared:
         for seed, done in enumerate(range(0, decisions, per_world), first_seed):
             with shared.lend() as plane:
                 recording = _Recorder(Cluster(plane), seed).record(min(per_world, decisions - done))
@@ -101,8 +99,8 @@ class _Recorder:
         """By claim: its volume or its selected node, and the object that says so."""
         served = {}
         for volume in self._cluster.list("PersistentVolume"):
-            if (reference := volume["spec"].get("claimRef", {})).get("uid"):
-                served[reference["name"]] = volume["metadata"]["name"], volume
+            if (claim_ref := volume["spec"].get("claimRef", {})).get("uid"):
+                served[claim_ref["name"]] = volume["metadata"]["name"], volume
         for claim in self._cluster.list("PersistentVolumeClaim"):
             if node := claim["metadata"].get("annotations", {}).get(manifests.SELECTED_NODE):
                 served[claim["metadata"]["name"]] = node, claim

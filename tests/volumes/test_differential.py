@@ -8,8 +8,8 @@ from tests.parity.compare import save
 from tests.volumes import differential
 
 
-def test_berth_agrees_with_kube_scheduler_until_a_plugin_is_spoiled(pytestconfig):
-    recordings = list(differential.recordings(first_seed=0, decisions=120, per_world=120))
+def test_berth_agrees_with_kube_scheduler_until_a_plugin_is_spoiled(pytestconfig, shared_control_plane):
+    recordings = list(differential.recordings(0, decisions=120, per_world=120, at_hand=shared_control_plane))
     decisions = [step for recording in recordings for step in recording["steps"] if "pod" in step]
     assert sum(bool(step["written"]) for step in decisions) > 15
     assert sum(bool(step["message"]) for step in decisions) > 20

@@ -29,20 +29,20 @@ def test_every_change_that_lets_a_pod_in_requeues_it():
 
 
 @pytest.mark.parametrize(
-    ("plugin", "kind"),
+    ("plugin", "kind", "likely_seed"),
     [
-        ("VolumeRestrictions", "Pod"),
-        ("NodeVolumeLimits", "CSINode"),
-        ("VolumeBinding", "PersistentVolume"),
-        ("VolumeZone", "PersistentVolume"),
+        ("VolumeRestrictions", "Pod", 14),
+        ("NodeVolumeLimits", "CSINode", 3),
+        ("VolumeBinding", "PersistentVolume", 23),
+        ("VolumeZone", "PersistentVolume", 5),
     ],
 )
-def test_a_missing_hint_is_found_out(plugin, kind):
+def test_a_missing_hint_is_found_out(plugin, kind, likely_seed):
     def spoil(hints):
         hints[plugin] = [hint for hint in hints[plugin] if hint.resource.kind != kind]
 
     with pytest.raises(MissedWakeUp, match=plugin):
-        for seed in range(100):
+        for seed in (likely_seed, *range(100)):
             play(seed, spoil)
 
 
