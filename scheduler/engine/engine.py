@@ -28,6 +28,7 @@ from scheduler.framework import (
     Victims,
     Write,
 )
+from scheduler.framework.experimental import INCOMPLETE
 from scheduler.framework.failure import Halt
 from scheduler.framework.handle import Commons
 
@@ -167,6 +168,8 @@ class Engine:
             return None
         node_name, victims = choice or ("", ())
         displaced = nominate(self._cache, latest, node_name, victims) if preemption else ()
+        if reason == INCOMPLETE:  # It cannot use any room until more of its gang exists.
+            self._cache.nominate(latest, "")
         if plugins and self._cache.nominated_node(latest):
             plugins |= {_NOMINATED}
         message = f"{message} {', '.join(notes)}".rstrip()

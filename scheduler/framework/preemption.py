@@ -60,6 +60,28 @@ class _Failures(Counter[str]):
         self.plugins |= diagnosis.plugins
 
 
+class Budgets:
+    """The PodDisruptionBudgets. Not part of the public API."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._by_namespace = cache_of(handle).shared_index(
+            handle.watch(POD_DISRUPTION_BUDGETS), "namespace", lambda budget: (budget.namespace,)
+        )
+
+    def violating(self, pods: list[Pod]) -> set[str]:
+        """The UIDs of the pods that would break a budget, were these evicted in order."""
+        violating: set[str] = set()
+        spent: dict[str, int] = {}
+        for pod in pods:
+            for budget in self._by_namespace[pod.namespace] if pod.labels else ():
+                covered = budget.selector.requirements and budget.selector.matches(pod.labels)
+                if covered and pod.name not in budget.disrupted_pods:
+                    spent[budget.key] = spent.get(budget.key, 0) + 1
+                    if spent[budget.key] > budget.disruptions_allowed:
+                        violating.add(pod.uid)
+        return violating
+
+
 class PreemptionEvaluator:
     """kube-scheduler's preemption. Make one in `setup`, and subclass it for a policy of your own."""
 
@@ -74,8 +96,7 @@ class PreemptionEvaluator:
         self._cache = cache_of(handle)
         self._percentage = min_candidate_nodes_percentage
         self._absolute = min_candidate_nodes_absolute
-        budgets = handle.watch(POD_DISRUPTION_BUDGETS)
-        self._budgets = self._cache.shared_index(budgets, "namespace", lambda budget: (budget.namespace,))
+        self._budgets = Budgets(handle)
         handle.need(PODS, "delete")
 
     # The policy
@@ -219,22 +240,10 @@ class PreemptionEvaluator:
             if other.priority <= highest and not other.unreadable and self.may_evict(ctx, pod, other)
         ]
         pods.sort(key=self.importance, reverse=True)
-        violating = self._violating(pods)
+        violating = self._budgets.violating(pods)
         if violating:
             pods.sort(key=lambda victim: victim.uid not in violating)
         return pods, violating
-
-    def _violating(self, pods: list[Pod]) -> set[str]:
-        violating: set[str] = set()
-        spent: dict[str, int] = {}
-        for pod in pods:
-            for budget in self._budgets[pod.namespace] if pod.labels else ():
-                covered = budget.selector.requirements and budget.selector.matches(pod.labels)
-                if covered and pod.name not in budget.disrupted_pods:
-                    spent[budget.key] = spent.get(budget.key, 0) + 1
-                    if spent[budget.key] > budget.disruptions_allowed:
-                        violating.add(pod.uid)
-        return violating
 
 
 def _cut_short(ctx: PreemptionContext, pod: Pod, nodes_tried: int) -> bool:

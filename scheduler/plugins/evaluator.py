@@ -21,6 +21,7 @@ from scheduler.framework import (
     Victims,
 )
 from scheduler.framework.experimental import cache_of
+from scheduler.framework.preemption import Budgets
 from scheduler.model.gang import GroupRef, group_of
 from scheduler.plugins.gangs.members import Members
 
@@ -37,7 +38,9 @@ class BuiltInEvaluator(PreemptionEvaluator):
         super().__init__(handle, **limits)
         self.vetoes = cache_of(handle).shared(Vetoes).by_profile[handle.profile]
         self._members = cache_of(handle).aggregate(Members)
+        self._disruption_budgets = Budgets(handle)
         self._takeable: dict[GroupRef, bool] = {}
+        self._whole: dict[frozenset[GroupRef], Victims] = {}
 
     def may_take(self, pod: Pod, victim: Pod) -> bool:
         return not self.vetoes or not any(veto(pod, victim) for veto in self.vetoes)
@@ -65,6 +68,7 @@ class BuiltInEvaluator(PreemptionEvaluator):
         self, ctx: PreemptionContext, state: CycleState, pod: Pod, diagnosis: Diagnosis
     ) -> Preemption | Status:
         self._takeable.clear()
+        self._whole.clear()
         result = super().preempt(ctx, state, pod, diagnosis)
         if isinstance(result, Status) or not result.candidates or not self._members.any_placed:
             return result
@@ -86,21 +90,28 @@ class BuiltInEvaluator(PreemptionEvaluator):
             return victims
         if not all(self._can_take_whole(pod, ref) for ref in broken):
             return None
-        members = [member for ref in broken for member in self._members.placed(ref)]
+        whole = self._members_of(frozenset(broken))
         others = [victim for victim in victims.pods if group_of(victim) not in broken]
-        here, node = (
-            [member for member in members if member.node_name == node_name],
-            self.handle.nodes.get(node_name),
-        )
-        if node and len(here) + len(others) > len(victims.pods):  # More room than was asked for: spare some.
+        node = self.handle.nodes.get(node_name)
+        if not others or node is None:
+            return whole
+        here = [resident for resident in self.handle.pods_on(node) if group_of(resident) in broken]
+        if len(here) + len(others) > len(victims.pods):  # More room than was asked for: spare some.
             for spared in list(others):
-                if (
-                    self.handle.run_filters(state, node, here + [v for v in others if v is not spared])
-                    is None
-                ):
-                    others.remove(spared)
-        pods = [*others, *sorted(members, key=lambda member: member.key)]
-        return Victims(tuple(pods), len(self._violating(pods)))
+                rest = [victim for victim in others if victim is not spared]
+                if self.handle.run_filters(state, node, here + rest) is None:
+                    others = rest
+        return self._victims([*others, *whole.pods])
+
+    def _members_of(self, gangs: frozenset[GroupRef]) -> Victims:
+        """Every node of a large gang has the same victims, so they are worked out once a search."""
+        if gangs not in self._whole:
+            members = (member for ref in gangs for member in self._members.bound(ref))
+            self._whole[gangs] = self._victims(sorted(members, key=lambda member: member.key))
+        return self._whole[gangs]
+
+    def _victims(self, pods: list[Pod]) -> Victims:
+        return Victims(tuple(pods), len(self._disruption_budgets.violating(pods)))
 
     def _can_take_whole(self, pod: Pod, ref: GroupRef) -> bool:
         if ref not in self._takeable:
@@ -115,7 +126,7 @@ class BuiltInEvaluator(PreemptionEvaluator):
         """The gangs that these evictions leave short of their minimum. A gang of one is just a pod."""
         taken: dict[GroupRef, set[str]] = {}
         for victim in victims:
-            if not victim.terminating and (ref := group_of(victim)):
+            if (ref := group_of(victim)) and not self._members.is_leaving(victim):
                 taken.setdefault(ref, set()).add(victim.uid)
         return [
             ref

@@ -1,6 +1,8 @@
 """Gangs and quota on the real API server."""
 
-from tests.extender.server import ExtenderServer, keep
+import threading
+
+from tests.extender.server import ExtenderServer, Reply, allow_preemption, keep
 from tests.gangs.support import VOLCANO, X_K8S, definition, gang, group, members, quota, with_args
 from tests.harness.api import scheduled_condition
 from tests.harness.objects import node, pod
@@ -89,3 +91,41 @@ def test_extenders_have_their_say_on_a_gang(cluster, berth):
     with ExtenderServer(filter=keep({"b"})) as extender:
         berth({"extenders": [extender.config()]})
         eventually(lambda: bound(cluster) == {"g-0": "b", "g-1": "b"})
+
+
+def test_a_gang_evicts_only_where_extenders_agree(cluster, berth):
+    high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}}
+    cluster.create(
+        definition(X_K8S, "PodGroup"),
+        {**high, "value": 9},
+        *(node(name) for name in "abc"),
+        *(pod(f"on-{name}", requests={"cpu": 4}, nodeName=name) for name in "abc"),
+        *gang("g", [4, 4], priorityClassName="high"),
+    )
+
+    def evicted():
+        return {p["metadata"]["name"] for p in cluster.list("Pod") if "deletionTimestamp" in p["metadata"]}
+
+    with ExtenderServer(preempt=allow_preemption({"a"})) as extender:
+        berth({"extenders": [extender.config()]})
+        eventually(lambda: scheduled_condition(cluster.pod("g-0")))
+        assert not evicted()
+        extender.answers["preempt"] = allow_preemption({"a", "c"})
+        cluster.create(node("tiny", cpu=1))
+        eventually(lambda: evicted() == {"on-a", "on-c"})
+
+
+def test_a_member_that_is_deleted_while_an_extender_fails_does_not_end_the_daemon(cluster, berth):
+    finalized = {"finalizers": ["example.com/keep"]}
+    cluster.create(definition(X_K8S, "PodGroup"), node("a"), *gang("g", [1] * 3, 2, metadata=finalized))
+    go = threading.Event()
+    with ExtenderServer(filter=lambda request: go.wait(60) and Reply(b"<html>")) as extender:
+        process = berth({"extenders": [extender.config(httpTimeout="60s")]})
+        eventually(lambda: extender.requests["filter"])
+        cluster.delete({"pod": "g-2"})
+        cluster.create(node("marker"))
+        eventually(lambda: process.metric("scheduler_cache_size", type="nodes") == 2)
+        go.set()
+        eventually(lambda: scheduled_condition(cluster.pod("g-0")))
+        extender.answers["filter"] = keep({"a"})
+        eventually(lambda: bound(cluster) == {"g-0": "a", "g-1": "a"})

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gangs.support import Offline, gang, group, with_args
+from tests.gangs.support import Offline, gang, group, members, on, with_args
 from tests.harness.objects import node, pod
 
 
@@ -102,3 +102,30 @@ def test_the_hold_ends_with_the_gang(gone):
     world.settle()
     assert world.nodes("late") == ["a"]
     assert not world.cache.nominations
+
+
+def test_the_hold_ends_when_the_loss_of_a_placed_member_leaves_the_gang_incomplete():
+    world = busy(node("tiny", cpu=1), *on(["tiny"], gang("g", ["500m", 2, 2])))
+    assert world.cache.nominations
+    world.delete("g-0")
+    assert not world.cache.nominations
+
+
+def test_a_held_node_that_drains_is_held_for_as_many_members_as_it_takes():
+    stream = [small(f"r{n}", nodeName="b") for n in range(4)]
+    world = Offline(node("a", cpu=2), node("b"), small("for-ever", nodeName="a"), *stream, *gang("g", [2, 2]))
+    world.wait(61)
+    for number in range(4):
+        world.delete(f"r{number}")
+        world.apply(small(f"late-{number}"))
+    assert world.nodes("g") == ["b", "b"]
+
+
+@pytest.mark.parametrize(("cpu", "drivers", "late"), [(4, 1, 3), (5, 0, 4)])
+def test_min_resources_is_held_too_if_the_cluster_could_ever_provide_it(cpu, drivers, late):
+    world = busy(group("g", 1, minResources={"cpu": str(cpu)}), *members("g", [1]))
+    world.wait(61)
+    for number in range(4):
+        world.delete(f"r{number}")
+        world.apply(small(f"late-{number}"))
+    assert (len(world.nodes("g")), len(world.nodes("late"))) == (drivers, late)

@@ -199,3 +199,60 @@ def test_what_a_trial_reserves_it_releases_and_a_refusal_at_permit_releases_ever
     assert world.nodes() == [] == held
     assert world.refusals["g-0"].message == "not today"
     assert len(Offline(node("a"), *gang("g", [1, 1]), **options).nodes()) == len(held) == 2
+
+
+def local_volume(name, node_name):
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node_name]}]}
+    bound = {"pv.kubernetes.io/bind-completed": "yes"}
+    return [
+        {
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {"name": name},
+            "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}},
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "metadata": {"name": name, "namespace": "default", "annotations": bound},
+            "spec": {"volumeName": name},
+            "status": {"phase": "Bound"},
+        },
+    ]
+
+
+def mounting(manifest, claim):
+    manifest["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
+    return manifest
+
+
+@pytest.mark.parametrize("required", [None, "rack"])
+@pytest.mark.parametrize("home", ["a0", "a1"])
+def test_members_that_differ_only_in_their_volumes_are_not_taken_for_alike(home, required):
+    header, free, pinned = gang("g", [4, 4], required=required)
+    world = Offline(*racks(a=[4, 4]), *local_volume("v", home), header, free, mounting(pinned, "v"))
+    assert world.nodes("g-1") == [home]
+
+
+@pytest.mark.parametrize(("owner", "bound"), [("first-run", 1), ("second-run", 0)])
+def test_pods_that_succeeded_before_the_group_was_recreated_count_only_for_their_own_job(owner, bound):
+    def of(uid):
+        return {"ownerReferences": [{"kind": "Run", "name": "run", "uid": uid, "controller": True}]}
+
+    done = {"phase": "Succeeded", "startTime": "2029-01-01T00:00:00Z"}
+    world = Offline(
+        node("a"),
+        pod("done", labels={LABEL: "g"}, nodeName="a", status=done, metadata=of("first-run")),
+        *gang("g", [4, 4], created=1, metadata=of(owner)),
+    )
+    assert len(world.nodes("g")) == bound
+
+
+def test_members_that_trickle_into_a_large_refused_gang_share_one_more_trial():
+    world = Offline(node("a", cpu=39), *gang("g", [2] * 40, 39))
+    for manifest in members("g", [1] * 80)[40:]:
+        world.apply(manifest)
+    assert max(entry.attempts for entry in world.scheduler.queue) == 1
+    assert world.refusals["g-79"].reason == "Unschedulable"
+    world.wait(1)
+    assert len(world.nodes("g")) == 39

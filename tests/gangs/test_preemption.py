@@ -1,4 +1,6 @@
-from tests.gangs.support import Offline, gang, on, with_args
+from scheduler.framework import Plugin, Preemption, Victims
+from scheduler.loading import registry_with
+from tests.gangs.support import Offline, gang, members, on, with_args
 from tests.harness.objects import node, pod
 
 
@@ -107,3 +109,55 @@ def test_a_large_gang_preempts_whole_and_protected_namespaces_hold():
     assert not Offline(*nodes, *residents, *gang("g", [4] * 51, priority=9), config=config).victims
     world = Offline(*nodes, *residents, *gang("g", [4] * 50, priority=9), config=config)
     assert world.victims == {f"r{n}" for n in range(10, 60)}
+
+
+def test_preemptors_in_quick_succession_do_not_each_take_a_gangs_one_spare_member():
+    world = Offline(*(node(name) for name in "abc"), *on("abc", gang("old", [4] * 3, 2)))
+    world.apply(*(pod(name, requests={"cpu": 4}, priority=9) for name in ("first", "second")))
+    assert world.victims == {"old-0", "old-1", "old-2"}
+
+
+def test_members_that_are_being_evicted_do_not_count_towards_the_minimum():
+    world = Offline(
+        node("a"), node("b"), *on("ab", gang("old", [4, 4])), pod("urgent", requests={"cpu": 4}, priority=9)
+    )
+    world.apply(node("c", cpu=1), members("old", [1] * 3)[2])
+    assert world.refusals["old-2"].reason == "PodGroupIncomplete"
+
+
+def test_a_large_gang_takes_all_of_a_gang_once_it_has_used_up_its_surplus():
+    names = [f"n{n}" for n in range(30)]
+    world = Offline(
+        *map(node, names), *on(names, gang("old", [4] * 30, 25)), *gang("g", [4] * 20, priority=9)
+    )
+    assert len(world.victims) == 30
+
+
+def preempting_with(post_filter):
+    plugin = type("Own", (Plugin,), {"post_filter": post_filter})
+    plugins = {"postFilter": {"disabled": [{"name": "*"}], "enabled": [{"name": "Own"}]}}
+    return {"config": {"profiles": [{"plugins": plugins}]}, "registry": registry_with([plugin])}
+
+
+def test_a_plugins_cost_that_raises_fails_the_gang_and_not_the_engine():
+    def post_filter(self, state, pod, diagnosis):
+        return Preemption({"a": Victims((self.handle.pods.get("low", "default"),))}, lambda victims: 1 / 0)
+
+    world = Offline(node("a"), single("low", "a", 4), *gang("g", [2, 2]), **preempting_with(post_filter))
+    assert world.refusals["g-1"].reason == "SchedulerError"
+    assert "ZeroDivisionError" in world.refusals["g-1"].message
+
+
+def test_no_plugin_can_make_a_gang_evict_its_own_member():
+    def post_filter(self, state, pod, diagnosis):
+        return Preemption({"a": Victims((self.handle.pods.get("g-0", "default"),))})
+
+    assert not Offline(node("a"), *on("a", gang("g", [4, 4])), **preempting_with(post_filter)).victims
+
+
+def test_a_gang_that_becomes_incomplete_gives_up_its_nominations():
+    world = Offline(node("a"), *gang("g", [2, 2, 2], preemptionPolicy="Never"))
+    world.cache.nominate(world.cache.pods.get("g-0", "default"), "a")
+    world.delete("g-2")
+    world.wait(301)
+    assert not world.cache.nominations

@@ -98,3 +98,26 @@ def test_a_gang_reclaims_whole_and_a_borrowing_gang_is_evicted_whole():
     world = shared(*on("aaaa", gang("old", [1] * 4, namespace="red")), *gang("g", [1, 1], namespace="blue"))
     assert world.victims == {f"old-{n}" for n in range(4)}
     assert not shared(*pods("red", 4, nodeName="a"), *gang("g", [1, 1, 1], namespace="blue")).victims
+
+
+def test_a_gang_that_would_itself_borrow_reclaims_nothing():
+    world = Offline(
+        node("n"),
+        *(quota(namespace, {"cpu": 2}) for namespace in "ab"),
+        *on("nn", gang("theirs", [2, 2], namespace="b")),
+        *gang("ours", [2, 2], namespace="a"),
+    )
+    assert not world.victims
+
+
+@pytest.mark.parametrize(("their_min", "victims"), [(10, 20), (11, 0)])
+def test_a_large_gang_reclaims_no_more_than_is_borrowed(their_min, victims):
+    names = [f"n{n}" for n in range(30)]
+    world = Offline(
+        *(node(name, cpu=1) for name in names),
+        quota("a", {"cpu": 20}),
+        quota("b", {"cpu": their_min}),
+        *on(names, pods("b", 30)),
+        *gang("g", [1] * 20, namespace="a"),
+    )
+    assert len(world.victims) == victims

@@ -4,20 +4,19 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
-from scheduler.engine import consulting
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.consulting import Advice, Consulting
+from scheduler.engine.consulting import EXTENDER, Advice, Consulting
 from scheduler.engine.decisions import Decision, Placement, Refusal, nominate, place
+from scheduler.engine.gangs.counsel import Counsel, Eviction
 from scheduler.engine.gangs.holding import Holding
 from scheduler.engine.gangs.packing import Packer, Seat
 from scheduler.engine.gangs.planning import Plan, plan, victims_of
 from scheduler.engine.profile import Profile
 from scheduler.extender import Extender
-from scheduler.framework import NODES, OWN_POD, PODS, Action, Hint, Pod
-from scheduler.framework.experimental import INCOMPLETE, Cache, Gang, GangPlugin, Reads
+from scheduler.framework import NODES, OWN_POD, PODS, Action, Hint, Pod, Status
+from scheduler.framework.experimental import INCOMPLETE, Cache, Gang, GangPlugin
 from scheduler.framework.failure import Halt
 
 _GANG = "Gang"  # Stands where a plugin's name would, for a gang that lacks room.
@@ -31,6 +30,8 @@ _ROOM_CHANGES = (
 )
 _SECONDS = 3.0  # After which no further domain or order is tried: the loop also renews the Lease.
 _COSTLY = 32  # A gang with more members than this waits out its backoff, even if berth is idle.
+_RESPITE = 1.0  # Seconds for which its refusal also stands for members that arrive after it.
+_ROUNDS = 8  # Of planning, if extenders keep refusing the victims.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,12 @@ class GangDecision:
     result: Literal["scheduled", "preempting", "unschedulable", "error"]
     decisions: Sequence[Decision]
     """Members beyond the minimum are left out of a placement, and get their turns one by one."""
+
+
+class _Standing(NamedTuple):
+    until: float
+    members: frozenset[str]
+    refusal: Refusal
 
 
 class GangDecider:
@@ -51,6 +58,8 @@ class GangDecider:
         self._profiles = profiles
         self._cache = cache
         self._extenders = extenders
+        self._clock = clock
+        self._standing: dict[str, _Standing] = {}
         self._plugins = {
             name: (plugin_name, plugin)
             for name, profile in profiles.items()
@@ -87,20 +96,25 @@ class GangDecider:
 
     def decide(self, pod: Pod, gang: Gang) -> Consulting[GangDecision | None]:
         """None if the gang changed while extenders were asked. `pod` is the member that the queue gave."""
+        if refusal := self._refusal_of_latecomer(pod, gang):
+            return GangDecision("unschedulable", [refusal])
+        counsel = Counsel(self._profiles, self._cache, self._extenders)
         try:
-            advice = yield from self._consult(gang)
-            if advice:
-                latest = self._cache.waiting(pod)
-                if latest is None or (current := self.gang_of(latest)) is None:
+            yield from counsel.ask_about_nodes(gang)
+            for _ in range(_ROUNDS):
+                current = self._as_it_is_now(pod) if counsel.advice else gang
+                if current is None or not counsel.covers(current):
                     return None
-                gang = current
-                if any(member.uid not in advice and self._interested(member) for member in gang.waiting):
-                    return None
-            return self._decide(gang, advice)
+                outcome = self._decide(current, counsel)
+                if isinstance(outcome, GangDecision):
+                    return outcome
+                yield from counsel.ask_about_victims(outcome)
+            raise Halt(EXTENDER, Status.error("the extenders kept refusing the gang's victims"))
         except Halt as halt:
-            return GangDecision(
-                "error", self._refusals(gang, halt.status.message, "SchedulerError", frozenset())
-            )
+            if (current := self._as_it_is_now(pod)) is None:
+                return None
+            refusals = self._refusals(current, halt.status.message, "SchedulerError", frozenset())
+            return GangDecision("error", refusals)
 
     def verdict(self, gang: Gang) -> str:
         """What `decide` would find, in a sentence. Extenders are not asked."""
@@ -116,7 +130,22 @@ class GangDecider:
         )
         return f"{name} fits as a whole{evictions}."
 
-    def _decide(self, gang: Gang, advice: Mapping[str, Advice]) -> GangDecision:
+    def _as_it_is_now(self, pod: Pod) -> Gang | None:
+        latest = self._cache.waiting(pod)
+        return self.gang_of(latest) if latest and not latest.terminating else None
+
+    def _refusal_of_latecomer(self, pod: Pod, gang: Gang) -> Refusal | None:
+        """Trying a large gang again for each member that arrives would be quadratic."""
+        now = self._clock()
+        self._standing = {uid: each for uid, each in self._standing.items() if each.until > now}
+        standing = self._standing.get(gang.group.uid)
+        if standing is None or pod.uid in standing.members:
+            return None
+        return replace(standing.refusal, pod=pod, writes=(), retry_in=standing.until - now)
+
+    def _decide(self, gang: Gang, counsel: Counsel) -> GangDecision | list[Eviction]:
+        """Or, with nothing changed, the evictions that extenders must be asked about first."""
+        self._standing.pop(gang.group.uid, None)
         members = self._ready(gang)
         own = frozenset(name for name, _ in self._plugins.values())
         if missing := gang.quorum.after(members).missing:
@@ -124,12 +153,14 @@ class GangDecider:
             message = f'PodGroup "{gang.group.key}" is missing {missing} member(s) that berth may schedule'
             return GangDecision("unschedulable", self._refusals(gang, message, INCOMPLETE, own))
         change_hold, due_in = None, math.inf
-        with self._packer(gang, members, advice) as packer:
+        with self._packer(gang, members, counsel.advice) as packer:
             found = plan(packer, self._cache)
             plugins = own.union(packer.findings.plugins)
             starving = not found.seats and found.reason == "Unschedulable"
             if starving and (due_in := self.holding.due_in(gang)) <= 0:
                 change_hold = self.holding.plan(packer)
+        if evictions := counsel.unapproved(found.seats):
+            return evictions
         if not starving:
             self.holding.settle(gang)
         elif change_hold:
@@ -211,6 +242,9 @@ class GangDecider:
                     costly=len(packer.members) > _COSTLY,
                 )
             )
+        if not seats and len(refusals) > _COSTLY:
+            members = frozenset(pod.uid for pod in packer.members)
+            self._standing[gang.group.uid] = _Standing(self._clock() + _RESPITE, members, refusals[0])
         return GangDecision("preempting" if seats else "unschedulable", refusals)
 
     def _refusals(self, gang: Gang, message: str, reason: str, plugins: frozenset[str]) -> list[Refusal]:
@@ -220,16 +254,3 @@ class GangDecider:
         for pod in pods:
             self._cache.nominate(pod, "")
         return [Refusal(pod, message, reason, plugins) for pod in pods]
-
-    def _interested(self, pod: Pod) -> list[Extender]:
-        return [extender for extender in self._extenders if extender.is_interested(pod)]
-
-    def _consult(self, gang: Gang) -> Consulting[dict[str, Advice]]:
-        """A trial cannot wait, so extenders are asked beforehand, about every node that a member may use."""
-        advice = {}
-        for pod in gang.waiting if self._extenders else ():
-            if extenders := self._interested(pod):
-                filters = Attempt(self._profiles[pod.scheduler_name], self._cache, pod).filters
-                nodes = list(filters.run(self._cache.table.all(), up_to=Reads.NODE))
-                advice[pod.uid] = yield from consulting.advise(extenders, pod, nodes, len(nodes) or 1)
-        return advice

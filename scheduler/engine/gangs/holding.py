@@ -4,7 +4,6 @@ Room is held by stand-ins, which are nominated in the cache and exist nowhere el
 priority still get past, and no `nominatedNodeName` hides the members from autoscalers.
 """
 
-import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -34,9 +33,12 @@ _SPARE_NODES = 16
 class _Hold:
     gang: Gang
     members: frozenset[str]
+    """Waiting or placed. Without any one of them, the gang may be incomplete."""
     eligible: list[tuple[Pod, int, frozenset[str]]]
     """A member of each shape, how many there are, and the nodes that could take one."""
     stand_ins: dict[str, Pod] = field(default_factory=dict)
+    filled: set[str] = field(default_factory=set)
+    """The nodes on which all the room that the gang could use is held."""
 
 
 def _rank(gang: Gang) -> tuple[object, ...]:
@@ -56,7 +58,6 @@ class Holding:
         self._clock = clock
         self._hold: _Hold | None = None
         self._refused_since: Bounded[str, list[float]] = Bounded(16_384)
-        self._serial = itertools.count()
         cache.subscribe(self._on_event)
 
     @property
@@ -96,6 +97,8 @@ class Holding:
         gang = packer.gang
         if self._hold and (self.holds_for(gang) or _rank(self._hold.gang) <= _rank(gang)):
             return None
+        if room.short_of_min_resources(gang, self._cache, if_empty=True):
+            return None
         required = gang.group.rules.topology_required
         domains = (
             room.domains(packer, self._cache, if_empty=True)[::-1][:_DOMAINS_TRIED] if required else [None]
@@ -108,10 +111,14 @@ class Holding:
             if seats := self._seats_once_vacated(packer, domain, eligible):
                 by_row = self._cache.table.nodes_by_row
                 named = [
-                    (pod, n, frozenset(by_row[row].name for row in rows.nonzero()[0]))
+                    (
+                        pod,
+                        max(n, _copies_for_min_resources(pod, gang)),
+                        frozenset(by_row[row].name for row in rows.nonzero()[0]),
+                    )
                     for pod, n, rows in eligible
                 ]
-                hold = _Hold(gang, frozenset(pod.uid for pod in gang.waiting), named)
+                hold = _Hold(gang, frozenset(pod.uid for pod in (*gang.waiting, *gang.placed)), named)
                 return lambda: self._begin(hold, seats)
         return None
 
@@ -154,8 +161,9 @@ class Holding:
     def _extend(self, hold: _Hold, node_name: str) -> None:
         """Nobody knows which nodes will drain, so hold room wherever the gang could use it and pods leave."""
         info = self._cache.table.infos.get(node_name)
-        if info is None or info.node is None or node_name in hold.stand_ins:
+        if info is None or info.node is None or node_name in hold.filled:
             return
+        hold.filled.add(node_name)
         left, members = Counter(info.node.allocatable), []
         for pod in info.pods.values():
             if _stays(pod, hold.gang):
@@ -169,11 +177,12 @@ class Holding:
             )
             members += [pod] * fitting
             left.subtract(_total([pod] * fitting))
-        if members:
+        held = hold.stand_ins.get(node_name)
+        if _total(members) > Counter(held.requests if held else {}):
             self._stand_in(hold, node_name, members)
 
     def _stand_in(self, hold: _Hold, node_name: str, members: list[Pod]) -> None:
-        name = f"hold/{next(self._serial)}"  # No real pod has such a name.
+        name = f"hold/{node_name}"  # No real pod has such a name.
         stand_in = Pod(name=name, uid=name, priority=_priority(hold.gang), requests=dict(_total(members)))
         hold.stand_ins[node_name] = stand_in
         self._cache.nominate(stand_in, node_name)
@@ -187,19 +196,20 @@ class Holding:
         hold, old = self._hold, event.old
         if hold is None:
             return
-        if event.resource is PODS and event.action & (Action.DELETE | Action.UPDATE_POD_SCALE_DOWN):
+        if _voids(event, hold):
+            self._release()  # This wakes the gang, which plans again.
+        elif event.resource is PODS and event.action & (Action.DELETE | Action.UPDATE_POD_SCALE_DOWN):
             if (stand_in := hold.stand_ins.get(old.node_name)) and stand_in.uid == old.uid:
                 del hold.stand_ins[old.node_name]  # A preemptor displaced it. It holds on, behind that pod.
+                hold.filled.discard(old.node_name)
             self._extend(hold, old.node_name)
-        elif _voids(event, hold):
-            self._release()  # This wakes the gang, which plans again.
 
 
 def _voids(event: Event, hold: _Hold) -> bool:
     old, new, group = event.old, event.new, hold.gang.group
     if old is None:
         return event.resource is PODS and new.node_name in hold.stand_ins and _stays(new, hold.gang)
-    if event.resource is PENDING_PODS and old.uid in hold.members:
+    if old.uid in hold.members and (event.resource is PENDING_PODS or event.resource is PODS):
         return new is None or new.terminating or group_of(old) != group_of(new)
     if event.resource is NODES and old.name in hold.stand_ins:
         return bool(event.action & ~(Action.UPDATE_NODE_CONDITION | Action.UPDATE_NODE_ANNOTATION))
@@ -215,6 +225,12 @@ def _stays(pod: Pod, gang: Gang) -> bool:
     return (pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")) or (
         group_of(pod) == group_of(gang.waiting[0]) and not pod.terminating
     )
+
+
+def _copies_for_min_resources(pod: Pod, gang: Gang) -> int:
+    """minResources speaks for pods that do not exist yet. Their room is held as copies of a member."""
+    wanted = room.outstanding(gang).items()
+    return max((-(-amount // each) for name, amount in wanted if (each := demand(pod, name))), default=0)
 
 
 def _total(pods: Iterable[Pod]) -> Counter[str]:

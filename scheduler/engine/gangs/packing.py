@@ -5,18 +5,22 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from scheduler.engine.attempt import Attempt
 from scheduler.engine.consulting import Advice
 from scheduler.engine.profile import Profile
-from scheduler.framework import CycleState, Node, Nodes, Pod, Victims, Write
+from scheduler.framework import CycleState, Node, Nodes, Pod, Status, Victims, Write
 from scheduler.framework.experimental import Cache, Gang, GangTrial, Ints, Quorum, Trial
 from scheduler.framework.failure import Halt
+from scheduler.model.gang import group_of
+
+T = TypeVar("T")
 
 _SPARE_ATTEMPTS = 400  # For backtracking, beyond one for each member.
+_SEARCHED_AFRESH = 16  # In a gang of up to this size, each member's search for victims covers every node.
 
 
 class Seat(NamedTuple):
@@ -33,6 +37,9 @@ def shape(pod: Pod) -> tuple[object, ...]:
         pod.node_selector,
         pod.node_affinity.required,
         pod.tolerations,
+        pod.host_ports,
+        repr(pod.volumes),
+        pod.resource_claims,
     )
 
 
@@ -65,8 +72,7 @@ class Packer:
         self.members = members
         self.trial = trial
         self.findings = Findings()
-        self.cost: Callable[[Victims], Any] | None = None
-        """How the plugin that last proposed victims ranks them."""
+        self._cost: Callable[[Victims], Any] = lambda victims: 0
         self._profiles = profiles
         self._cache = cache
         self._advice = advice
@@ -102,15 +108,24 @@ class Packer:
         if seats := self.by_score(domain):
             return seats
         # Members that are all alike, and indifferent to each other, fit in any order if they fit in one.
-        alike = len({shape(pod) for pod in self.members}) == 1
+        alike = len({(shape(pod), self._accepted(pod)) for pod in self.members}) == 1
         entangled = any(
             pod.pod_affinity.required or pod.pod_affinity.forbidden or pod.spread for pod in self.members
         )
-        return None if alike and not entangled else self._by_search(domain)
+        if alike and not entangled:
+            return None
+        # With members to spare, the smallest are the likeliest to reach the minimum.
+        surplus = len(self.members) > self.gang.quorum.missing
+        return (surplus and self.by_score(domain, backwards=True)) or self._by_search(domain)
 
-    def by_score(self, domain: str | None, *, preempt: bool = False) -> list[Seat] | None:
+    def _accepted(self, pod: Pod) -> frozenset[str] | None:
+        return frozenset(self._advice[pod.uid].passed) if pod.uid in self._advice else None
+
+    def by_score(
+        self, domain: str | None, *, preempt: bool = False, backwards: bool = False
+    ) -> list[Seat] | None:
         """Each member in turn takes its best node."""
-        seats, quorum, waiting = list[Seat](), self.gang.quorum, list(self.members)
+        seats, quorum, waiting = list[Seat](), self.gang.quorum, list(self.members[:: -1 if backwards else 1])
         self._spare.clear()
         with self.tentatively():
             while waiting and quorum.missing:
@@ -174,38 +189,61 @@ class Packer:
 
     # Preemption
 
+    def cheapest_first(self, options: Sequence[tuple[T, Victims]]) -> list[tuple[T, Victims]]:
+        """As ranked by the plugin that last proposed victims."""
+        try:
+            distinct = {id(victims): victims for _, victims in options}  # A gang's nodes share theirs.
+            costs = {key: self._cost(victims) for key, victims in distinct.items()}
+            return sorted(options, key=lambda option: costs[id(option[1])])
+        except Exception as error:
+            raise Halt("", Status.error(f"ranking the preemption's candidates: {error!r}")) from error
+
     def _seat_by_preemption(self, attempt: Attempt, domain: str | None, seated: int) -> Seat | None:
-        """A search finds many candidates. In a large gang, later members use those that are left over."""
-        key = shape(attempt.pod)
-        if len(self.members) > 16 and (
-            seat := self._first_that_works(attempt.pod, self._spare.get(key, []), domain, seated)
-        ):
-            return seat
+        """A search finds many candidates. In a large gang, later members look at the leftovers first."""
+        pod = attempt.pod
+        spare = self._spare.setdefault(tuple(pod.requests.items()), [])
+        while spare and len(self.members) > _SEARCHED_AFRESH:
+            name, before = spare.pop()
+            # The victims taken since may have used up a gang's surplus, or what a namespace had borrowed.
+            again = self.attempt(pod, domain)
+            self._feasible(again, [name])
+            victims = dict(self._candidates(again)).get(name)
+            no_dearer = victims and {v.uid for v in victims.pods} <= {v.uid for v in before.pods}
+            if victims and no_dearer and (seat := self._sit_instead(victims, pod, name, domain, seated)):
+                return seat
+        if len(self.members) > _SEARCHED_AFRESH:  # The attempts above have made this one void.
+            attempt = self.attempt(pod, domain)
+            self._feasible(attempt)
+        spare[:] = self.cheapest_first(self._candidates(attempt))[::-1]
+        while spare:
+            name, victims = spare.pop()
+            if seat := self._sit_instead(victims, pod, name, domain, seated):
+                return seat
+        return None
+
+    def _candidates(self, attempt: Attempt) -> list[tuple[str, Victims]]:
         preemption, repairs, _ = attempt.post_filter()
-        self.findings.repairs += repairs
+        self.findings.repairs += [write for write in repairs if write not in self.findings.repairs]
         self.findings.plugins |= attempt.hopeful
         if preemption is None or not preemption.candidates:
-            return None
-        cost = self.cost = preemption.cost
-        self._spare[key] = sorted(preemption.candidates.items(), key=lambda candidate: cost(candidate[1]))[
-            ::-1
-        ]
-        return self._first_that_works(attempt.pod, self._spare[key], domain, seated)
+            return []
+        self._cost = preemption.cost
+        return list(preemption.candidates.items())
 
-    def _first_that_works(
-        self, pod: Pod, candidates: list[tuple[str, Victims]], domain: str | None, seated: int
+    def _sit_instead(
+        self, victims: Victims, pod: Pod, node_name: str, domain: str | None, seated: int
     ) -> Seat | None:
-        while candidates:
-            name, victims = candidates.pop()
-            checkpoint = self.trial.checkpoint()
-            present = tuple(victim for victim in victims.pods if self._cache.pods.get(victim.key) is victim)
-            for victim in present:
-                self.trial.remove(victim)
-            attempt = self.attempt(pod, domain)
-            for node in self._feasible(attempt, [name]):
-                if seat := self._sit(attempt, node, seated):
-                    return seat._replace(victims=present)
-            self.trial.rollback(checkpoint)
+        present = tuple(victim for victim in victims.pods if self._cache.pods.get(victim.key) is victim)
+        if any(group_of(victim) == group_of(pod) and not victim.terminating for victim in present):
+            return None
+        checkpoint = self.trial.checkpoint()
+        for victim in present:
+            self.trial.remove(victim)
+        attempt = self.attempt(pod, domain)
+        for node in self._feasible(attempt, [node_name]):
+            if seat := self._sit(attempt, node, seated):
+                return seat._replace(victims=present)
+        self.trial.rollback(checkpoint)
         return None
 
     # Backtracking

@@ -8,6 +8,7 @@ from scheduler.engine.gangs import room
 from scheduler.engine.gangs.packing import Packer, Seat
 from scheduler.framework import Pod, Victims
 from scheduler.framework.experimental import Cache
+from scheduler.model.gang import group_of
 
 _NOWHERE = "\0"  # No node has this name, so a pod put there counts for its namespace and takes no room.
 _PREEMPTIONS_COMPARED = 8
@@ -105,10 +106,8 @@ def _by_preemption(packer: Packer, cache: Cache) -> list[Seat] | None:
                 found.append(_reprieved(packer, seats, domain))
             if len(found) == _PREEMPTIONS_COMPARED or packer.out_of_time:
                 break
-        cost = packer.cost
-        if len(found) > 1 and cost is not None:
-            return min(found, key=lambda seats: cost(Victims(tuple(victims_of(seats)))))
-    return found[0] if found else None
+        ranked = packer.cheapest_first([(seats, Victims(tuple(victims_of(seats)))) for seats in found])
+    return ranked[0][0] if ranked else None
 
 
 def _reprieved(packer: Packer, seats: list[Seat], domain: str | None) -> list[Seat]:
@@ -118,6 +117,9 @@ def _reprieved(packer: Packer, seats: list[Seat], domain: str | None) -> list[Se
         return seats
     for spared in list(rounds):
         rest = [victims for victims in rounds if victims is not spared]
+        gangs = {ref for victim in spared if (ref := group_of(victim))}
+        if any(group_of(victim) in gangs for victims in rest for victim in victims):
+            continue  # Sparing them could leave their gang in part.
         with packer.tentatively():
             for victim in (victim for victims in rest for victim in victims):
                 packer.trial.remove(victim)

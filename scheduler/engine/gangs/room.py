@@ -66,7 +66,9 @@ def outstanding(gang: Gang) -> dict[str, int]:
     }
 
 
-def short_of_min_resources(gang: Gang, cache: Cache, *, preempting: bool) -> list[str]:
+def short_of_min_resources(
+    gang: Gang, cache: Cache, *, preempting: bool = False, if_empty: bool = False
+) -> list[str]:
     """minResources may speak for pods that do not exist yet, so it is a sum over all open nodes."""
     wanted = outstanding(gang)
     if not wanted:
@@ -76,9 +78,11 @@ def short_of_min_resources(gang: Gang, cache: Cache, *, preempting: bool) -> lis
     nodes = nodes[
         nodes.cached("open", lambda some: np.array([not node.unschedulable for node in some], np.bool_))
     ]
-    nodes = nodes.holding_for(priority).after_freeing(
-        evictable_room(cache.table, priority - 1) if preempting else None
-    )
+    if if_empty:
+        nodes = nodes.after_freeing(cache.table.requested)
+    else:
+        freed = evictable_room(cache.table, priority - 1) if preempting else None
+        nodes = nodes.holding_for(priority).after_freeing(freed)
     return sorted(
         resource
         for resource, amount in wanted.items()

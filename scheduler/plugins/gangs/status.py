@@ -48,7 +48,7 @@ class GroupStatus:
         if ref in self._recount:
             self._recount.discard(ref)
             self._retell(ref, group, unplaced)
-        pods = [*unplaced, *self._members.placed(ref), *self._members.finished(ref)]
+        pods = [*unplaced, *self._members.bound(ref), *self._members.finished(ref, group)]
         if pods and not any(pod.scheduler_name in self._cache.scheduler_names for pod in pods):
             return  # Another scheduler's gang.
         wanted = self._status(ref, group, pods)

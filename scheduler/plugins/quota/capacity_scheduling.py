@@ -48,6 +48,7 @@ class CapacityScheduling(Plugin):
     def setup(self) -> None:
         self._cache = cache_of(self.handle)
         self._ledger = Ledger(self.handle)
+        self._entitled: dict[str, list[str]] = {}
         self._reclaimer = _Reclaimer(self.handle)
         self._reclaimer.vetoes.append(self._is_guaranteed_against)
         self._report = UsageReport(self.handle, self._ledger) if self._cache.is_first(UsageReport) else None
@@ -68,6 +69,7 @@ class CapacityScheduling(Plugin):
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        self._entitled.clear()
         for quota in self._ledger.quotas(pod.namespace):
             if quota.unreadable:
                 return Status.unresolvable(
@@ -87,7 +89,7 @@ class CapacityScheduling(Plugin):
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
         if not self._ledger.quotas(pod.namespace):
             return None
-        resources = self._ledger.entitlement(pod)
+        resources = self._entitlement(pod)
         if not resources:
             return _NOT_NOW
         self._reclaimer.borrowers = Borrowers(
@@ -106,7 +108,13 @@ class CapacityScheduling(Plugin):
             return False
         floor = ledger.guaranteed(victim.namespace)
         within = bool(floor) and not ledger.borrowed(victim.namespace).keys() & floor.keys()
-        return within and not victim.terminating and not ledger.entitlement(pod)
+        return within and not victim.terminating and not self._entitlement(pod)
+
+    def _entitlement(self, pod: Pod) -> list[str]:
+        """Worked out once an attempt, though it is asked for each possible victim."""
+        if pod.uid not in self._entitled:
+            self._entitled[pod.uid] = self._ledger.entitlement(pod)
+        return self._entitled[pod.uid]
 
     # Hints
 

@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping
 
 from scheduler.framework import Handle, Pod
 from scheduler.framework.experimental import NodeInfo, cache_of, demand
+from scheduler.model.gang import group_of
 from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota
+from scheduler.plugins.gangs.members import Members
 
 
 class Usage:
@@ -40,6 +42,7 @@ class Ledger:
 
     def __init__(self, handle: Handle) -> None:
         self._cache = cache_of(handle)
+        self._members = self._cache.aggregate(Members)
         self.store = handle.watch(ELASTIC_QUOTAS)
         self._by_namespace = self._cache.shared_index(
             self.store, "namespace", lambda quota: (quota.namespace,)
@@ -79,9 +82,28 @@ class Ledger:
         return staying - self.guaranteed(namespace)
 
     def entitlement(self, pod: Pod) -> list[str]:
-        """The guaranteed resources that the pod asks for, if it keeps its namespace within the minimum."""
+        """The guaranteed resources that the pod asks for, if it keeps its namespace within the minimum.
+
+        A gang is judged whole. Were it not, two gangs that both borrow would evict each other for ever.
+        """
         floor, total = self.guaranteed(pod.namespace), self.used_with(pod)
         listed = {resource for quota in self.quotas(pod.namespace) for resource in quota.min}
+        siblings, needed = self._still_to_place(pod)
+        names = {"pods", *pod.requests}.union(*(sibling.requests for sibling in siblings))
         # A device that the minimum does not list is borrowed. Unlisted cpu or memory is just not governed.
-        asked = [name for name, amount in charge(pod).items() if amount and (name in listed or "/" in name)]
+        asked = []
+        for name in sorted(name for name in names if name in listed or "/" in name):
+            rest = sum(sorted([demand(sibling, name) for sibling in siblings], reverse=True)[:needed])
+            total[name] += rest
+            if rest or demand(pod, name):
+                asked.append(name)
         return asked if all(total[resource] <= floor[resource] for resource in asked) else []
+
+    def _still_to_place(self, pod: Pod) -> tuple[list[Pod], int]:
+        """The other waiting members of the pod's gang, and how many of them it needs."""
+        ref = group_of(pod)
+        group = self._members.group(ref) if ref else None
+        if ref is None or group is None or (needed := self._members.quorum(ref, group).missing - 1) < 1:
+            return [], 0
+        unplaced = self._members.unplaced(ref)
+        return [other for other in unplaced if other.uid != pod.uid and not other.terminating], needed
