@@ -48,6 +48,8 @@ class Binder:
         # Pods at Permit or PreBind. They take up no room here, and may be called off.
         self._parked: dict[str, asyncio.Timeout] = {}
         self._called_off: dict[str, str] = {}
+        # A plugin's write takes up room as a binding does, or a whole backlog would be assumed behind it.
+        self._writes = 0
 
     @property
     def has_room(self) -> bool:
@@ -55,7 +57,7 @@ class Binder:
 
     @property
     def _unsent(self) -> int:
-        return len(self._placements) - len(self._parked)
+        return len(self._placements) - len(self._parked) + self._writes
 
     def _offer_room(self) -> None:
         if self._unsent <= _REFILL_AT:
@@ -157,6 +159,7 @@ class Binder:
         name = write.name if write.verb != "create" or write.subresource else ""
         target = path(write.resource, write.namespace, name, write.subresource)
         content_type = MERGE if write.verb == "patch" else "application/json"
+        self._writes += not write.background
         try:
             reply = await self._writer.send(
                 Lane.STATUS if write.background else Lane.BIND,
@@ -170,3 +173,6 @@ class Binder:
             raise WriteError(str(error), code_of(error)) from error
         except ValueError as error:
             raise WriteError(f"unreadable reply: {error}") from error
+        finally:
+            self._writes -= not write.background
+            self._offer_room()

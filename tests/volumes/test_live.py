@@ -2,7 +2,7 @@
 
 from tests.harness import objects
 from tests.harness.api import scheduled_condition
-from tests.harness.waiting import eventually
+from tests.harness.waiting import eventually, hold
 from tests.relay import WATCH, Relay
 from tests.volumes.manifests import (
     COMPLETED,
@@ -163,3 +163,18 @@ def test_pods_that_race_to_write_a_shared_claim_are_both_bound_at_the_first_atte
     complete(cluster, "y", "made")
     eventually(lambda: cluster.node_of("p") == cluster.node_of("q") == "b")
     assert process.logs(event="not scheduled") == []
+
+
+def test_a_backlog_is_assumed_no_faster_than_it_is_written(cluster, berth):
+    names = [f"p{number}" for number in range(100)]
+    cluster.create(objects.node("a"), storage_class("fast", DRIVER))
+    cluster.create(*(claim(name, storageClassName="fast") for name in names), *(pod(n, n) for n in names))
+    with Relay(cluster.control_plane) as relay:
+        slow = relay.hold("PATCH", "/persistentvolumeclaims/")
+        process = berth(kubeconfig=relay.kubeconfig())
+        eventually(lambda: slow.hits)
+        hold(lambda: process.metric("scheduler_pending_pods", queue="active") >= 30, duration=0.3)
+        slow.remove()
+        # Pods that only wait for a provisioner hold up nobody.
+        cluster.create(objects.pod("plain"))
+        eventually(lambda: cluster.node_of("plain"))

@@ -18,8 +18,6 @@ from scheduler.plugins.devices.ledger import Ledger
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 _TRIES = 6
-# Writes are served in order. With no limit, a backlog's first binding would wait for all of its claims.
-_AT_ONCE = 24
 _MAX_PAUSE = 10.0
 DEALLOCATED: dict[str, Any] = {"allocation": None, "reservedFor": None, "devices": None}
 
@@ -57,13 +55,12 @@ class Reservations:
         self._ledger = ledger
         self._claims = handle.watch(RESOURCE_CLAIMS)
         self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
-        self._writing = asyncio.Semaphore(_AT_ONCE)
         self._rollbacks: set[asyncio.Task[None]] = set()
 
     async def reserve(self, claim: ResourceClaim, pod: Pod, node: Node, log: list[Attempted]) -> None:
         """Raises `ClaimChanged` or `WriteError`. `log` is complete even if this is cancelled."""
         turn = self._turns.setdefault(claim.uid, _Turn(claim))
-        async with turn.lock, self._writing:
+        async with turn.lock:
             for tries in range(1, _TRIES + 1):
                 try:
                     if tries > 1:
