@@ -143,6 +143,12 @@ def test_taints_of_a_driver_and_of_a_rule_must_be_tolerated(berth):
     assert berth.assumed("brave")["devices"]["results"][0]["tolerations"] == tolerations
 
 
+@pytest.mark.parametrize("effect", ["None", "SomethingNew"])
+def test_a_device_taint_of_another_effect_keeps_nobody_out(berth, effect):
+    berth.add(resource_slice("a", [{"name": "d", "taints": [{**TAINT, "effect": effect}]}]), claim("p"))
+    assert berth.outcome(user("p")) == ["a"]
+
+
 def test_devices_that_choose_their_own_nodes(berth):
     devices = [
         {"name": "local", "nodeName": "b"},

@@ -56,9 +56,9 @@ class Option:
         return AllocationError(f", request {self.request.name.rpartition('/')[2]}: {text}", self.claim)
 
     def may_have(self, device: Device) -> bool:
-        return not device.unsupported and not (
-            device.taints and untolerated(device.taints, self.request.tolerations)
-        )
+        # On a device, unlike on a node, the API says that an unknown effect means none.
+        taints = [taint for taint in device.taints if taint.effect in ("NoSchedule", "NoExecute")]
+        return not device.unsupported and not (taints and untolerated(taints, self.request.tolerations))
 
 
 class Shape:
