@@ -167,7 +167,8 @@ class Engine:
         if (latest := self._cache.waiting(pod)) is None or latest.terminating:
             return None
         node_name, victims = choice or ("", ())
-        displaced = nominate(self._cache, latest, node_name, victims) if preemption else ()
+        stands = not victims and node_name == self._cache.nominated_node(latest)
+        displaced = nominate(self._cache, latest, node_name, victims) if preemption and not stands else ()
         if reason == INCOMPLETE:  # It cannot use any room until more of its gang exists.
             self._cache.nominate(latest, "")
         if plugins and self._cache.nominated_node(latest):

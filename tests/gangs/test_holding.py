@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gangs.support import Offline, gang, group, members, on, with_args
+from tests.gangs.support import Offline, gang, group, members, on, quota, with_args
 from tests.harness.objects import node, pod
 
 
@@ -129,3 +129,24 @@ def test_min_resources_is_held_too_if_the_cluster_could_ever_provide_it(cpu, dri
         world.delete(f"r{number}")
         world.apply(small(f"late-{number}"))
     assert (len(world.nodes("g")), len(world.nodes("late"))) == (drivers, late)
+
+
+@pytest.mark.parametrize(
+    "urgent",
+    [
+        gang("urgent", [1, 1], priority=9),
+        [
+            quota("team", {"cpu": 2}),
+            quota("default", {"cpu": 0}),
+            pod("urgent", namespace="team", requests={"cpu": 2}, priority=9),
+        ],
+    ],
+)
+def test_a_preemptor_waits_quietly_for_its_victims_on_a_held_node(urgent):
+    world = busy(*gang("g", [2, 2]))
+    world.wait(61)
+    world.apply(*urgent)
+    world.wait(301)
+    assert len(world.victims) == 2
+    world.delete(*world.victims)
+    assert world.nodes("urgent") and not world.nodes("g")

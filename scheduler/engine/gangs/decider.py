@@ -227,7 +227,9 @@ class GangDecider:
         refusals: list[Refusal] = []
         for pod in packer.members:
             seat = seats.get(pod.uid)
-            victims = seat.victims if seat else ()
+            node_name, victims = (seat.node.name, seat.victims) if seat else ("", ())
+            # Displacing others anew for a nomination that stands would wake the gang, without end.
+            stands = not victims and node_name == self._cache.nominated_node(pod)
             refusals.append(
                 Refusal(
                     pod,
@@ -235,7 +237,7 @@ class GangDecider:
                     found.reason,
                     plugins,
                     victims,
-                    nominate(self._cache, pod, seat.node.name if seat else "", victims),
+                    () if stands else nominate(self._cache, pod, node_name, victims),
                     () if refusals else tuple(packer.findings.repairs),
                     tried_preemption=bool(victims),
                     retry_in=retry_in,
