@@ -83,15 +83,20 @@ class OfflineScheduler:
         gang = self.engine.gangs.gang_of(pod)
         return self.engine.gangs.verdict(gang) if gang else None
 
+    def decide(self, pod: Pod) -> list[Decision]:
+        """On the pod and its gang. The cache keeps what is assumed and nominated."""
+        try:
+            next(self.engine.decide(pod))
+        except StopIteration as stop:
+            decisions = list(stop.value.decisions) if isinstance(stop.value, GangDecision) else [stop.value]
+        return decisions
+
     def step(self, *, bind: bool = True) -> list[Decision]:
         """Decide on the next pod and its gang. Victims stay. Unless `bind`, placed pods stay assumed."""
         popped = self.queue.pop()
         if popped is None:
             return []
-        try:
-            next(self.engine.decide(popped.pod))
-        except StopIteration as stop:
-            decisions = list(stop.value.decisions) if isinstance(stop.value, GangDecision) else [stop.value]
+        decisions = self.decide(popped.pod)
         for decision in decisions:
             entry = self.queue.claim_with(popped, decision.pod)
             if isinstance(decision, Refusal):

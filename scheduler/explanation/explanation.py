@@ -7,8 +7,7 @@ import msgspec
 import numpy as np
 
 from scheduler.engine.attempt import Attempt
-from scheduler.engine.decisions import Decision, Placement
-from scheduler.engine.gangs.decider import GangDecision
+from scheduler.engine.decisions import Placement
 from scheduler.engine.profile import Profile
 from scheduler.explanation.cases import Case
 from scheduler.explanation.edits import spell_amount
@@ -122,9 +121,9 @@ def _decide(scheduler: OfflineScheduler, pod: Pod, result: Explanation) -> None:
         result.gang = scheduler.gang_verdict(pod)
     except Halt as halt:
         result.gang = str(halt)
-    decisions = _decisions(scheduler, pod)
+    decisions = {each.pod.uid: each for each in scheduler.decide(pod)}
     if pod.uid not in decisions:  # A member beyond its gang's minimum has its turn after the gang.
-        decisions = _decisions(scheduler, pod)
+        decisions = {each.pod.uid: each for each in scheduler.decide(pod)}
     own = decisions.get(pod.uid)
     if isinstance(own, Placement):
         result.verdict, result.node = "fits", own.node.name
@@ -139,15 +138,6 @@ def _decide(scheduler: OfflineScheduler, pod: Pod, result: Explanation) -> None:
     ]
     if result.victims:
         result.verdict, result.node = "preempts", scheduler.cache.nominated_node(pod) or None
-
-
-def _decisions(scheduler: OfflineScheduler, pod: Pod) -> dict[str, Decision]:
-    """On the pod and its gang, by UID."""
-    try:
-        next(scheduler.engine.decide(pod))
-    except StopIteration as stop:
-        decisions = stop.value.decisions if isinstance(stop.value, GangDecision) else [stop.value]
-    return {each.pod.uid: each for each in decisions}
 
 
 def _scores(profile: Profile, cache: Cache, pod: Pod) -> dict[str, dict[str, int]]:

@@ -109,7 +109,7 @@ def _over_quota(profile: Profile, pod: Pod) -> dict[str, int]:
     plugin = profile.plugins.get("CapacityScheduling")
     if not isinstance(plugin, CapacityScheduling):
         return {}
-    ledger, asked = plugin._ledger, charge(pod)
+    ledger, asked = plugin.ledger, charge(pod)
     lacking: dict[str, int] = {}
     for quota in ledger.quotas(pod.namespace):
         total = ledger.used_with(pod)

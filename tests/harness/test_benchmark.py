@@ -5,14 +5,14 @@ import subprocess
 import sys
 
 from benchmarks import report
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import ON_REQUEST, TABLE
 
 
 def test_the_api_server_accepts_every_workload(cluster):
     cluster.create(
         {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}}
     )
-    for workload in WORKLOADS.values():
+    for workload in TABLE + ON_REQUEST:
         small = workload.scaled(0.005)
         for collection, manifests in small.stages()[1:]:
             for manifest in manifests:

@@ -27,6 +27,7 @@ from scheduler.framework import (
 from scheduler.framework.experimental import (
     FINISHED_PODS,
     INCOMPLETE,
+    Event,
     Gang,
     GangPlugin,
     GangTrial,
@@ -62,6 +63,7 @@ class Coscheduling(GangPlugin):
         self._status = None
         if self._cache.is_first(GroupStatus):
             self._status = GroupStatus(self.handle, self._members, self.args.enqueue_volcano_groups)
+            self._cache.subscribe(self._wake_siblings)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -74,12 +76,30 @@ class Coscheduling(GangPlugin):
         return [
             Hint(POD_GROUPS, Action.ALL, _rules_changed),
             Hint(VOLCANO_POD_GROUPS, Action.ALL, _rules_changed),
-            Hint(PODS, Action.ALL, _concerns_a_sibling),
-            Hint(FINISHED_PODS, Action.ADD, _concerns_a_sibling),
             Hint(NODES, Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL, self._has_topology),
             Hint(OWN_POD, Action.UPDATE_POD_LABEL | Action.UPDATE_OTHER),
             self._jobs.hint,
         ]
+
+    def _wake_siblings(self, event: Event) -> None:
+        """Not a hint, which would be asked about every waiting member whenever any pod is bound."""
+        if event.resource is not PODS and event.resource is not FINISHED_PODS:
+            return
+        old, new = event.old, event.new
+        updated = event.resource is PODS and old and new
+        if updated and (old.terminating, group_of(old)) == (new.terminating, group_of(new)):
+            return
+        pod = new or old
+        for ref in {ref for each in (old, new) if each and (ref := group_of(each))}:
+            group = self._members.group(ref)
+            if group is None or not (waiting := self._members.unplaced(ref)) or self._cache.waiting(pod):
+                continue
+            # Of berth's own placements, only the one that reaches the minimum is news to the others.
+            if old is None and pod.uid in self._cache.assumed:
+                short = self._members.quorum(ref, group).missing
+                if short or not self._members.falls_short(ref, group, {pod.uid}):
+                    continue
+            self.handle.wake(list(waiting))
 
     # For the engine
 
@@ -173,8 +193,3 @@ def _rules_changed(pod: Pod, old: PodGroup | None, new: PodGroup | None) -> bool
         ref is not None and group is not None and (ref.namespace, ref.name) == (group.namespace, group.name)
     )
     return named and (old is None or new is None or old.rules != new.rules)
-
-
-def _concerns_a_sibling(pod: Pod, old: Pod | None, new: Pod | None) -> bool:
-    ref = group_of(pod)
-    return ref is not None and any(other is not None and group_of(other) == ref for other in (old, new))

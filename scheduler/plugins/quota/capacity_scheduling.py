@@ -47,11 +47,11 @@ class _Reclaimer(BuiltInEvaluator):
 class CapacityScheduling(Plugin):
     def setup(self) -> None:
         self._cache = cache_of(self.handle)
-        self._ledger = Ledger(self.handle)
+        self.ledger = Ledger(self.handle)
         self._entitled: dict[str, list[str]] = {}
         self._reclaimer = _Reclaimer(self.handle)
         self._reclaimer.vetoes.append(self._is_guaranteed_against)
-        self._report = UsageReport(self.handle, self._ledger) if self._cache.is_first(UsageReport) else None
+        self._report = UsageReport(self.handle, self.ledger) if self._cache.is_first(UsageReport) else None
 
     async def run(self) -> None:
         if self._report:
@@ -70,12 +70,12 @@ class CapacityScheduling(Plugin):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         self._entitled.clear()
-        for quota in self._ledger.quotas(pod.namespace):
+        for quota in self.ledger.quotas(pod.namespace):
             if quota.unreadable:
                 return Status.unresolvable(
                     f'ElasticQuota "{quota.key}" is not valid: {quota.unreadable}', reason="SchedulerError"
                 )
-            total, asked = self._ledger.used_with(pod), charge(pod)
+            total, asked = self.ledger.used_with(pod), charge(pod)
             over = [
                 f"{resource} {format_amount(resource, limit)}"
                 for resource, limit in sorted(quota.max.items())
@@ -87,14 +87,12 @@ class CapacityScheduling(Plugin):
         return None
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
-        if not self._ledger.quotas(pod.namespace):
+        if not self.ledger.quotas(pod.namespace):
             return None
         resources = self._entitlement(pod)
         if not resources:
             return _NOT_NOW
-        self._reclaimer.borrowers = Borrowers(
-            self.handle, self._ledger, resources, self._reclaimer.importance
-        )
+        self._reclaimer.borrowers = Borrowers(self.handle, self.ledger, resources, self._reclaimer.importance)
         result = self._reclaimer.preempt(PreemptionContext(log=self.handle.log), state, pod, diagnosis)
         # A pod that is not eligible has victims on their way out, and keeps its nomination.
         if isinstance(result, Status) and pod.may_preempt and (node_name := self._cache.nominated_node(pod)):
@@ -103,7 +101,7 @@ class CapacityScheduling(Plugin):
 
     def _is_guaranteed_against(self, pod: Pod, victim: Pod) -> bool:
         """No priority lets a borrower take what another namespace uses within its minimum."""
-        ledger = self._ledger
+        ledger = self.ledger
         if not ledger.store or victim.namespace == pod.namespace or not ledger.quotas(pod.namespace):
             return False
         floor = ledger.guaranteed(victim.namespace)
@@ -113,7 +111,7 @@ class CapacityScheduling(Plugin):
     def _entitlement(self, pod: Pod) -> list[str]:
         """Worked out once an attempt, though it is asked for each possible victim."""
         if pod.uid not in self._entitled:
-            self._entitled[pod.uid] = self._ledger.entitlement(pod)
+            self._entitled[pod.uid] = self.ledger.entitlement(pod)
         return self._entitled[pod.uid]
 
     # Hints
@@ -123,7 +121,7 @@ class CapacityScheduling(Plugin):
             return False
         # Another namespace's new minimum may make it a borrower.
         own = any(quota and quota.namespace == pod.namespace for quota in (old, new))
-        return own or bool(self._ledger.quotas(pod.namespace))
+        return own or bool(self.ledger.quotas(pod.namespace))
 
     def _freed_quota(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return old.namespace == pod.namespace and bool(self._ledger.quotas(pod.namespace))
+        return old.namespace == pod.namespace and bool(self.ledger.quotas(pod.namespace))
