@@ -92,7 +92,9 @@ def connect(plane: ControlPlane) -> aiohttp.ClientSession:
 async def write(session: aiohttp.ClientSession, method: str, path: str, body: Manifest) -> None:
     kind = "strategic-merge-patch+json" if method == "PATCH" else "json"
     # The reply is not decoded, and protobuf is the cheaper for the server to write.
-    headers = {"Content-Type": f"application/{kind}", "Accept": "application/vnd.kubernetes.protobuf"}
+    custom = ".x-k8s.io/" in path  # Custom resources have no protobuf form.
+    accept = "application/json" if custom else "application/vnd.kubernetes.protobuf"
+    headers = {"Content-Type": f"application/{kind}", "Accept": accept}
     async with session.request(method, path, data=json.dumps(body), headers=headers) as response:
         reply = await response.read()
         if not response.ok:

@@ -73,6 +73,7 @@ async def _download(spec: str, prefix: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1:]:
         asyncio.run(_download(*sys.argv[1:]))
+        os._exit(0)  # The installer's native threads can crash an interpreter that is shutting down.
     else:
         for program in ("kube-apiserver", "etcd", "kubectl", "helm"):
             binary(program)
