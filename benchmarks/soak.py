@@ -34,12 +34,14 @@ def main() -> int:
         writes.create(plane, NODES, map(_node, range(NODE_COUNT)))
         berth = Berth(plane.kubeconfig, plane.directory).wait_ready()
         started = time.monotonic()
-        print("lifetimes  seconds  RSS (MiB)")
+        print("lifetimes  seconds  heap (MiB)")
         for done in range(1, rounds_per_sample * SAMPLES + 1):
             _play_round(plane, berth, done - 1)
             if done % rounds_per_sample == 0:
-                sizes.append(memory_mib(berth, "VmRSS"))
-                print(f"{done * ROUND:9,}  {time.monotonic() - started:7.0f}  {sizes[-1]:9.1f}", flush=True)
+                sizes.append(
+                    memory_mib(berth, "RssAnon")
+                )  # The kernel takes and returns mapped files' pages.
+                print(f"{done * ROUND:9,}  {time.monotonic() - started:7.0f}  {sizes[-1]:10.1f}", flush=True)
         berth.wait_until(lambda: _holds_nothing(berth))
         berth.stop()
     growth = sizes[-1] / sizes[SAMPLES // 2 - 1] - 1

@@ -1,6 +1,5 @@
 """What drivers and administrators say about devices: ResourceSlices, DeviceClasses and DeviceTaintRules."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from scheduler.model.quantity import parse_nanos
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.selectors import NodeSelector, WireNodeSelector
 from scheduler.model.taints import Taint
-from scheduler.model.wire import ABSENT, Metadata, Value, Wire, shared
+from scheduler.model.wire import ABSENT, Metadata, Value, Wire, intern, shared
 
 API_VERSION = "resource.k8s.io/v1"
 _SCALARS = ("bool", "int", "string", "version")
@@ -192,7 +191,7 @@ class _Rule(Wire):
 
 def _attributes(wire: dict[str, dict[str, Any]]) -> tuple[Attribute, ...]:
     return tuple(
-        Attribute(sys.intern(name), sys.intern(kind), value if kind in _SCALARS else None)
+        Attribute(intern(name), intern(kind), value if kind in _SCALARS else None)
         for name, union in wire.items()
         for kind, value in union.items()
         if value is not None
@@ -222,9 +221,9 @@ def _unreadable(attributes: tuple[Attribute, ...]) -> Iterator[str]:
 
 def _device(json: Raw, spec: _SliceSpec, reach: Reach) -> Device:
     device, unknown = _decode_device(json), unknown_fields(decode_fields(json), _Device)
-    driver, attributes = sys.intern(spec.driver), _decode_attributes(device.attributes)
+    driver, attributes = intern(spec.driver), _decode_attributes(device.attributes)
     return Device(
-        DeviceId(driver, spec.pool.name, sys.intern(device.name)),
+        DeviceId(driver, spec.pool.name, intern(device.name)),
         Facts(driver, attributes, _decode_capacity(device.capacity), "allowMultipleAllocations" in unknown),
         device.reach() if spec.per_device_node_selection else reach,
         device.taints or (),

@@ -1,6 +1,5 @@
 """A node, as far as scheduling is concerned."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from scheduler.model import wire
 from scheduler.model.quantity import parse_amounts
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.taints import Taint, decode_taints
-from scheduler.model.wire import ABSENT, Metadata, Quantities, Wire, shared
+from scheduler.model.wire import ABSENT, Metadata, Quantities, Wire, intern, shared
 
 
 class Node(Object, kw_only=True):
@@ -63,7 +62,7 @@ class _Node(Wire):
 
 
 def _image_sizes(images: list[_Image]) -> dict[str, int]:
-    return {sys.intern(name): image.size_bytes for image in images for name in image.names or ()}
+    return {intern(name): image.size_bytes for image in images for name in image.names or ()}
 
 
 _decode = msgspec.json.Decoder(_Node).decode
@@ -79,7 +78,7 @@ def decode_node(json: Json) -> Node:
         allocatable=_decode_allocatable(node.status.allocatable),
         taints=decode_taints(node.spec.taints),
         unschedulable=node.spec.unschedulable,
-        conditions={sys.intern(each.type): sys.intern(each.status) for each in node.status.conditions or ()},
+        conditions={intern(each.type): intern(each.status) for each in node.status.conditions or ()},
         images=_decode_images(node.status.images),
     )
 

@@ -1,6 +1,5 @@
 """From a pod's JSON to a `Pod`."""
 
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +15,7 @@ from scheduler.model.resource import Json, Resource
 from scheduler.model.selectors import EVERYTHING, Selector
 from scheduler.model.taints import decode_tolerations
 from scheduler.model.unknown_rules import unknown_rules
-from scheduler.model.wire import ABSENT, Metadata, Wire, shared
+from scheduler.model.wire import ABSENT, Metadata, Wire, intern, shared
 
 _Source = dict[str, Any] | None
 
@@ -188,13 +187,13 @@ def _build(pod: _Pod, json: Json) -> Pod:
     waiting = not spec.node_name
     return Pod(
         name=meta.name,
-        namespace=sys.intern(meta.namespace),
+        namespace=intern(meta.namespace),
         uid=meta.uid,
         resource_version=meta.resource_version,
         labels=wire.decode_labels(meta.labels),
         annotations=wire.decode_annotations(meta.annotations),
-        scheduler_name=sys.intern(spec.scheduler_name),
-        node_name=sys.intern(spec.node_name),
+        scheduler_name=intern(spec.scheduler_name),
+        node_name=intern(spec.node_name),
         priority=spec.priority or 0,
         created=wire.epoch_seconds(meta.creation_timestamp) if meta.creation_timestamp else 0.0,
         terminating=meta.deletion_timestamp is not None,
@@ -209,13 +208,13 @@ def _build(pod: _Pod, json: Json) -> Pod:
         spread=decode_spread(spec.topology_spread_constraints),
         tolerations=decode_tolerations(spec.tolerations),
         host_ports=_host_ports(sidecars + containers),
-        images=tuple([sys.intern(container.image) for container in init_containers + containers]),
+        images=tuple([intern(container.image) for container in init_containers + containers]),
         scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
         volumes=_volumes(spec.volumes) if spec.volumes else (),
         resource_claims=spec.resource_claims or (),
         resource_claim_statuses=status.resource_claim_statuses or (),
         may_preempt=spec.preemption_policy != "Never",
-        phase=sys.intern(status.phase),
+        phase=intern(status.phase),
         status_reason=status.reason,
         started=wire.epoch_seconds(status.start_time) if status.start_time else None,
         nominated_node_name=status.nominated_node_name,

@@ -1,6 +1,5 @@
 """What a pod takes of its node."""
 
-import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.model.quantity import amount, parse_nanos
-from scheduler.model.wire import Quantities, Wire
+from scheduler.model.wire import Quantities, Wire, intern
 
 _Nanos = dict[str, int]
 
@@ -63,7 +62,7 @@ def pod_requests(
 
     def total(defaults: _Nanos, replaced: _Nanos) -> dict[str, int]:
         summed = _sum((_peak(main, init, defaults) | replaced, extra))
-        return {sys.intern(resource): amount(resource, nanos) for resource, nanos in summed.items()}
+        return {intern(resource): amount(resource, nanos) for resource, nanos in summed.items()}
 
     actual = total({}, whole)
     defaults = {key: nanos for key, nanos in _SCORING_DEFAULTS.items() if not whole or key not in actual}

@@ -1,6 +1,5 @@
 """From the JSON of storage objects to the model."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -39,6 +38,7 @@ from scheduler.model.wire import (
     Wire,
     decode_annotations,
     decode_controller,
+    intern,
     shared,
 )
 
@@ -126,10 +126,10 @@ def _stored(metadata: Metadata, spec: _StoredSpec, sizes: Quantities | None) -> 
         **metadata.identity(),
         "revision": metadata.resource_version,
         "terminating": metadata.deletion_timestamp is not None,
-        "storage_class": sys.intern(storage_class),
+        "storage_class": intern(storage_class),
         "size": _bytes((sizes or {}).get("storage", 0)),
         "access_modes": _decode_access_modes(spec.access_modes),
-        "volume_mode": sys.intern(spec.volume_mode or "Filesystem"),
+        "volume_mode": intern(spec.volume_mode or "Filesystem"),
         "attributes_class": spec.volume_attributes_class_name or "",
     }
 
@@ -139,7 +139,7 @@ def _volume(json: Json) -> PersistentVolume:
     spec = volume.spec
     fields = _stored(volume.metadata, spec, spec.capacity)
     affinity = _decode_affinity(spec.node_affinity)
-    attachable = Attachable(sys.intern(spec.csi.driver), spec.csi.volume_handle) if spec.csi else None
+    attachable = Attachable(intern(spec.csi.driver), spec.csi.volume_handle) if spec.csi else None
     for attribute, source in _IN_TREE:
         if (in_tree := getattr(spec, attribute)) is not None:
             migration = MIGRATIONS[source]
@@ -234,11 +234,11 @@ def _csi_node(json: Json) -> CSINode:
     return CSINode(
         **wire.metadata.identity(),
         limits={
-            sys.intern(driver.name): driver.allocatable.count
+            intern(driver.name): driver.allocatable.count
             for driver in wire.spec.drivers or ()
             if driver.allocatable and driver.allocatable.count is not None
         },
-        migrated_plugins=frozenset(map(sys.intern, migrated.split(",")) if migrated else ()),
+        migrated_plugins=frozenset(map(intern, migrated.split(",")) if migrated else ()),
     )
 
 
@@ -269,7 +269,7 @@ def _capacity(json: Json) -> CSIStorageCapacity:
     largest = wire.capacity if wire.maximum_volume_size is None else wire.maximum_volume_size
     return CSIStorageCapacity(
         **wire.metadata.identity(),
-        storage_class=sys.intern(wire.storage_class_name),
+        storage_class=intern(wire.storage_class_name),
         topology=NodeSelector((NodeSelectorTerm(to_selector(wire.node_topology)),)),
         size=-1 if largest is None else _bytes(largest),
     )
@@ -294,8 +294,8 @@ def _attachment(json: Json) -> VolumeAttachment:
     wire = msgspec.json.decode(json, type=_Attachment)
     return VolumeAttachment(
         **wire.metadata.identity(),
-        attacher=sys.intern(wire.spec.attacher),
-        node_name=sys.intern(wire.spec.node_name),
+        attacher=intern(wire.spec.attacher),
+        node_name=intern(wire.spec.node_name),
         volume_name=wire.spec.source.persistent_volume_name or "",
     )
 

@@ -1,6 +1,5 @@
 """Shared parts of decoding API objects' JSON."""
 
-import sys
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
@@ -39,8 +38,14 @@ def shared(schema: Any, build: Callable[[Any], V], absent: V) -> Callable[[Raw],
     return lambda raw: absent if raw is ABSENT else parse(bytes(raw))
 
 
+@lru_cache(maxsize=16_384)
+def intern(text: str) -> str:
+    """One object for equal strings that recur. Python 3.12 never frees what `sys.intern` is given."""
+    return text
+
+
 def _interned(strings: dict[str, str]) -> dict[str, str]:
-    return {sys.intern(key): sys.intern(value) for key, value in strings.items()}
+    return {intern(key): intern(value) for key, value in strings.items()}
 
 
 def _without_last_applied(annotations: dict[str, str]) -> dict[str, str]:
@@ -84,7 +89,7 @@ class Metadata(Wire):
         """The fields of `Object`."""
         return {
             "name": self.name,
-            "namespace": sys.intern(self.namespace),
+            "namespace": intern(self.namespace),
             "uid": self.uid,
             "resource_version": self.resource_version,
             "labels": decode_labels(self.labels),
