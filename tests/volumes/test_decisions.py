@@ -39,7 +39,7 @@ class World(OfflineScheduler):
         for manifest in manifests:
             self.apply(manifest)
 
-    def decide(self, manifest):
+    def decide_on(self, manifest):
         self.apply(manifest)
         (decision,) = self.step()
         return decision
@@ -63,8 +63,8 @@ class World(OfflineScheduler):
 
 def test_a_volume_goes_to_one_claim_whatever_the_profile():
     world = World(volume("v", on="a"), claim("x"), claim("y"), profiles=[{"schedulerName": n} for n in "pq"])
-    assert world.decide(pod("first", "x", schedulerName="p")).node.name == "a"
-    assert NO_VOLUME in world.decide(pod("second", "y", schedulerName="q")).message
+    assert world.decide_on(pod("first", "x", schedulerName="p")).node.name == "a"
+    assert NO_VOLUME in world.decide_on(pod("second", "y", schedulerName="q")).message
 
 
 def test_a_pods_claims_take_the_smallest_volumes_that_are_left():
@@ -72,7 +72,7 @@ def test_a_pods_claims_take_the_smallest_volumes_that_are_left():
     world = World(
         *(volume(name, size) for name, size in sizes.items()), claim("x", "2Gi"), claim("y"), claim("z")
     )
-    world.decide(pod("p", "x", "y", "z"))
+    world.decide_on(pod("p", "x", "y", "z"))
     assert [world.volumes_of(name) for name in "yzx"] == [["one"], ["two"], ["three"]]
 
 
@@ -106,7 +106,7 @@ def test_pods_that_share_a_claim_share_its_assumption_until_the_last_lets_go(sta
 def test_a_released_volume_wakes_the_pod_that_it_kept_out(deleted):
     world = World(volume("v", on="a"), claim("x"), claim("y"))
     first = world.assume(pod("first", "x"))
-    assert NO_VOLUME in world.decide(pod("second", "y")).message
+    assert NO_VOLUME in world.decide_on(pod("second", "y")).message
     if deleted:  # The binder calls the pod off only some time after the event.
         world.delete(pod("first"))
         assert world.retried() == [("second", False)]
@@ -116,7 +116,7 @@ def test_a_released_volume_wakes_the_pod_that_it_kept_out(deleted):
 
 def test_reserving_in_a_trial_wakes_nobody_and_leaves_nothing():
     world = World(volume("v", on="a"), claim("x"), claim("huge", "9Gi"))
-    world.decide(pod("parked", "huge"))
+    world.decide_on(pod("parked", "huge"))
     world.add(pod("member", "x"))
     profile, member = world.engine.profiles["berth"], world.queue.pop().pod
     attempt, binding = Attempt(profile, world.cache, member), profile.plugins["VolumeBinding"]
@@ -145,7 +145,7 @@ def test_a_written_volume_stays_taken_until_the_watch_catches_up():
     placement, ledger = world.assume(pod("first", "x")), world.cache.shared(Ledger)
     ledger.wrote_over(ledger.stores.volumes.get("v"))
     placement.release()
-    assert NO_VOLUME in world.decide(pod("second", "y")).message
+    assert NO_VOLUME in world.decide_on(pod("second", "y")).message
     # A relist shows the claimRef written and removed again.
     world.add(merged(first_version, {"metadata": {"resourceVersion": "3"}}))
     assert world.retried() == [("second", True)]
@@ -196,7 +196,7 @@ def test_many_volumes_can_come_and_go():
 def test_preemption_evicts_the_holder_and_nobody_else(surroundings, held, wanted):
     world = World(*surroundings, pod("holder", held, nodeName="a"), pod("bystander", nodeName="a"))
     preemptor = pod("urgent", wanted, priority=9, nodeSelector={HOSTNAME: "a"})
-    assert [victim.name for victim in world.decide(preemptor).victims] == ["holder"]
+    assert [victim.name for victim in world.decide_on(preemptor).victims] == ["holder"]
     world.delete(pod("holder"))
     assert world.retried() == [("urgent", True)]
 
@@ -204,14 +204,14 @@ def test_preemption_evicts_the_holder_and_nobody_else(surroundings, held, wanted
 def test_an_attachment_holds_its_slot_after_its_pod_has_gone():
     lingering = attachment("lingering", "a", "x")
     world = World(*bound_pair("x"), *bound_pair("y", on="a"), csi_node("a", {DRIVER: 1}), lingering)
-    assert "exceed max volume count" in world.decide(pod("p", "y")).message
+    assert "exceed max volume count" in world.decide_on(pod("p", "y")).message
     world.delete(lingering)
     assert world.retried() == [("p", True)]
 
 
 def test_pods_without_volumes_start_no_bookkeeping():
     world = World(volume("v"), claim("x"))
-    world.decide(pod("plain"))
+    world.decide_on(pod("plain"))
     kinds = world.cache._placements._aggregates
     assert [kind for kind in kinds if "volumes" in kind.__module__] == []
 
