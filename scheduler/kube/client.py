@@ -9,9 +9,10 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from scheduler.kube.connections import NETWORK_ERRORS, Connection, Pool, Reply
+from scheduler.kube.connection import Connection
 from scheduler.kube.credentials import Credentials, Identity
 from scheduler.kube.errors import ApiError, CredentialsError, Fenced, NotSent, ReplyLost
+from scheduler.kube.pool import Pool
 from scheduler.model.resource import Json, Object, Resource
 
 DEFAULT_TIMEOUT = 10.0
@@ -90,7 +91,8 @@ class _Call(msgspec.Struct, gc=False):
 
 class _Answer(msgspec.Struct):
     connection: Connection  # still the caller's only if it asked for a stream and got one
-    reply: Reply
+    code: int
+    retry_after: str
     body: bytes
 
 
@@ -120,7 +122,7 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._pool.close()
+        self._pool.drop_idle()
         await self._credentials.close()
 
     async def request(
@@ -160,8 +162,8 @@ class Client:
         async def read() -> bytes:
             try:
                 async with asyncio.timeout(silence):
-                    return await answer.reply.body.readany()
-            except NETWORK_ERRORS as error:
+                    return await answer.connection.some_of_body()
+            except OSError as error:
                 self._pool.drop_idle()
                 raise ReplyLost(f"lost {self._credentials.server}: {_cause(error, silence)}") from None
 
@@ -184,11 +186,10 @@ class Client:
                     raise ReplyLost(*error.args) from None
                 retries += 1
                 continue
-            code = answer.reply.head.code
+            code, retry_after = answer.code, answer.retry_after
             if code < 300:
                 return answer
             rejected = None
-            retry_after = answer.reply.head.headers.get("Retry-After", "")
             repeatable = code == 429 or (code >= 500 and call.method == "GET")
             if code == 401 and not reloaded:
                 rejected, reloaded = identity, True
@@ -209,18 +210,19 @@ class Client:
                 connection = pool.take(identity)
                 reused = connection is not None
                 connection = connection or await pool.connect(identity)
-                transport = connection.expect_reply()
+                if not connection.reusable:
+                    raise ConnectionResetError("the server closed the connection")
                 if call.fence is not None and not call.fence():
                     raise Fenced(f"{call.method} {call.target} was not sent: its fence is closed")
                 sent = True
-                transport.write(request)
-                reply = await connection.reply()
-                streams = call.streaming and reply.head.code < 300
-                body = b"" if streams else await reply.body.read()
+                connection.send(request)
+                await connection.head()
+                streams = call.streaming and connection.code < 300
+                body = b"" if streams else await connection.body()
         except BaseException as error:
             if connection is not None:
                 connection.abort()
-            if not isinstance(error, (CredentialsError, *NETWORK_ERRORS)):
+            if not isinstance(error, CredentialsError | OSError):
                 raise
             self._observe(call.method, NO_REPLY)
             cause = _cause(error, call.timeout)
@@ -233,12 +235,11 @@ class Client:
             raise lost(f"no reply from {credentials.server}: {cause}") from None
         if not streams:
             pool.give_back(connection)
-        self._observe(call.method, str(reply.head.code))
-        return identity, _Answer(connection, reply, body)
+        self._observe(call.method, str(connection.code))
+        return identity, _Answer(connection, connection.code, connection.retry_after, body)
 
 
 def _cause(error: BaseException, timeout: float) -> str:
     if isinstance(error, TimeoutError):
         return f"no answer within {timeout:g} s"
-    inner = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
-    return str(inner) or type(inner).__name__
+    return str(error) or type(error).__name__

@@ -19,6 +19,11 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 @pytest.fixture
+def plane(cluster):
+    return cluster.control_plane
+
+
+@pytest.fixture
 def relay(cluster):
     with Relay(cluster.control_plane) as relay:
         yield relay

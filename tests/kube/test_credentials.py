@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import select
+import ssl
 import time
 import traceback
 from datetime import UTC, datetime, timedelta
@@ -21,11 +22,6 @@ from tests.kube.support import connect, until
 
 SECRET = "s3cret"
 EXEC_VERSION = "client.authentication.k8s.io/v1"
-
-
-@pytest.fixture
-def plane(cluster):
-    return cluster.control_plane
 
 
 @pytest.fixture(autouse=True)
@@ -229,7 +225,7 @@ async def test_an_oidc_id_token_is_presented(cluster, plane):
 
 
 @contextlib.asynccontextmanager
-async def proxy_to(port):
+async def proxy_to(port, tls=None):
     """An HTTP proxy that tunnels to this loopback port whatever it is asked, if given the password."""
     asked = []
 
@@ -249,15 +245,18 @@ async def proxy_to(port):
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         await asyncio.gather(pump(reader, upstream[1]), pump(upstream[0], writer))
 
-    with contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server:
+    with contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls)) as server:
         yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", asked
 
 
-async def test_proxy_url_with_tls_server_name(plane):
-    async with proxy_to(plane.port) as (address, asked):
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_proxy_url_with_tls_server_name(plane, scheme):
+    tls, pair = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), plane.authority.issue("proxy")
+    tls.load_cert_chain(pair.certificate, pair.key)
+    async with proxy_to(plane.port, tls if scheme == "https" else None) as (address, asked):
 
         def through(password):
-            fields = {"proxy-url": f"http://me:{password}@{address}", "tls-server-name": "localhost"}
+            fields = {"proxy-url": f"{scheme}://me:{password}@{address}", "tls-server-name": "localhost"}
             return connect(
                 plane.kubeconfig_for({"token": plane.token}, server="https://api.invalid", **fields)
             )

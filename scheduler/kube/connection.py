@@ -1,0 +1,140 @@
+"""One HTTP/1.1 connection, on llhttp's parser.
+
+A full client such as aiohttp's is left out on purpose. It sends a body from a separate task, so a whole
+turn of the loop could pass between a fence and the write that it guards; it resends PUT and DELETE by
+itself; and it takes most of a request's CPU time.
+"""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+import struct
+from typing import cast
+
+import httptools
+
+_MAX_UNREAD = 2**19  # Of a stream. Beyond it the server is made to wait.
+_DISCARD_UNSENT = struct.pack("ii", 1, 0)
+
+
+class Connection(asyncio.Protocol):
+    """Carries one exchange at a time. Whatever goes wrong with it is an `OSError`."""
+
+    transport: asyncio.Transport
+
+    def __init__(self, ssl_context: ssl.SSLContext) -> None:
+        self.ssl_context = ssl_context
+        """That of the identity which it was opened for."""
+        self.code = 0
+        """The reply's status code, once its head has arrived."""
+        self.retry_after = ""
+        self._loop = asyncio.get_running_loop()
+        self._parser = httptools.HttpResponseParser(self)
+        self._unread: list[bytes] = []
+        self._complete = self._keep_alive = True
+        self._delimited = self._streaming = self._paused = False
+        self._failure: OSError | None = None
+        self._news: asyncio.Future[None] | None = None
+
+    @property
+    def reusable(self) -> bool:
+        broken = self._failure or self._paused or self.transport.is_closing()
+        return self._complete and self._keep_alive and not broken
+
+    def send(self, request: bytes) -> None:
+        self.code, self.retry_after = 0, ""
+        self._complete = self._delimited = self._streaming = False
+        self._unread.clear()
+        self.transport.write(request)
+
+    async def head(self) -> None:
+        while not self.code:
+            await self._await_news()
+
+    async def body(self) -> bytes:
+        while not self._complete:
+            await self._await_news()
+        return self._take()
+
+    async def some_of_body(self) -> bytes:
+        """What has arrived, which is nothing only at the end."""
+        self._streaming = True
+        while not (self._unread or self._complete):
+            await self._await_news()
+        if self._paused and not self._failure:
+            self._paused = False
+            self.transport.resume_reading()
+        return self._take()
+
+    def abort(self) -> None:
+        """Resets the connection, so that the kernel does not deliver an abandoned write later."""
+        with contextlib.suppress(OSError, AttributeError, ValueError):  # the socket may be gone already
+            raw = self.transport.get_extra_info("socket")
+            raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _DISCARD_UNSENT)
+        self.transport.abort()
+
+    def _backlog(self) -> int:
+        return sum(map(len, self._unread))
+
+    def _take(self) -> bytes:
+        data = b"".join(self._unread)
+        self._unread.clear()
+        return data
+
+    def _await_news(self) -> asyncio.Future[None]:
+        if self._failure:
+            raise self._failure
+        self._news = self._loop.create_future()
+        return self._news
+
+    def _announce(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
+
+    # Called by the transport
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._failure = ConnectionError("the reply is not valid HTTP")
+            self.abort()
+        if self._streaming and not (self._complete or self._paused) and self._backlog() > _MAX_UNREAD:
+            self._paused = True
+            self.transport.pause_reading()
+        self._announce()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self.code and not (self._delimited or error or self._failure):
+            self._complete = True
+        if not self._failure:
+            closed = ConnectionResetError("the server closed the connection")
+            self._failure = error if isinstance(error, OSError) else closed
+        self._announce()
+
+    # Called by the parser
+
+    def on_message_begin(self) -> None:
+        if self._complete:
+            raise ConnectionError("a reply that nothing asked for")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        match name.lower():
+            case b"content-length" | b"transfer-encoding":
+                self._delimited = True
+            case b"retry-after":
+                self.retry_after = value.decode("ascii", "replace").strip()
+
+    def on_headers_complete(self) -> None:
+        if (code := self._parser.get_status_code()) >= 200:
+            self.code, self._keep_alive = code, self._parser.should_keep_alive()
+
+    def on_body(self, data: bytes) -> None:
+        self._unread.append(data)
+
+    def on_message_complete(self) -> None:
+        self._complete = bool(self.code)  # An interim reply has none.

@@ -1,0 +1,110 @@
+"""Replies as proxies and load balancers may frame them. kube-apiserver itself sends few of these."""
+
+import asyncio
+import contextlib
+import json
+
+import pytest
+
+from scheduler.kube.errors import NotSent, ReplyLost
+from tests.kube.support import connect
+
+OK = b"HTTP/1.1 200 OK\r\n"
+
+
+def kubeconfig(directory, **cluster):
+    path = directory / "kubeconfig"
+    contexts = [{"name": "c", "context": {"cluster": "c"}}]
+    clusters = [{"name": "c", "cluster": cluster}]
+    path.write_text(json.dumps({"current-context": "c", "contexts": contexts, "clusters": clusters}))
+    return path
+
+
+@contextlib.asynccontextmanager
+async def answering(reply, *, hang_up=False):
+    """Gives the server's URL, and the request line and writer of each request."""
+    seen = []
+
+    async def serve(reader, writer):
+        with contextlib.suppress(asyncio.IncompleteReadError, OSError), contextlib.closing(writer):
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                seen.append((head.partition(b"\r\n")[0], writer))
+                writer.write(reply)
+                if hang_up:
+                    return
+
+    with contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", seen
+
+
+@pytest.mark.parametrize(
+    ("reply", "hang_up", "connections"),
+    [
+        (OK + b"content-LENGTH: 4\r\n\r\nbody", False, 1),
+        (OK + b"Transfer-Encoding: chunked\r\n\r\n2\r\nbo\r\n2\r\ndy\r\n0\r\n\r\n", False, 1),
+        (b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK + b"Content-Length: 4\r\n\r\nbody", False, 1),
+        (OK + b"Connection: close\r\nContent-Length: 4\r\n\r\nbody", False, 2),
+        (b"HTTP/1.0 200 OK\r\n\r\nbody", True, 2),
+        (OK + b"Content-Length: 4\r\n\r\nbody" + OK + b"Content-Length: 5\r\n\r\nstray", False, 2),
+    ],
+)
+async def test_each_framing_is_read_and_only_a_clean_connection_is_used_again(
+    tmp_path, reply, hang_up, connections
+):
+    async with (
+        answering(reply, hang_up=hang_up) as (url, seen),
+        connect(kubeconfig(tmp_path, server=url)) as client,
+    ):
+        assert [await client.request("POST", "/") for _ in range(2)] == [b"body", b"body"]
+    assert len({writer for _, writer in seen}) == connections
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"",
+        b"SSH-2.0-OpenSSH\r\n",
+        OK + b"Content-Le",
+        OK + b"Content-Length: 5\r\n\r\nbody",
+        OK + b"Transfer-Encoding: chunked\r\n\r\n4\r\nbody\r\n",
+        b"HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n",
+    ],
+)
+async def test_part_of_a_reply_is_no_reply(tmp_path, reply):
+    async with (
+        answering(reply, hang_up=True) as (url, _),
+        connect(kubeconfig(tmp_path, server=url)) as client,
+    ):
+        with pytest.raises(ReplyLost):
+            await client.request("POST", "/")
+
+
+async def test_a_stream_that_is_not_read_holds_the_server_back_and_loses_nothing(tmp_path):
+    size = 64 * 2**20
+    reply = OK + f"Content-Length: {size}\r\n\r\n".encode() + bytes(size)
+    async with (
+        answering(reply) as (url, seen),
+        connect(kubeconfig(tmp_path, server=url)) as client,
+        client.stream("/", params={}, silence=30) as read,
+    ):
+        received = len(await read())
+        for _ in range(2000):  # Turns of the loop, which are enough to move it all.
+            await asyncio.sleep(0)
+        assert seen[0][1].transport.get_write_buffer_size() > size / 2
+        while chunk := await read():
+            received += len(chunk)
+    assert received == size
+
+
+async def test_a_plain_server_is_reached_through_the_proxy_without_a_tunnel(tmp_path):
+    async with answering(OK + b"Content-Length: 0\r\n\r\n") as (url, seen):
+        config = kubeconfig(tmp_path, server="http://api.invalid/prefix", **{"proxy-url": url})
+        async with connect(config) as client:
+            await client.request("GET", "/version")
+    assert seen[0][0] == b"GET http://api.invalid/prefix/version HTTP/1.1"
+
+
+async def test_a_name_that_tls_cannot_spell_means_not_sent(plane):
+    async with connect(plane.kubeconfig_for({}, **{"tls-server-name": "a..b"})) as client:
+        with pytest.raises(NotSent):
+            await client.request("GET", "/version")
