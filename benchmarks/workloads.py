@@ -32,7 +32,7 @@ class Workload:
     parked: int = 0  # Pods that can never run. With them comes churn.
     arrivals_per_second: int = 0  # If set, the pending pods arrive one by one, and latency is measured.
     berth_profile: Mapping[str, Any] = field(default_factory=dict)  # May name a plugin in plugins/.
-    berth_only: bool = False  # kube-scheduler lacks the feature.
+    berth_only: bool = False  # It is compared with berth's own plain rate.
 
     def scaled(self, factor: float) -> Self:
         nodes = max(3, round(self.nodes * factor))
@@ -190,7 +190,7 @@ TABLE = [
 ]
 ON_REQUEST = [
     Workload("large", _plain, _realistic, running=50_000),
-    Workload("parked", _plain, pending=5000, parked=10_000),
+    Workload("parked", _plain, pending=5000, parked=10_000, berth_only=True),
     Workload("arrivals", _plain, pending=1500, arrivals_per_second=50),
     Workload(
         "python-plugin",

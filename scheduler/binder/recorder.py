@@ -22,6 +22,8 @@ _MAX_QUEUED = 30_000
 _MAX_NOTE = 1024
 _WORKERS = 16
 _TRIES = 5
+_LONGEST_DEFERRAL_NS = 10 * 10**9
+_LULL_POLL = 0.05
 _SERIES_INTERVAL = 60.0  # After its first repeat, a series is updated this often at most.
 
 _Reference = tuple[str, str, str]  # Namespace, name and UID: less to hold on to than the pod.
@@ -47,9 +49,12 @@ class _Event:
 
 
 class Recorder:
-    def __init__(self, writer: Writer, on_drop: Callable[[], None]) -> None:
+    def __init__(self, writer: Writer, on_drop: Callable[[], None], busy: Callable[[], bool]) -> None:
+        """While `busy`, pods wait for a decision, and an Event would take processor time from them."""
         self._writer = writer
         self._on_drop = on_drop
+        self._busy = busy
+        self._next_in_line = asyncio.Lock()
         self._host = socket.gethostname()
         self._queue: asyncio.Queue[_Event] = asyncio.Queue(_MAX_QUEUED)
         self._series: dict[str, _Event] = {}  # By the UID of a pod that still waits.
@@ -109,6 +114,10 @@ class Recorder:
     async def _work(self) -> None:
         while True:
             event = await self._queue.get()
+            if self._defers(event):
+                async with self._next_in_line:
+                    while self._defers(event):  # noqa: ASYNC110 (cheaper than hearing of every decision)
+                        await asyncio.sleep(_LULL_POLL)
             try:
                 await self._write(event)
                 event.pending, event.failures = False, 0
@@ -117,6 +126,10 @@ class Recorder:
             except KubeError as error:
                 await self._failed(event, error)
             self._queue.task_done()
+
+    def _defers(self, event: _Event) -> bool:
+        has_room = self._queue.qsize() < _MAX_QUEUED // 2
+        return self._busy() and has_room and abs(time.time_ns() - event.first_at) < _LONGEST_DEFERRAL_NS
 
     async def _failed(self, event: _Event, error: KubeError) -> None:
         event.failures += 1

@@ -66,6 +66,10 @@ class Nodes:
 
     def __getitem__(self, which: Mask | Ints | slice) -> "Nodes":
         """The nodes that a mask, an array of positions or a slice picks."""
+        if isinstance(which, np.ndarray) and which.dtype.kind == "b" and which.shape == self._indices.shape:
+            which = which.nonzero()[0]  # Indexing by a mask takes twice as long.
+            if isinstance(self.rows, slice):
+                return Nodes(self._table, which, self._outlook)
         return Nodes(self._table, self._indices[which], self._outlook)
 
     def allocatable(self, resource: str) -> Ints:
@@ -115,6 +119,10 @@ class Nodes:
         by_row: list[Any] = self._table.by_row
         return [by_row[row] for row in self._indices.tolist()]
 
+    def versions(self) -> Ints:
+        """A number for each node that is new whenever it, its pods or its nominees change."""
+        return self._table.versions[self.rows]
+
     def holding_for(self, priority: int | None) -> "Nodes":
         return self._with(self._outlook._replace(holding=priority))
 
@@ -127,15 +135,19 @@ class Nodes:
 
     def lots(self, name: str) -> NDArray[np.uint64]:
         """A lot for each node, drawn for this name. The lowest wins a tie."""
-        return (self._table.hashes[self.rows] ^ np.uint64(name_hash(name))) * _MIXER
+        lots = self._table.hashes[self.rows] ^ np.uint64(name_hash(name))
+        lots *= _MIXER
+        return lots
 
     def cached(
         self, key: Hashable, compute: Callable[["Nodes"], NDArray[Any]], *, reads_pods: bool = False
     ) -> NDArray[Any]:
         """`compute(self)`, through `NodeTable.derived` where that pays."""
-        if len(self._indices) <= _FEW or self._table.is_new(key, reads_pods=reads_pods):
-            return compute(self)
-        return self._table.derived(key, compute, reads_pods=reads_pods)[self.rows]
+        if len(self._indices) > _FEW:
+            column = self._table.derived_if_wanted_before(key, compute, reads_pods=reads_pods)
+            if column is not None:
+                return column[self.rows]
+        return compute(self)
 
     def per_value(
         self, name: Hashable, extract: Callable[[Node], Any], judge: Callable[[Any], Any], dtype: DTypeLike

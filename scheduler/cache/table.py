@@ -34,9 +34,9 @@ class Categories:
             self.values.append(value)
         return number
 
-    def totals(self, column: Ints) -> Ints:
-        """A column's sum over the rows of each id."""
-        return np.bincount(self.ids, column, len(self.values)).astype(np.int64)
+    def totals(self, column: Ints) -> NDArray[Any]:
+        """A column's sum over the rows of each id, as whole numbers in floats."""
+        return np.bincount(self.ids, column, len(self.values))
 
     def held_by(self, rows: Mask | Ints | slice) -> Mask:
         """Which ids, 0 aside, occur in these rows."""
@@ -128,6 +128,10 @@ class NodeTable:
     def hashes(self) -> NDArray[np.uint64]:
         return self._hashes
 
+    @property
+    def versions(self) -> Ints:
+        return self._any_changes.changed_at
+
     def allocatable(self, resource: str) -> Ints:
         return self._allocatable.get(resource, self._zeros)
 
@@ -164,10 +168,15 @@ class NodeTable:
         changes = self._any_changes if reads_pods else self._node_changes
         return self._repair(changes, changes.column(key), compute)
 
-    def is_new(self, key: Hashable, *, reads_pods: bool) -> bool:
-        """True once for a key that `derived` lacks. What is asked for only once is not worth keeping."""
-        columns = (self._any_changes if reads_pods else self._node_changes).columns
-        return columns.get(key) is None and bool(columns.put(key, _Derived()))
+    def derived_if_wanted_before(
+        self, key: Hashable, compute: Callable[[Nodes], NDArray[Any]], *, reads_pods: bool
+    ) -> NDArray[Any] | None:
+        """None the first time: what is asked for only once is not worth keeping."""
+        changes = self._any_changes if reads_pods else self._node_changes
+        if column := changes.columns.get(key):
+            return self._repair(changes, column, compute)
+        changes.columns.put(key, _Derived())
+        return None
 
     def categories(self, key: Hashable, extract: Callable[[Node], Hashable]) -> Categories:
         column = self._node_changes.column(key)

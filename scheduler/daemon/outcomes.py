@@ -33,6 +33,7 @@ class Outcomes:
         metrics: Metrics,
         tasks: Tasks,
         gangs: GangDecider,
+        busy: Callable[[], bool],
     ) -> None:
         self._cache = cache
         self._queue = queue
@@ -43,7 +44,7 @@ class Outcomes:
         self._gangs = gangs
         self._log = structlog.get_logger().bind()
         self.conditions = Conditions(writer, cache)
-        self.recorder = Recorder(writer, metrics.dropped_events.inc)
+        self.recorder = Recorder(writer, metrics.dropped_events.inc, busy)
 
     def carry_out(self, entry: QueuedPod, decision: Decision, started: float) -> None:
         """`started` is when the attempt began, by `time.monotonic`."""

@@ -80,7 +80,14 @@ class Scheduler:
         )
         self._binder = Binder(writer, extenders, self._wakeup.set)
         self.outcomes = Outcomes(
-            self.cache, self.queue, writer, self._binder, metrics, self.tasks, self.engine.gangs
+            self.cache,
+            self.queue,
+            writer,
+            self._binder,
+            metrics,
+            self.tasks,
+            self.engine.gangs,
+            self._has_backlog,
         )
         self.cache.subscribe(self._on_event)
 
@@ -115,6 +122,9 @@ class Scheduler:
             self._binder.call_off_all("the scheduler is shutting down")
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.tasks.drain(), 0.1)
+
+    def _has_backlog(self) -> bool:
+        return self.queue.has_active and not self._stopping
 
     async def _idle(self, until: float | None) -> None:
         self._wakeup.clear()

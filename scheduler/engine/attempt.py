@@ -63,7 +63,7 @@ class Attempt:
                     weighted = scores if weight == 1 else scores * weight
                     total = weighted if total is None else total + weighted
             if total is not None:
-                nodes = nodes[(total == total[total.argmax()]).nonzero()[0]]
+                nodes = nodes[total == total[total.argmax()]]
         return nodes.at(int(nodes.lots(self.pod.key).argmin()) if len(nodes) > 1 else 0)
 
     def post_filter(self) -> tuple[Preemption | None, list[Write], list[str]]:

@@ -164,7 +164,7 @@ class PodFilters:
                 if status.code is Code.ERROR:
                     raise self._profile.error(step, status.message)
                 if diagnosis is not None:
-                    diagnosis.reject(step.plugin, status, nodes.indices[mask])
+                    diagnosis.reject(step.plugin, status, nodes[mask].indices)
                 rejected = mask if rejected is None else rejected | mask
             if rejected is not None:
                 nodes = nodes[~rejected]

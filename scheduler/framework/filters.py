@@ -14,7 +14,7 @@ class Reads(IntEnum):
     NODE = 1
     """The node object alone. No eviction changes the verdict."""
     ROOM = 2
-    """Also `Nodes.free`. Nominees and evictions are then arithmetic on arrays, with no trial."""
+    """Also `Nodes.free`, against the pod's requests. Nominees and evictions are then mere arithmetic."""
     PODS = 3
     """Also the placed pods. The filter can be run again just before the bind."""
     ANYTHING = 4

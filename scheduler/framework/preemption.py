@@ -2,20 +2,23 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import structlog
 
+from scheduler.cache.bounded import Bounded
 from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Nodes
 from scheduler.framework.diagnosis import Diagnosis, fit_message
 from scheduler.framework.filters import Filters, Reads, filters_of
 from scheduler.framework.handle import Handle, cache_of
-from scheduler.framework.remedies import Preemption, disruption, start_time
+from scheduler.framework.known_victims import KnownVictims
+from scheduler.framework.remedies import Preemption, disruption
 from scheduler.framework.reprieve import evictable_room, reprieve_by_arithmetic, reprieve_by_trial
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Status
@@ -23,12 +26,13 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.pod_decoding import PODS
 from scheduler.model.selecting import POD_DISRUPTION_BUDGETS
-from scheduler.model.victims import Victims
+from scheduler.model.victims import Victims, start_time
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 # The search runs on the event loop, so this is well inside the Lease's default renew deadline.
 _DEFAULT_SECONDS = 3.0
+_KINDS_KNOWN = 8
 _BY_NAME = attrgetter("name", "namespace")  # So that ties do not depend on the order of arrival.
 
 
@@ -64,8 +68,9 @@ class Budgets:
     """The PodDisruptionBudgets. Not part of the public API."""
 
     def __init__(self, handle: Handle) -> None:
+        self.store = handle.watch(POD_DISRUPTION_BUDGETS)
         self._by_namespace = cache_of(handle).shared_index(
-            handle.watch(POD_DISRUPTION_BUDGETS), "namespace", lambda budget: (budget.namespace,)
+            self.store, "namespace", lambda budget: (budget.namespace,)
         )
 
     def violating(self, pods: list[Pod]) -> set[str]:
@@ -97,6 +102,7 @@ class PreemptionEvaluator:
         self._percentage = min_candidate_nodes_percentage
         self._absolute = min_candidate_nodes_absolute
         self._budgets = Budgets(handle)
+        self._known: Bounded[Hashable, KnownVictims] = Bounded(_KINDS_KNOWN)
         handle.need(PODS, "delete")
 
     # The policy
@@ -134,6 +140,10 @@ class PreemptionEvaluator:
         """A sort key. The node whose victims have the lowest is chosen."""
         return disruption(victims)
 
+    def _judges_victims_alone(self, pod: Pod) -> bool:
+        """Whether the policy reads only the victim, and the preemptor's priority. A user's may read more."""
+        return False
+
     # The search
 
     def preempt(
@@ -150,7 +160,8 @@ class PreemptionEvaluator:
             if type(self).select_victims_on_node is PreemptionEvaluator.select_victims_on_node:
                 filters = filters_of(state)
                 shortlist = self._shortlist(filters, pod, resolvable, failures).shuffled_for(pod.key)
-                found = self._search(ctx, filters, pod, shortlist, wanted, failures)
+                known = self._known_for(pod, filters)
+                found = self._search(ctx, filters, pod, shortlist, wanted, failures, known)
             else:
                 shortlist = resolvable.shuffled_for(pod.key)
                 found = self._ask_node_by_node(ctx, state, pod, shortlist, failures)
@@ -174,7 +185,7 @@ class PreemptionEvaluator:
         If a subclass overrides this, `preempt` asks it about each node in place of searching by arrays.
         """
         nodes = self._cache.table.named((node.name,))
-        found = self._search(ctx, filters_of(state), pod, nodes, 1, _Failures())
+        found = self._search(ctx, filters_of(state), pod, nodes, 1, _Failures(), KnownVictims())
         return next((victims for _, victims in found), None)
 
     def _ask_node_by_node(
@@ -199,6 +210,17 @@ class PreemptionEvaluator:
         failures.add(diagnosis)
         return roomy.after_freeing(None)
 
+    def _known_for(self, pod: Pod, filters: Filters) -> KnownVictims:
+        """Shared between pods only if nothing but room decides, and the pod holds none itself."""
+        if (
+            filters.reads > Reads.ROOM
+            or pod.uid in self._cache.nominations
+            or not self._judges_victims_alone(pod)
+        ):
+            return KnownVictims()
+        kind = (self._budgets.store.version, pod.priority, *pod.requests.items())
+        return self._known.get(kind) or self._known.put(kind, KnownVictims())
+
     def _search(
         self,
         ctx: PreemptionContext,
@@ -207,26 +229,37 @@ class PreemptionEvaluator:
         nodes: Nodes,
         batch: int,
         failures: _Failures,
+        known: KnownVictims,
     ) -> Iterator[tuple[str, Victims]]:
-        reprieve: Callable[..., list[list[Pod] | None]] = reprieve_by_arithmetic
         if filters.reads > Reads.ROOM:
-            reprieve, batch = reprieve_by_trial, 1
+            batch = 1
         for start in range(0, len(nodes), batch):
             if _cut_short(ctx, pod, start):
                 return
             some = nodes[start : start + batch]
-            infos = some.infos()
-            ordered = [self._in_order_of_reprieve(ctx, pod, info) for info in infos]
-            evictable = [pods for pods, _ in ordered]
-            diagnosis = Diagnosis(self._cache.table)
-            outcomes = reprieve(self._cache, filters, some, evictable, diagnosis)
-            failures.add(diagnosis)
-            # The second kind passes the filters as it is, so it was an extender that refused it.
-            failures[_NO_VICTIMS] += evictable.count([]) + outcomes.count([])
-            for info, (_, violating), victims in zip(infos, ordered, outcomes, strict=True):
-                if victims:
-                    violations = sum(victim.uid in violating for victim in victims) if violating else 0
-                    yield info.name, Victims(tuple(victims), violations)
+            found = known.on(some)
+            if unknown := some[np.array([victims is None for victims in found])]:
+                selected = self._select(ctx, filters, pod, unknown, failures)
+                known.keep(unknown, selected)
+                fresh = iter(selected)
+                found = [victims or next(fresh) for victims in found]
+            yield from ((node.name, victims) for node, victims in zip(some, found, strict=True) if victims)
+
+    def _select(
+        self, ctx: PreemptionContext, filters: Filters, pod: Pod, nodes: Nodes, failures: _Failures
+    ) -> list[Victims | None]:
+        reprieve = reprieve_by_trial if filters.reads > Reads.ROOM else reprieve_by_arithmetic
+        ordered = [self._in_order_of_reprieve(ctx, pod, info) for info in nodes.infos()]
+        evictable = [pods for pods, _ in ordered]
+        diagnosis = Diagnosis(self._cache.table)
+        outcomes = reprieve(self._cache, filters, nodes, evictable, diagnosis)
+        failures.add(diagnosis)
+        # The second kind passes the filters as it is, so it was an extender that refused it.
+        failures[_NO_VICTIMS] += evictable.count([]) + outcomes.count([])
+        return [
+            Victims(tuple(victims), sum(victim.uid in violating for victim in victims)) if victims else None
+            for (_, violating), victims in zip(ordered, outcomes, strict=True)
+        ]
 
     def _in_order_of_reprieve(
         self, ctx: PreemptionContext, pod: Pod, info: NodeInfo

@@ -1,6 +1,5 @@
 """What a PostFilter plugin can propose for a pod that fits nowhere."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,24 +9,9 @@ from scheduler.model.pod import Pod
 from scheduler.model.victims import Victims
 
 
-def start_time(pod: Pod) -> float:
-    """A pod that has not started is the youngest of all."""
-    return math.inf if pod.started is None else pod.started
-
-
 def disruption(victims: Victims) -> tuple[float, ...]:
     """kube-scheduler's order: budgets broken, top priority, sum of priorities, count, then youth."""
-    if not victims.pods:
-        return (victims.pdb_violations, -math.inf)
-    priorities = [pod.priority for pod in victims.pods]
-    top = max(priorities)
-    return (
-        victims.pdb_violations,
-        top,
-        sum(priorities) + len(priorities) * 2**31,
-        len(priorities),
-        -min([start_time(pod) for pod in victims.pods if pod.priority == top]),
-    )
+    return victims._disruption
 
 
 @dataclass(frozen=True, slots=True)

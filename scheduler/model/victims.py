@@ -1,13 +1,34 @@
 """The price of one preemption."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from scheduler.model.pod import Pod
 
 
-@dataclass(frozen=True, slots=True)
+def start_time(pod: Pod) -> float:
+    """A pod that has not started is the youngest of all."""
+    return math.inf if pod.started is None else pod.started
+
+
+@dataclass(frozen=True)
 class Victims:
     """The pods to evict from one node, and how many of them break a PodDisruptionBudget."""
 
     pods: tuple[Pod, ...]
     pdb_violations: int = 0
+
+    @cached_property
+    def _disruption(self) -> tuple[float, ...]:
+        if not self.pods:
+            return (self.pdb_violations, -math.inf)
+        priorities = [pod.priority for pod in self.pods]
+        top = max(priorities)
+        return (
+            self.pdb_violations,
+            top,
+            sum(priorities) + len(priorities) * 2**31,
+            len(priorities),
+            -min([start_time(pod) for pod in self.pods if pod.priority == top]),
+        )

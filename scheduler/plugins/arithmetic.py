@@ -15,8 +15,9 @@ def quotient(dividend: NDArray[Any], divisor: NDArray[Any] | int) -> Ints:
     It is exact while the dividend is below 2**53: a quotient that is not whole then lies too far from
     the next integer to be rounded up to it.
     """
-    result: Ints = (dividend / divisor).astype(np.int64)
-    return result
+    exact = dividend.astype(np.float64)  # A division that must cast its operands is slower.
+    exact /= divisor if isinstance(divisor, int) else divisor.astype(np.float64)
+    return exact.astype(np.int64)
 
 
 def scaled_to_highest(scores: Ints) -> Ints:

@@ -14,7 +14,7 @@ from scheduler.framework import (
     PreemptionContext,
     Status,
 )
-from scheduler.plugins.evaluator import BuiltInEvaluator
+from scheduler.plugins.evaluator import BuiltInEvaluator, Veto
 
 _NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -42,7 +42,9 @@ class DefaultPreemption(Plugin):
             min_candidate_nodes_absolute=self.args.min_candidate_nodes_absolute,
         )
         if protected := frozenset(self.args.protected_namespaces):
-            self._evaluator.vetoes.append(lambda pod, victim: victim.namespace in protected)
+            self._evaluator.vetoes.append(
+                Veto(lambda _: True, lambda _, victim: victim.namespace in protected)
+            )
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status:
         return self._evaluator.preempt(PreemptionContext(log=self.handle.log), state, pod, diagnosis)

@@ -7,7 +7,7 @@ spares the pods that any plugin of the profile protects.
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler.framework import (
     CycleState,
@@ -26,11 +26,16 @@ from scheduler.model.gang import GroupRef, group_of
 from scheduler.plugins.gangs.members import Members
 
 
-class Vetoes:
-    """By profile, the rules that forbid a preemptor to take a victim."""
+class Veto(NamedTuple):
+    binds: Callable[[Pod], bool]
+    """Whether it applies to a preemptor at all."""
+    forbids: Callable[[Pod, Pod], bool]
+    """Whether such a preemptor must spare a victim."""
 
+
+class Vetoes:
     def __init__(self) -> None:
-        self.by_profile: defaultdict[str, list[Callable[[Pod, Pod], bool]]] = defaultdict(list)
+        self.by_profile: defaultdict[str, list[Veto]] = defaultdict(list)
 
 
 class BuiltInEvaluator(PreemptionEvaluator):
@@ -43,7 +48,7 @@ class BuiltInEvaluator(PreemptionEvaluator):
         self._whole: dict[frozenset[GroupRef], Victims] = {}
 
     def may_take(self, pod: Pod, victim: Pod) -> bool:
-        return not self.vetoes or not any(veto(pod, victim) for veto in self.vetoes)
+        return not any(veto.binds(pod) and veto.forbids(pod, victim) for veto in self.vetoes)
 
     def may_take_along(self, pod: Pod, sibling: Pod) -> bool:
         """Asked of the rest of a gang that a victim's eviction would break."""
@@ -61,8 +66,11 @@ class BuiltInEvaluator(PreemptionEvaluator):
         return self._members.any_placed and bool(self._broken_by((victim,))), super().importance(victim)
 
     def cost(self, victims: Victims) -> Any:
-        violations, *rest = super().cost(victims)
-        return violations, len(self._broken_by(victims.pods)) if self._members.any_placed else 0, *rest
+        broken = len(self._broken_by(victims.pods)) if self._members.any_placed else 0
+        return victims.pdb_violations, broken, super().cost(victims)
+
+    def _judges_victims_alone(self, pod: Pod) -> bool:
+        return not self._members.any_placed and not any(veto.binds(pod) for veto in self.vetoes)
 
     def preempt(
         self, ctx: PreemptionContext, state: CycleState, pod: Pod, diagnosis: Diagnosis

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.framework import (
     MAX_SCORE,
@@ -114,7 +115,7 @@ class InterPodAffinity(Plugin):
         if not parts:
             return None
         total = sum(parts[1:], parts[0])
-        lowest, highest = total.min(), total.max()
+        lowest, highest = total[total.argmin()], total[total.argmax()]
         if lowest == highest:
             return 0
         scores: Ints = (MAX_SCORE * ((total - lowest) / (highest - lowest))).astype(np.int64)
@@ -143,7 +144,7 @@ class InterPodAffinity(Plugin):
             selected = self._selected.put(key, names)
         return selected | term.namespaces if term.namespaces else selected
 
-    def _in_domain(self, key: str, counts: RowCounts, nodes: Nodes) -> Ints:
+    def _in_domain(self, key: str, counts: RowCounts, nodes: Nodes) -> NDArray[np.float64]:
         """For each node, the total over its domain. A node that lacks the key is in no domain."""
         label = self._table.label(key)
         totals = label.totals(counts.column(self._table.size))

@@ -52,6 +52,10 @@ class SchedulingQueue:
     def __iter__(self) -> Iterator[QueuedPod]:
         return iter(self._entries.values())
 
+    @property
+    def has_active(self) -> bool:
+        return bool(self._active)
+
     def entry(self, pod: Pod) -> QueuedPod | None:
         return self._entries.get(pod.uid)
 

@@ -20,7 +20,7 @@ from scheduler.framework import (
 )
 from scheduler.framework.experimental import cache_of
 from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota, format_amount
-from scheduler.plugins.evaluator import BuiltInEvaluator
+from scheduler.plugins.evaluator import BuiltInEvaluator, Veto
 from scheduler.plugins.quota.fairness import Borrowers
 from scheduler.plugins.quota.ledger import Ledger, charge
 from scheduler.plugins.quota.report import UsageReport
@@ -43,6 +43,9 @@ class _Reclaimer(BuiltInEvaluator):
     def may_take_along(self, pod: Pod, sibling: Pod) -> bool:
         return sibling.namespace != pod.namespace and super().may_take(pod, sibling)
 
+    def _judges_victims_alone(self, pod: Pod) -> bool:
+        return False
+
 
 class CapacityScheduling(Plugin):
     def setup(self) -> None:
@@ -50,7 +53,7 @@ class CapacityScheduling(Plugin):
         self.ledger = Ledger(self.handle)
         self._entitled: dict[str, list[str]] = {}
         self._reclaimer = _Reclaimer(self.handle)
-        self._reclaimer.vetoes.append(self._is_guaranteed_against)
+        self._reclaimer.vetoes.append(Veto(self._has_quota, self._is_guaranteed_against))
         self._report = UsageReport(self.handle, self.ledger) if self._cache.is_first(UsageReport) else None
 
     async def run(self) -> None:
@@ -87,7 +90,7 @@ class CapacityScheduling(Plugin):
         return None
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
-        if not self.ledger.quotas(pod.namespace):
+        if not self._has_quota(pod):
             return None
         resources = self._entitlement(pod)
         if not resources:
@@ -99,10 +102,13 @@ class CapacityScheduling(Plugin):
             return Preemption({node_name: Victims(())})
         return result if isinstance(result, Preemption) and result.candidates else _NOT_NOW
 
+    def _has_quota(self, pod: Pod) -> bool:
+        return bool(self.ledger.quotas(pod.namespace))
+
     def _is_guaranteed_against(self, pod: Pod, victim: Pod) -> bool:
         """No priority lets a borrower take what another namespace uses within its minimum."""
         ledger = self.ledger
-        if not ledger.store or victim.namespace == pod.namespace or not ledger.quotas(pod.namespace):
+        if victim.namespace == pod.namespace:
             return False
         floor = ledger.guaranteed(victim.namespace)
         within = bool(floor) and not ledger.borrowed(victim.namespace).keys() & floor.keys()
@@ -121,7 +127,7 @@ class CapacityScheduling(Plugin):
             return False
         # Another namespace's new minimum may make it a borrower.
         own = any(quota and quota.namespace == pod.namespace for quota in (old, new))
-        return own or bool(self.ledger.quotas(pod.namespace))
+        return own or self._has_quota(pod)
 
     def _freed_quota(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return old.namespace == pod.namespace and bool(self.ledger.quotas(pod.namespace))
+        return old.namespace == pod.namespace and self._has_quota(pod)
