@@ -1,16 +1,20 @@
 """/metrics and the health routes.
 
-They are served from a thread with a loop of its own, so that they answer when the main loop is stuck.
+They are served from threads, so that they answer when the loop is stuck.
 """
 
 import asyncio
 import contextlib
 import socket
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
-from aiohttp import web
+import structlog
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from scheduler.daemon.metrics import Metrics
@@ -38,6 +42,12 @@ class Health:
         return [f"the event loop has not turned for {silence:.0f}s"] if silence > self._stuck_after else []
 
 
+class _Reply(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+
+
 @contextlib.contextmanager
 def serving(
     listener: socket.socket,
@@ -47,49 +57,74 @@ def serving(
     not_ready: Callable[[], list[str]],
 ) -> Iterator[None]:
     """`refresh_gauges` and `not_ready` are called on the caller's loop."""
-    main_loop = asyncio.get_running_loop()
+    loop = asyncio.get_running_loop()
 
-    async def on_main_loop(call: Callable[[], list[str] | None]) -> list[str]:
+    def on_loop(call: Callable[[], list[str] | None]) -> list[str]:
         async def run() -> list[str]:
             return call() or []
 
         try:
-            async with asyncio.timeout(_REFRESH_TIMEOUT):
-                return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), main_loop))
+            return asyncio.run_coroutine_threadsafe(run(), loop).result(_REFRESH_TIMEOUT)
         except TimeoutError:
             return ["the event loop is not answering"]
 
-    async def scrape(_: web.Request) -> web.Response:
-        await on_main_loop(refresh_gauges)
-        body = generate_latest(metrics.registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+    def scrape() -> _Reply:
+        on_loop(refresh_gauges)
+        return _Reply(HTTPStatus.OK, generate_latest(metrics.registry), CONTENT_TYPE_PLAIN_0_0_4)
 
-    async def live(_: web.Request) -> web.Response:
-        return _verdict(health.stuck())
-
-    async def ready(_: web.Request) -> web.Response:
-        return _verdict(await on_main_loop(not_ready))
-
-    app = web.Application()
-    routes = {"/metrics": scrape, "/livez": live, "/healthz": live, "/readyz": ready}
-    app.add_routes([web.get(route, handler) for route, handler in routes.items()])
-    loop, stop = asyncio.new_event_loop(), asyncio.Event()
-
-    async def serve() -> None:
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
-        await runner.setup()
-        await web.SockSite(runner, listener).start()
-        await stop.wait()
-        await runner.cleanup()
-
-    thread = threading.Thread(target=loop.run_until_complete, args=(serve(),), name="http", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        loop.call_soon_threadsafe(stop.set)
-        thread.join(2)
+    routes = {
+        "/metrics": scrape,
+        "/livez": lambda: _verdict(health.stuck()),
+        "/healthz": lambda: _verdict(health.stuck()),
+        "/readyz": lambda: _verdict(on_loop(not_ready)),
+    }
+    with _Server(listener, routes) as server:
+        threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
 
 
-def _verdict(problems: list[str]) -> web.Response:
-    return web.Response(status=503, text="\n".join(problems) + "\n") if problems else web.Response(text="ok")
+def _verdict(problems: list[str]) -> _Reply:
+    if problems:
+        return _Reply(HTTPStatus.SERVICE_UNAVAILABLE, "".join(f"{each}\n" for each in problems).encode())
+    return _Reply(HTTPStatus.OK, b"ok")
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, listener: socket.socket, routes: Mapping[str, Callable[[], _Reply]]) -> None:
+        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket, self.routes = listener, routes
+
+    def handle_error(self, *_: object) -> None:
+        if not isinstance(sys.exception(), OSError):  # A client that hangs up is no news.
+            structlog.get_logger().exception("cannot answer an HTTP request")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10.0  # A silent client holds its thread no longer.
+
+    def do_GET(self) -> None:
+        route = self.server.routes.get(self.path.partition("?")[0])
+        self._send(route() if route else _Reply(HTTPStatus.NOT_FOUND, b"not found\n"))
+
+    def do_POST(self) -> None:
+        self._send(_Reply(HTTPStatus.METHOD_NOT_ALLOWED, b"these routes are read-only\n"))
+
+    do_HEAD = do_GET
+    do_PUT = do_PATCH = do_DELETE = do_POST
+
+    def _send(self, reply: _Reply) -> None:
+        self.send_response_only(reply.status)
+        self.send_header("Content-Type", reply.content_type)
+        self.send_header("Content-Length", str(len(reply.body)))
+        self.send_header("Allow", "GET, HEAD")
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(reply.body)
+
+    def log_message(self, *_: object) -> None:
+        """The log holds only JSON, and nothing that a client has sent."""

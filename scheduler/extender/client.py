@@ -1,13 +1,9 @@
 """The calls to one extender."""
 
-import asyncio
 import contextlib
-import io
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Self
 
-import aiohttp
 import msgspec
 
 from scheduler.config import ExtenderConfig
@@ -18,9 +14,6 @@ from scheduler.model.pod import Pod
 from scheduler.model.victims import Victims
 
 _SCORE_SCALE = 10  # extenders score up to 10, plugins up to 100
-# A filter reply may echo every node, indented and with its empty fields spelled out.
-_REPLY_BYTES = 16 * 2**20
-_REPLY_BYTES_PER_REQUEST_BYTE = 4
 
 
 class ExtenderError(Exception):
@@ -40,7 +33,7 @@ class Extender:
 
     def __init__(self, config: ExtenderConfig) -> None:
         """Raises `ExtenderError` if the TLS files cannot be loaded."""
-        self.name = _without_credentials(config.url_prefix)
+        self.name = wire.without_credentials(config.url_prefix)
         self.ignorable = config.ignorable
         self.weight = config.weight
         self.filters = bool(config.filter_verb)
@@ -55,11 +48,11 @@ class Extender:
             raise ExtenderError(f"extender {self.name}: cannot load tlsConfig: {error}") from None
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            headers={"Content-Type": "application/json"},
-            timeout=aiohttp.ClientTimeout(),
-            cookie_jar=aiohttp.DummyCookieJar(),
+        from scheduler.extender.session import (
+            Session,  # Most clusters have no extender, and aiohttp is large.
         )
+
+        self._session = Session(self._config, self._tls)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -79,14 +72,14 @@ class Extender:
         cached = self._config.node_cache_capable
         request = wire.nodes_request(pod, nodes, cached=cached)
         with self._explained("filter"):
-            body = await self._post(self._config.filter_verb, request)
+            body = await self._session.post(self._config.filter_verb, request)
             return wire.read_filter(body, {node.name for node in nodes}, cached=cached)
 
     async def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> dict[str, int]:
         """What to add to each node's total score."""
         request = wire.nodes_request(pod, nodes, cached=self._config.node_cache_capable)
         with self._explained("prioritize"):
-            body = await self._post(self._config.prioritize_verb, request)
+            body = await self._session.post(self._config.prioritize_verb, request)
             return wire.read_prioritize(body, {node.name for node in nodes}, self.weight * _SCORE_SCALE)
 
     async def preempt(
@@ -98,7 +91,9 @@ class Extender:
         """The nodes that the extender keeps, each with its victims, which may be any of `pods_on` it."""
         request = wire.preempt_request(pod, victims, cached=self._config.node_cache_capable)
         with self._explained("preempt"):
-            chosen = wire.read_preempt(await self._post(self._config.preempt_verb, request), victims, pods_on)
+            chosen = wire.read_preempt(
+                await self._session.post(self._config.preempt_verb, request), victims, pods_on
+            )
             for node, each in chosen.items():
                 if not each.pods and not self.ignorable:
                     raise wire.ReplyError(f"the reply names no victim on node {node!r}")
@@ -106,62 +101,17 @@ class Extender:
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         with self._explained("bind"):
-            wire.read_bind(await self._post(self._config.bind_verb, wire.bind_request(pod, node_name)))
-
-    async def _post(self, verb: str, request: bytes) -> bytes:
-        url = f"{self._config.url_prefix.rstrip('/')}/{verb}"
-        secure = url.lower().startswith("https:")
-        hostname = self._config.tls_config.server_name if secure else None
-        limit = _REPLY_BYTES + _REPLY_BYTES_PER_REQUEST_BYTE * len(request)
-        async with (
-            asyncio.timeout(self._config.http_timeout),
-            self._session.post(
-                url, data=io.BytesIO(request), ssl=self._tls.context(), server_hostname=hostname or None
-            ) as response,
-        ):
-            if response.status != 200:
-                text = wire.printable((await response.content.read(200)).decode(errors="replace"))
-                raise wire.ReplyError(f"HTTP {response.status}{': ' if text else ''}{text}")
-            body = bytearray()
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > limit:
-                    raise wire.ReplyError(f"the reply is larger than the limit of {limit:,} bytes")
-            return bytes(body)
+            wire.read_bind(
+                await self._session.post(self._config.bind_verb, wire.bind_request(pod, node_name))
+            )
 
     @contextlib.contextmanager
     def _explained(self, call: str) -> Iterator[None]:
         try:
             yield
-        except (wire.ReplyError, aiohttp.ClientError, OSError, ValueError) as error:
-            message = f"extender {self.name}: {call}: {self._reason(error)}"
+        except self._session.ERRORS as error:
+            message = f"extender {self.name}: {call}: {self._session.reason(error)}"
             raise ExtenderError(message, timed_out=isinstance(error, TimeoutError)) from None
-
-    def _reason(self, error: Exception) -> str:
-        """The same fault gives the same text, so that a pod's condition is not written again and again."""
-        match error:
-            case wire.ReplyError():
-                return str(error)
-            case TimeoutError():
-                return f"no reply within {self._config.http_timeout:g}s"
-            case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
-                return "not a valid http:// or https:// URL"
-            case aiohttp.ClientConnectorCertificateError():
-                return f"cannot connect: {error.certificate_error}"
-            case aiohttp.ClientConnectorError():
-                return f"cannot connect: {error.os_error}"
-            case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError():
-                return "the reply was cut off"
-            case aiohttp.TooManyRedirects():
-                return "too many redirects"
-            case aiohttp.ClientResponseError():
-                return f"the reply is not HTTP: {wire.printable(error.message)}"
-            case _:
-                return wire.printable(_without_credentials(str(error))) or type(error).__name__
-
-
-def _without_credentials(text: str) -> str:
-    return re.sub(r"//[^/]*@", "//", text)
 
 
 class _Resources(msgspec.Struct):

@@ -4,6 +4,7 @@ Replies are read as Go reads them: keys in any case, unknown keys passed over, n
 """
 
 import functools
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -117,6 +118,10 @@ def read_preempt(
 
 def read_bind(body: bytes) -> None:
     _Object(body).check_error()
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"//[^/]*@", "//", text)
 
 
 def printable(text: str) -> str:

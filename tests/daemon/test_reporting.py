@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import ssl
 import urllib.request
 from collections import defaultdict
@@ -70,12 +71,23 @@ def test_each_profile_decides_and_reports_in_its_own_name(cluster, berth):
     assert not process.logs(level="debug")
 
 
+def first_line(process, request_line):
+    with socket.create_connection(("127.0.0.1", process.port)) as client, client.makefile("rb") as reply:
+        client.sendall(request_line + b"\r\n\r\n")
+        return reply.readline().rstrip()
+
+
 def test_the_routes_and_the_log_level(cluster, berth):
     cluster.create({"node": "n"}, {"pod": "p"})
     process = berth(None, "--log-level", "debug", "--log-level", "warning")
     eventually(lambda: cluster.events("p"))
     assert [process.get(route) for route in ("/livez", "/healthz", "/readyz")] == [(200, "ok")] * 3
     assert process.get("/configz")[0] == 404
+    with socket.create_connection(("127.0.0.1", process.port)):  # A silent client holds nobody up.
+        assert first_line(process, b"GET /livez?verbose HTTP/1.1") == b"HTTP/1.0 200 OK"
+        assert first_line(process, b"HEAD /metrics HTTP/1.1") == b"HTTP/1.0 200 OK"
+        assert first_line(process, b"POST /metrics HTTP/1.1") == b"HTTP/1.0 405 Method Not Allowed"
+        assert first_line(process, b"\x1b[2J not HTTP HTTP/1.1").startswith(b"HTTP/1.0 400 ")
     assert process.stop() == 0
     assert process.output() == ""
 

@@ -60,10 +60,8 @@ class Case:
         ]
         self.disrupted = {each.name for each in self.residents if dice.chance(0.1)}
 
-    def scheduler(self, plugins):
-        scheduler = offline(
-            plugins=plugins, args={"DefaultPreemption": {"protectedNamespaces": ["protected"]}}
-        )
+    def scheduler(self, plugins, protected=("protected",)):
+        scheduler = offline(plugins=plugins, args={"DefaultPreemption": {"protectedNamespaces": protected}})
         for name, size in self.capacity.items():
             scheduler.apply(objects.node(name, cpu=size["cpu"], pods=size["pods"], extra={GPU: size[GPU]}))
         for each in self.residents:
@@ -73,16 +71,38 @@ class Case:
             fields = {"status": status, "schedulerName": "other", "priority": each.priority, **where}
             scheduler.apply(self.pod(each.name, each.size, namespace=each.namespace, labels=labels, **fields))
         for app, allowed in self.allowed.items():
-            budget = {
-                "metadata": {"name": app, "namespace": "default"},
-                "spec": {"selector": {"matchLabels": {"app": app}}},
-                "status": {"disruptionsAllowed": allowed, "disruptedPods": dict.fromkeys(self.disrupted, "")},
-            }
-            scheduler.apply({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", **budget})
+            scheduler.apply(self.budget(app, allowed))
         for name in self.holes:
             scheduler.delete(objects.node(name))
         scheduler.apply(self.pod("preemptor", self.want, priority=PRIORITY))
         return scheduler
+
+    def budget(self, app, allowed):
+        return {
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": app, "namespace": "default"},
+            "spec": {"selector": {"matchLabels": {"app": app}}},
+            "status": {"disruptionsAllowed": allowed, "disruptedPods": dict.fromkeys(self.disrupted, "")},
+        }
+
+    def change(self, dice):
+        """A manifest that alters some node's victims."""
+        node, resident = dice.choice(list(self.capacity)), dice.choice(self.residents)
+        fields = {
+            "namespace": resident.namespace,
+            "schedulerName": "other",
+            "priority": dice.choice([0, 4, 9]),
+        }
+        return dice.choice(
+            [
+                self.budget(dice.choice(["web", "db"]), dice.randint(0, 2)),
+                objects.node(node, cpu=dice.randint(7, 9), pods=9, extra={GPU: 2}),
+                self.pod(resident.name, resident.size, nodeName=node, **fields),
+                self.pod(resident.name, resident.size, status={"nominatedNodeName": node}, **fields),
+                self.pod(resident.name, resident.size, status={"phase": "Succeeded"}, **fields),
+            ]
+        )
 
     def pod(self, name, size, **fields):
         return objects.pod(name, requests={"cpu": size["cpu"], GPU: size[GPU]}, **fields)
@@ -147,6 +167,32 @@ def test_both_forms_agree_with_the_reference():
             violations=any(count for _, count in expected.values()),
         )
     assert min(seen.values()) >= 3, seen
+
+
+def candidates_for(scheduler, name):
+    cache = scheduler.cache
+    attempt = Attempt(scheduler.engine.profiles["berth"], cache, cache.pods.get(name, "default"))
+    preemption = None if attempt.feasible() else attempt.post_filter()[0]
+    return preemption.candidates if preemption else {}
+
+
+def test_victims_that_are_remembered_from_one_replica_to_the_next_are_never_stale():
+    seen, remembered = {}, 0
+    for seed in range(40):
+        case, dice = Case(seed), Dice(-seed)
+        remembering, searching = (case.scheduler(plugins, protected=()) for plugins in ([], [Opaque]))
+        for number in range(30):
+            size = case.want + Counter(cpu=dice.chance(0.2))
+            status = {"nominatedNodeName": dice.choice(list(case.capacity))} if dice.chance(0.2) else {}
+            replica = case.pod(f"replica-{number}", size, priority=dice.choice([3, 5, 5]), status=status)
+            for manifest in (case.change(dice), replica):
+                remembering.apply(manifest)
+                searching.apply(manifest)
+            found = candidates_for(remembering, f"replica-{number}")
+            assert found == candidates_for(searching, f"replica-{number}"), f"seed {seed}"
+            remembered += sum(id(victims) in seen for victims in found.values())
+            seen.update((id(victims), victims) for victims in found.values())
+    assert remembered > 500
 
 
 @pytest.mark.parametrize("plugins", [[], [Opaque]])
