@@ -55,6 +55,7 @@ class Cache:
         self._placements = Placements(self.table, self.pods)
         self.aggregate = self._placements.aggregate
         self.nominations = self._placements.nominations
+        self.repelling_nominees = self._placements.repelling_nominees
         self._stores: dict[Resource[Any], WritableStore[Any]] = {NODES: self.nodes, PODS: self.pods}
         self._kept_fields: dict[Resource[Any], frozenset[str]] = {}
         self._shared: dict[type, Any] = {}

@@ -28,6 +28,8 @@ class Placements:
         self._aggregates: dict[object, Any] = {NodeTable: table}
         self.nominations: dict[str, NodeInfo] = {}
         """The node that each nominee waits for, by UID."""
+        self.repelling_nominees: dict[str, Pod] = {}
+        """The few that have required anti-affinity."""
 
     def aggregate(self, kind: type[A], create: Callable[[], A] | None = None) -> A:
         """The one aggregate of this class, made on first use and brought up to date."""
@@ -63,10 +65,13 @@ class Placements:
         before = self.nominations.pop(pod.uid, None)
         if before is not None:
             del before.nominees[pod.uid]
+            self.repelling_nominees.pop(pod.uid, None)
             self._table.touch(before)
             self._table.release_if_unused(before)
         if node_name:
             info = self.nominations[pod.uid] = self._table.info(node_name)
             info.nominees[pod.uid] = pod
+            if pod.pod_affinity.forbidden:
+                self.repelling_nominees[pod.uid] = pod
             self._table.touch(info)
         return before.name if before else ""

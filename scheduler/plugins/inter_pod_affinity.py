@@ -71,7 +71,7 @@ class InterPodAffinity(Plugin):
         if pod.pod_affinity.required or pod.pod_affinity.forbidden or self._repelling(pod):
             return None
         # Pods that are nominated may repel this one too, and are not among the placed.
-        nominees = (info.nominees[uid] for uid, info in self._cache.nominations.items())
+        nominees = self._cache.repelling_nominees.values()
         return None if any(self._repels(nominee, pod) for nominee in nominees) else Status.skip()
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
@@ -166,9 +166,7 @@ class InterPodAffinity(Plugin):
         return all(self._selects(term, pod) for term in terms)
 
     def _repels(self, holder: Pod, pod: Pod) -> bool:
-        return bool(holder.pod_affinity.forbidden) and any(
-            self._selects(term, pod) for term in _affinity(holder).forbidden
-        )
+        return any(self._selects(term, pod) for term in _affinity(holder).forbidden)
 
     # Hints
 

@@ -195,6 +195,14 @@ def test_victims_that_are_remembered_from_one_replica_to_the_next_are_never_stal
     assert remembered > 500
 
 
+def test_a_nominee_and_its_twin_do_not_share_victims():
+    residents = [objects.pod(name, requests={"cpu": 1}, nodeName="n") for name in "abcd"]
+    nominee = objects.pod("nominee", requests={"cpu": 2}, priority=1, status={"nominatedNodeName": "n"})
+    twin = objects.pod("twin", requests={"cpu": 2}, priority=1)
+    scheduler = offline(objects.node("n", cpu=4), *residents, nominee, twin)
+    assert [len(candidates_for(scheduler, name)["n"].pods) for name in ("nominee", "twin")] == [2, 4]
+
+
 @pytest.mark.parametrize("plugins", [[], [Opaque]])
 def test_oversized_victims_are_counted_exactly(plugins):
     giants = [objects.pod(name, requests={"memory": "7Ei"}, nodeName="n") for name in "ab"]
