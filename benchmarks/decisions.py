@@ -7,6 +7,7 @@ import tracemalloc
 from dataclasses import replace
 
 from benchmarks.gangs import GANGS
+from benchmarks.report import summary_of
 from benchmarks.workloads import NODES, PODS, TABLE, Workload
 from scheduler.engine.decisions import Placement
 from scheduler.offline import OfflineScheduler
@@ -18,21 +19,13 @@ _HEATS = 3
 
 
 def measure(scale: float) -> list[dict[str, str]]:
+    sizes = [(round(nodes * scale), round(running * scale)) for nodes, running in _SIZES]
+    heats = [[_timings(*size) for size in sizes] for _ in range(_HEATS)]  # In turns, as machines drift.
     rows = []
-    for nodes, running in _SIZES:
-        size = {"nodes": round(nodes * scale), "running": round(running * scale)}
-        row = {"nodes": str(size["nodes"]), "running pods": str(size["running"])}
-        for name in ("plain", "daemonset", "spread", "preferred-affinity"):
-            workload = replace(
-                _SHAPES[name], nodes=size["nodes"], running=size["running"], pending=_DECISIONS
-            )
-            started = time.process_time()
-            scheduler = loaded(workload)
-            if name == "plain":
-                row["load, s"] = f"{time.process_time() - started:.2f}"
-                row["cache, MiB"] = f"{_memory(workload) / 2**20:.1f}"
-            row[f"{name}, µs"] = f"{1e6 * statistics.median(drain(scheduler)):.0f}"
-        rows.append(row)
+    for (nodes, running), timings in zip(sizes, zip(*heats, strict=True), strict=True):
+        memory = _memory(replace(_SHAPES["plain"], nodes=nodes, running=running, pending=0))
+        row = {"nodes": str(nodes), "running pods": str(running), "cache, MiB": f"{memory / 2**20:.1f}"}
+        rows.append(row | {title: f"{value:.0f}" for title, value in summary_of(timings).items()})
     members = round(1000 * scale)
     gang = replace(GANGS.scaled(scale), pending=members, size=members)
     seconds = statistics.median(sum(drain(loaded(gang))) for _ in range(_HEATS))
@@ -44,6 +37,16 @@ def measure(scale: float) -> list[dict[str, str]]:
             f"gang of {members}, s": f"{seconds:.2f}",
         },
     ]
+
+
+def _timings(nodes: int, running: int) -> dict[str, float]:
+    timings: dict[str, float] = {}
+    for name in ("plain", "daemonset", "spread", "preferred-affinity"):
+        started = time.process_time()
+        scheduler = loaded(replace(_SHAPES[name], nodes=nodes, running=running, pending=_DECISIONS))
+        timings.setdefault("load, ms", 1e3 * (time.process_time() - started))
+        timings[f"{name}, µs"] = 1e6 * statistics.median(drain(scheduler))
+    return timings
 
 
 def loaded(workload: Workload) -> OfflineScheduler:

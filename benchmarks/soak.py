@@ -38,9 +38,8 @@ def main() -> int:
         for done in range(1, rounds_per_sample * SAMPLES + 1):
             _play_round(plane, berth, done - 1)
             if done % rounds_per_sample == 0:
-                sizes.append(
-                    memory_mib(berth, "RssAnon")
-                )  # The kernel takes and returns mapped files' pages.
+                # Not all that is resident: the kernel takes and returns mapped files' pages at will.
+                sizes.append(memory_mib(berth, "RssAnon"))
                 print(f"{done * ROUND:9,}  {time.monotonic() - started:7.0f}  {sizes[-1]:10.1f}", flush=True)
         berth.wait_until(lambda: _holds_nothing(berth))
         berth.stop()

@@ -13,6 +13,7 @@ import structlog
 from scheduler.controller.jobs import TOPOLOGY, Described, Job, Metadata
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
+from scheduler.kube.listing import PAGE_SIZE
 from scheduler.model.gang import GROUP_LABEL, POD_GROUPS
 from scheduler.model.pod_decoding import PODS
 from scheduler.model.unstructured import resource
@@ -21,7 +22,6 @@ from scheduler.model.wire import Wire
 JOBS = resource("batch/v1", "Job", "jobs")
 _EVENTS = resource("events.k8s.io/v1", "Event", "events")
 _MANAGED_BY, _BERTH = "app.kubernetes.io/managed-by", "berth"
-_PAGE_SIZE = 500
 _PATCHES_IN_FLIGHT = 16
 
 log = structlog.get_logger()
@@ -153,7 +153,7 @@ class Groups:
         params = {
             "labelSelector": ",".join([*own, *labels]),
             "fieldSelector": fields,
-            "limit": str(_PAGE_SIZE),
+            "limit": str(PAGE_SIZE),
         }
         pods: list[Metadata] = []
         while True:

@@ -13,7 +13,7 @@ from scheduler.controller.gangs import GangJobs
 from scheduler.controller.leader import LeasePoller
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.reflector import PAGE_SIZE
+from scheduler.kube.listing import PAGE_SIZE
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from scheduler.cache.cache import Cache
 from scheduler.framework import NODES, PODS
 from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
-from scheduler.kube.reflector import list_all
+from scheduler.kube.listing import list_all
 from scheduler.queue.queue import SchedulingQueue
 
 _MAX_LISTED = 1000

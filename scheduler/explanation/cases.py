@@ -18,7 +18,7 @@ from scheduler.kube import wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
-from scheduler.kube.reflector import list_all
+from scheduler.kube.listing import list_all
 from scheduler.model.resource import T
 from scheduler.offline import OfflineScheduler
 from scheduler.simulation import cluster, kinds, reading

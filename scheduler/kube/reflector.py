@@ -18,16 +18,14 @@ from scheduler.kube import discovery, wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client, path, status_error
 from scheduler.kube.errors import ApiError, KubeError
+from scheduler.kube.listing import PAGE_TIMEOUT, Pacer, decode_or_log, paged
 from scheduler.model.resource import Json, Object, Resource, T
 
 T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
-PAGE_SIZE = 500
 SILENCE = 75.0
 ABSENT_POLL = 4.0
 
-_LIST_TIMEOUT = 65.0  # for a page; the server gives up after 60 s
-_SLICE = 0.003  # of decoding, before other tasks get a turn
 _FIRST_BACKOFF = 0.2
 _MAX_BACKOFF = 10.0
 
@@ -71,7 +69,7 @@ class Reflector(Generic[T]):
         self._wanted_since = -math.inf
         self._listed = asyncio.Event()
         self._interruption: asyncio.Timeout | None = None
-        self._pacer = _Pacer()
+        self._pacer = Pacer()
 
     @property
     def staleness(self) -> float:
@@ -138,18 +136,14 @@ class Reflector(Generic[T]):
         started = time.monotonic()
         self._version = ""  # after half a list the sink is ahead of the old version
         seen = set()
-        async for page in _pages(self._client, self.resource, min(_LIST_TIMEOUT, self._silence)):
-            self.heard_at = time.monotonic()
-            for item in page.items or ():
-                obj = _decode(self.resource, item)
-                if obj is None:
-                    seen.add(wire.metadata(item).key)
-                else:
-                    seen.add(obj.key)
-                    self._sink.put(obj)
-                if self._pacer.due():
-                    await self._pacer.pause()
-            version = page.metadata.resource_version
+        async with paged(self._client, self.resource, min(PAGE_TIMEOUT, self._silence)) as pages:
+            async for page in pages:
+                self.heard_at = time.monotonic()
+                for item in page.items or ():
+                    seen.add(self._put(item))
+                    if self._pacer.due():
+                        await self._pacer.pause()
+                version = page.metadata.resource_version
         await self._delete_all_but(seen)
         if self.absent:
             self._log.info("the server now has this API", api_version=self.resource.api_version)
@@ -158,6 +152,13 @@ class Reflector(Generic[T]):
         self._version = version
         self._works("list")
         self._announce_list(started)
+
+    def _put(self, item: Json) -> str:
+        """Returns its key, even if it cannot be decoded."""
+        if (obj := decode_or_log(self.resource, item)) is None:
+            return wire.metadata(item).key
+        self._sink.put(obj)
+        return obj.key
 
     async def _delete_all_but(self, seen: set[str]) -> None:
         known = self._sink.keys()  # may be a live view
@@ -208,7 +209,7 @@ class Reflector(Generic[T]):
             if event.type == "ERROR":
                 raise status_error(event.object)
             changed = event.type in ("ADDED", "MODIFIED")
-            obj = _decode(self.resource, event.object) if changed else None
+            obj = decode_or_log(self.resource, event.object) if changed else None
             identity = wire.metadata(event.object) if obj is None else obj
         except KubeError as error:
             if not (isinstance(error, ApiError) and error.code == 429):
@@ -269,47 +270,6 @@ class Reflector(Generic[T]):
         await asyncio.sleep(delay * random.uniform(0.5, 1))
 
 
-async def list_all(client: Client, resource: Resource[T]) -> list[T]:
-    """One consistent read, of nothing if the API is absent. What cannot be decoded is logged and left out."""
-    objects = []
-    pacer = _Pacer()
-    try:
-        async for page in _pages(client, resource, _LIST_TIMEOUT):
-            for item in page.items or ():
-                if (obj := _decode(resource, item)) is not None:
-                    objects.append(obj)
-                if pacer.due():
-                    await pacer.pause()
-    except KubeError as error:
-        if await discovery.explains(client, resource, error):
-            return []
-        raise
-    return objects
-
-
-async def _pages(client: Client, resource: Resource[T], timeout: float) -> AsyncIterator[wire.Page]:
-    params: dict[str, str | int] = {"limit": PAGE_SIZE}
-    while True:
-        page = wire.page(await client.request("GET", path(resource), params=params, timeout=timeout))
-        yield page
-        if not page.metadata.next_page:
-            return
-        params["continue"] = page.metadata.next_page
-
-
-def _decode(resource: Resource[T], data: Json) -> T | None:
-    try:
-        return wire.decode_any_depth(resource.decode, data)
-    except Exception as error:  # a plugin's decoder too: no one object may stop the watch
-        log.error(
-            "cannot decode an object; ignoring this version of it",
-            resource=str(resource),
-            key=wire.metadata(data).key,
-            error=f"{type(error).__name__}: {error}",
-        )
-        return None
-
-
 class _Lines:
     """Splits a stream into lines of any length."""
 
@@ -328,17 +288,3 @@ class _Lines:
             start = end + 1
         if start < len(chunk):
             self._unfinished.append(chunk[start:])
-
-
-class _Pacer:
-    """Tells a long run of work when to let the loop turn, so that binds and the Lease go on."""
-
-    def __init__(self) -> None:
-        self._pause_at = 0.0
-
-    def due(self) -> bool:
-        return time.monotonic() >= self._pause_at
-
-    async def pause(self) -> None:
-        await asyncio.sleep(0)
-        self._pause_at = time.monotonic() + _SLICE

@@ -9,7 +9,7 @@ from scheduler.kube import wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
-from scheduler.kube.reflector import list_all
+from scheduler.kube.listing import list_all
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.simulation.kinds import is_built_in
 from scheduler.simulation.scrubbing import scrubbed

@@ -6,10 +6,11 @@ import time
 
 import pytest
 
+from scheduler.kube import listing, wire
 from scheduler.kube import reflector as module
-from scheduler.kube import wire
 from scheduler.kube.errors import ApiError, ReplyLost
-from scheduler.kube.reflector import Reflector, list_all
+from scheduler.kube.listing import list_all
+from scheduler.kube.reflector import Reflector
 from scheduler.model.resource import Resource
 from tests.kube.support import PODS, connect, decode, grant, running, until
 from tests.relay import WATCH
@@ -69,7 +70,7 @@ async def reflecting(kubeconfig, resource=PODS, *, wait=True, **options):
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(module, "PAGE_SIZE", 2)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     monkeypatch.setattr(module, "ABSENT_POLL", 0.1)
     monkeypatch.setattr(module, "_FIRST_BACKOFF", 0.02)
     monkeypatch.setattr(module, "_MAX_BACKOFF", 0.2)
@@ -228,7 +229,7 @@ async def test_a_failing_sink_ends_the_reflector(cluster):
 
 
 async def test_a_slow_list_lets_other_tasks_run(cluster, monkeypatch):
-    monkeypatch.setattr(module, "PAGE_SIZE", 500)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 500)
     cluster.create(*({"pod": name} for name in "abcd"))
     loop, order = asyncio.get_running_loop(), []
 
