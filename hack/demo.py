@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hack.berth import Berth
+from hack.berth import BERTH, Berth
 from hack.controlplane import ControlPlane
 from hack.tools import binary
 
@@ -36,7 +37,8 @@ def main() -> None:
 
     console.print("Starting etcd, kube-apiserver and berth on loopback")
     with ControlPlane() as plane, contextlib.ExitStack() as running:
-        berth = Berth(plane.kubeconfig, plane.directory)
+        # With a Lease, by which `berth explain` knows that it runs.
+        berth = Berth(plane.kubeconfig, plane.directory, {"leaderElection": {"leaderElect": True}})
         running.callback(berth.kill)
         berth.wait_ready()
         subprocess.run([kubectl, "--kubeconfig", plane.kubeconfig, "create", "-f", WORKLOAD], check=True)
@@ -52,7 +54,8 @@ def main() -> None:
                 print(line)
 
         if keep:
-            print(f"\nexport KUBECONFIG={plane.kubeconfig} PATH={kubectl.parent}:$PATH")
+            path = ":".join(str(program.parent) for program in (kubectl, binary("helm"), BERTH))
+            print(f"\nexport KUBECONFIG={shlex.quote(str(plane.kubeconfig))} PATH={shlex.quote(path)}:$PATH")
             print(f"Metrics: http://127.0.0.1:{berth.port}/metrics\nLog: {berth.log_path}")
             print("Ctrl-C stops everything.", flush=True)
             berth.wait_until(lambda: False, timeout=float("inf"))
