@@ -10,8 +10,6 @@ import msgspec
 import structlog
 from structlog.typing import Processor
 
-LEVELS = ("debug", "info", "warning", "error")
-
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 

@@ -116,11 +116,6 @@ class NodeTable:
         return len(self.by_row)
 
     @property
-    def node_version(self) -> int:
-        """Rises whenever a node appears, goes, or changes by more than a heartbeat."""
-        return self._node_changes.version
-
-    @property
     def present(self) -> Mask:
         return self._present[: self.size]
 

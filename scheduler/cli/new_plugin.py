@@ -79,7 +79,7 @@ def new_plugin(
     except OSError as error:
         fail(f"cannot write {error.filename}: {error.strerror}", FAILURE)
     _, test, config, folder = (shlex.quote(str(path)) for path in (*files, directory))
-    typer.echo(printable(f"\nTest it:  pytest {test}"))
+    typer.echo(printable(f"\nTest it:  pytest --import-mode=prepend {test}"))
     typer.echo(printable(f"Try it:   berth simulate --plugin-dir {folder} --config {config} MANIFESTS"))
 
 

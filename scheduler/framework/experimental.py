@@ -11,7 +11,7 @@ from scheduler.cache.row_counts import RowCounts
 from scheduler.cache.selector_index import SelectorIndex
 from scheduler.cache.table import Categories, NodeTable
 from scheduler.cache.trial import Trial
-from scheduler.framework.filters import Filters, Reads, filters_of
+from scheduler.framework.filters import Reads
 from scheduler.framework.gangs import INCOMPLETE, Gang, GangPlugin, GangTrial, Quorum
 from scheduler.framework.handle import cache_of
 from scheduler.framework.remedies import Repair
@@ -26,7 +26,6 @@ __all__ = [
     "Cache",
     "Categories",
     "Event",
-    "Filters",
     "Gang",
     "GangPlugin",
     "GangTrial",
@@ -44,5 +43,4 @@ __all__ = [
     "cache_of",
     "demand",
     "evictable_room",
-    "filters_of",
 ]

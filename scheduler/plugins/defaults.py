@@ -50,5 +50,4 @@ IDLE_POINTS = {
     "DefaultPreemption": ("preEnqueue",),
     "NodeResourcesBalancedAllocation": ("preScore",),
     **volumes.IDLE_POINTS,
-    **devices.IDLE_POINTS,
 }

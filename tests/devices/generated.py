@@ -63,12 +63,12 @@ def network_slice(dice, name, most):
     return manifests.resource_slice(name, devices(dice, most), driver=dice.choice([DRIVER, NIC]), **where)
 
 
-def claim(dice, name, *, risky=False, counts=(1, 1, 1, 2, 3)):
+def claim(dice, name, *, risky=False, counts=(1, 1, 1, 2, 3), all_as_fallback=True):
     """Only a `risky` claim can make the search end in an error."""
     constrained = dice.chance(0.35)
 
-    def wish():
-        takes_all = dice.chance(0.12) and (risky or not constrained)
+    def wish(may_take_all=True):
+        takes_all = dice.chance(0.12) and (risky or not constrained) and may_take_all
         expressions = dice.some(_SELECTORS, 1, least=0) + [_FAILING] * (risky and dice.chance(0.1))
         return {
             "deviceClassName": dice.choice(["any", "any", "gpu", "gpu", "gpu", "nic"]),
@@ -80,7 +80,8 @@ def claim(dice, name, *, risky=False, counts=(1, 1, 1, 2, 3)):
     for number in range(dice.choice([1, 1, 2, 2, 3])):
         names.append(f"r{number}")
         if dice.chance(0.3):
-            alternatives = [{"name": f"a{n}", **wish()} for n in range(dice.randint(1, 3))]
+            count = dice.randint(1, 3)
+            alternatives = [{"name": f"a{n}", **wish(all_as_fallback or not n)} for n in range(count)]
             requests.append({"name": names[-1], "firstAvailable": alternatives})
             names += [f"r{number}/{each['name']}" for each in alternatives]
         else:

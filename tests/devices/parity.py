@@ -2,6 +2,7 @@
 
 kube-scheduler visits pools and slices in a random order. So feasible nodes and refusals are always compared,
 but errors and whole allocations only in plain worlds, where each node reaches one slice.
+It gets `All` wrong in any alternative but the first, so there is none.
 """
 
 import argparse
@@ -71,7 +72,9 @@ def record_world(cluster, seed, decisions=PER_WORLD):
         for number in range(decisions):
             own = [f"claim-{number}-{n}" for n in range(dice.choice([1, 1, 1, 2]))]
             counts = (1, 1, 1, 1, 2, 2, 3, *[33] * (plain and dice.chance(0.2)))
-            claims = [generated.claim(dice, name, risky=plain, counts=counts) for name in own]
+            claims = [
+                generated.claim(dice, name, risky=plain, counts=counts, all_as_fallback=False) for name in own
+            ]
             shared = dice.some(shareable, 1) if dice.chance(0.2) else []
             narrowed = dice.fields(nodeSelector=(0.2, lambda: {"rack": dice.choice(["r1", "r2"])}))
             yield manifests.user(f"pod-{number}", *own, *shared, **narrowed), claims

@@ -92,6 +92,16 @@ def steps_allowed(monkeypatch):
     return 5000
 
 
+def test_a_fallback_to_all_devices_takes_all_or_none():
+    missing = {"name": "nic", "deviceClassName": "nic", "count": 1}
+    every = {"name": "every", "deviceClassName": "gpu", "allocationMode": "All"}
+    slices = [resource_slice("a", [device(f"d{n}") for n in range(3)])]
+    _, shape, pools = problem([claim("c", {"name": "r", "firstAvailable": [missing, every]})], slices)
+    picks = allocator.allocate(shape, pools, (), math.inf)
+    assert [pick.option.request.name for pick in picks] == ["r/every"] * 3
+    assert allocator.allocate(shape, pools, {picks[-1].device.id}, math.inf) is None
+
+
 def test_an_alternative_past_the_limit_is_not_searched(steps_allowed):
     devices = [device(f"d{n}", serial=n) for n in range(128)]
     greedy, modest = ({"name": f"x{n}", "deviceClassName": "gpu", "count": n} for n in (31, 1))

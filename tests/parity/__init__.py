@@ -1,1 +1,1 @@
-"""berth's decisions against kube-scheduler's, on generated clusters. docs/development.md has the method."""
+"""berth's decisions against kube-scheduler's, on generated clusters. docs/parity.md has the method."""

@@ -84,12 +84,12 @@ def test_a_hint_that_raises_requeues():
 def test_neither_a_heartbeat_nor_its_own_condition_wakes_even_a_pod_that_any_change_would():
     scheduler = offline(objects.node("n"), objects.pod("p"), plugins=[Closed])
     drain(scheduler)
-    version = scheduler.cache.table.node_version
+    versions = scheduler.cache.table.versions.tolist()
     beat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}
     scheduler.apply(objects.node("n", status={"conditions": [beat]}))
     scheduler.apply(objects.pod("p", status={"conditions": [{"type": "PodScheduled", "status": "False"}]}))
     assert places(scheduler) == {"p": Place.UNSCHEDULABLE}
-    assert scheduler.cache.table.node_version == version
+    assert scheduler.cache.table.versions.tolist() == versions
     scheduler.apply(objects.node("n", labels={"a": "b"}))
     assert places(scheduler) == {"p": Place.BACKOFF}
 

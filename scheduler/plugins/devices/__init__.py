@@ -4,4 +4,3 @@ from scheduler.framework import Plugin
 from scheduler.plugins.devices.dynamic_resources import DynamicResources
 
 PLUGINS: tuple[tuple[type[Plugin], int], ...] = ((DynamicResources, 0),)
-IDLE_POINTS: dict[str, tuple[str, ...]] = {}
