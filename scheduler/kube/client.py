@@ -54,7 +54,7 @@ def status_error(body: Json, code: int = 0) -> ApiError:
     """The error that a Status object describes. Other bodies come from proxies, which may echo headers."""
     try:
         status = msgspec.json.decode(body, type=_Status)
-    except ValueError:
+    except (ValueError, RecursionError):
         status = _Status()
     return ApiError(code or status.code, status.reason, status.message)
 
@@ -122,7 +122,7 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._pool.drop_idle()
+        self._pool.close()
         await self._credentials.close()
 
     async def request(

@@ -1,16 +1,16 @@
 """The connections to one API server, direct or through a proxy."""
 
 import asyncio
-import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import aiohappyeyeballs
 from yarl import URL
 
+from scheduler.kube.addresses import Addresses
 from scheduler.kube.connection import Connection
 from scheduler.kube.credentials import Credentials, Identity, basic_authorization
 
@@ -33,6 +33,7 @@ class Pool:
         self._server = URL(credentials.server)
         self._server_name = credentials.tls_server_name or _name_of(self._server)
         self._proxy = proxy = credentials.proxy
+        self._addresses = Addresses(proxy or self._server)
         self._proxy_headers: dict[str, str] = {}
         self._prefix = self._server.raw_path.rstrip("/")
         self._headers = {
@@ -77,9 +78,10 @@ class Pool:
         """Raises `OSError`. As in kubectl, an HTTPS proxy is trusted by the cluster's own authority."""
         context = identity.ssl_context
         try:
+            addresses = await self._addresses.get()
             if self._proxy is None:
-                return await _open(self._server, context, self._server_name)
-            connection = await _open(self._proxy, context, _name_of(self._proxy))
+                return await _open(self._server, addresses, context, self._server_name)
+            connection = await _open(self._proxy, addresses, context, _name_of(self._proxy))
             return await self._tunnel(connection) if self._server.scheme == "https" else connection
         except ValueError as error:  # a name that DNS or TLS cannot spell
             raise OSError(str(error)) from None
@@ -117,10 +119,15 @@ class Pool:
         while self._idle:
             self._idle.pop().connection.abort()
 
+    def close(self) -> None:
+        self.drop_idle()
+        self._addresses.close()
 
-async def _open(url: URL, context: ssl.SSLContext, name: str) -> Connection:
+
+async def _open(
+    url: URL, addresses: Sequence[aiohappyeyeballs.AddrInfoType], context: ssl.SSLContext, name: str
+) -> Connection:
     loop, secure = asyncio.get_running_loop(), url.scheme == "https"
-    addresses = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
     _, connection = await loop.create_connection(
         lambda: Connection(context),
         sock=await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER),

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import json
+import socket
 
 import pytest
 
-from scheduler.kube.errors import NotSent, ReplyLost
+from scheduler.kube import addresses
+from scheduler.kube.errors import ApiError, NotSent, ReplyLost
 from tests.kube.support import connect
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -108,3 +110,45 @@ async def test_a_name_that_tls_cannot_spell_means_not_sent(plane):
     async with connect(plane.kubeconfig_for({}, **{"tls-server-name": "a..b"})) as client:
         with pytest.raises(NotSent):
             await client.request("GET", "/version")
+
+
+async def test_an_error_too_deep_to_read_is_still_an_api_error(tmp_path):
+    body = b'{"details": ' + b"[" * 100_000
+    reply = b"HTTP/1.1 500 Oops\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+    async with answering(reply) as (url, _), connect(kubeconfig(tmp_path, server=url)) as client:
+        with pytest.raises(ApiError):
+            await client.request("POST", "/")
+
+
+async def test_connections_share_a_lookup_that_outlives_them_but_not_a_failed_or_old_one(
+    tmp_path, monkeypatch
+):
+    loop, lookups = asyncio.get_running_loop(), []
+    answer, real = asyncio.Event(), loop.getaddrinfo
+
+    async def getaddrinfo(host, port, **options):
+        if host == "localhost":
+            lookups.append(host)
+            await answer.wait()
+            if len(lookups) == 1:
+                raise socket.gaierror("try again")
+        return await real("127.0.0.1", port, **options)
+
+    async def outcomes(**options):
+        requests = (client.request("POST", "/", **options) for _ in range(5))
+        return {type(each) for each in await asyncio.gather(*requests, return_exceptions=True)}
+
+    async with (
+        answering(OK + b"Connection: close\r\nContent-Length: 0\r\n\r\n") as (url, _),
+        connect(kubeconfig(tmp_path, server=url.replace("127.0.0.1", "localhost"))) as client,
+    ):
+        monkeypatch.setattr(loop, "getaddrinfo", getaddrinfo)
+        assert await outcomes(timeout=0.01) == await outcomes(timeout=0.01) == {NotSent}
+        assert len(lookups) == 1
+        answer.set()
+        await asyncio.sleep(0.01)
+        assert await outcomes() == await outcomes() == {bytes}
+        assert len(lookups) == 2
+        monkeypatch.setattr(addresses, "_KEPT_FOR", 0)
+        assert await outcomes() == {bytes}
+        assert len(lookups) == 3
