@@ -83,6 +83,8 @@ def serving(
         try:
             yield
         finally:
+            with contextlib.suppress(OSError):  # Wakes the thread, which else looks up twice a second.
+                listener.shutdown(socket.SHUT_RD)
             server.shutdown()
 
 
