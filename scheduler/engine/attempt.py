@@ -17,6 +17,8 @@ class Attempt:
         self.pod = pod
         self.state = state or CycleState()
         self.diagnosis = Diagnosis(cache.table)
+        self.preempting = ""
+        """The plugin whose preemption `post_filter` gave."""
         self.hopeful: set[str] = set()
         """PostFilter plugins that took an interest, and whose hints say when their remedy may work."""
         self._cache = cache
@@ -75,7 +77,7 @@ class Attempt:
             if result is not None and step.plugin in self.profile.post_filter_hinters:
                 self.hopeful.add(step.plugin)
             if isinstance(result, Preemption):
-                preemption = result
+                preemption, self.preempting = result, step.plugin
                 if result.candidates:
                     messages = []
                     break

@@ -186,7 +186,7 @@ class Engine:
             allowed = (name for name in offered if name in vetted and preemption.admits(name, vetted[name]))
             ranked = sorted(allowed, key=lambda name: preemption.cost(vetted[name]))
         except Exception as error:
-            raise Halt("", Status.error(f"ranking the preemption's candidates: {error!r}")) from error
+            raise attempt.profile.failed(attempt.preempting, "PostFilter", error) from error
         for name in ranked:
             if vetted is offered or self._makes_room(attempt, name, offered[name], vetted[name]):
                 # A gang's members on other nodes may be among them.

@@ -25,6 +25,7 @@ from scheduler.framework import Code, Handle, Hint, Plugin, Pod, Status
 from scheduler.framework.experimental import Bounded
 from scheduler.framework.failure import Halt
 from scheduler.framework.handle import Commons
+from scheduler.framework.status import as_text
 
 _ASYNC_POINTS = ("preBind", "bind", "postBind")
 _SLOW_LOG_SECONDS = 60.0
@@ -253,7 +254,7 @@ class Profile:
         )
         if not self._logged.get(site) and not (overran and cause is error):
             self._logged.put(site, True)
-            trace = "".join(traceback.format_exception(error))
+            trace = as_text("".join(traceback.format_exception(error)))
             self._log.error("plugin failed", plugin=plugin, extension_point=point, exception=trace)
         message = _running(plugin, point, faults.describe(error))
         self.on_failure(message, cause)

@@ -102,7 +102,10 @@ def _vetted_preemption(post_filter: Callable[..., Any], guard: Guard) -> Callabl
             known = id(victims) in costs
             return costs[id(victims)] if known else guard.call("PostFilter", pod, result.cost, victims)
 
-        return replace(result, candidates=candidates, cost=cost)
+        def may_evict(victim: Pod) -> bool:
+            return guard.call("PostFilter", pod, truth, result.may_evict, victim)
+
+        return replace(result, candidates=candidates, cost=cost, may_evict=may_evict)
 
     return vetted
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from scheduler.framework.status import as_text
 from scheduler.framework.writes import Write
 from scheduler.model.pod import Pod
 from scheduler.model.victims import Victims
@@ -26,6 +27,9 @@ class Preemption:
     message: str = ""
     may_evict: Callable[[Pod], bool] = lambda victim: True
     """Asked of each victim that an extender adds. A refusal rules out that node."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", as_text(self.message or ""))
 
     def admits(self, node_name: str, victims: Victims) -> bool:
         """Whether a candidate still stands, now that extenders have had their say on its victims."""

@@ -1,8 +1,15 @@
 """A plugin's answer, where it is anything but "go on"."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
+
+
+def as_text(value: object) -> str:
+    """Text that can be sent. A lone surrogate, as from `json.loads` of an annotation, has no UTF-8."""
+    text = str(value)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 class Code(Enum):
@@ -25,6 +32,13 @@ class Status:
     """For the PodScheduled condition. Autoscalers add nodes only for `Unschedulable`."""
     timeout: float = 0.0
 
+    def __post_init__(self) -> None:
+        """Here a mistake is still the plugin's. Later it would end one of the daemon's own tasks."""
+        object.__setattr__(self, "message", as_text(self.message))
+        object.__setattr__(self, "reason", as_text(self.reason))
+        if math.isnan(self.timeout):
+            raise ValueError("the time to wait is not a number")
+
     @classmethod
     def unschedulable(cls, message: str, *, reason: str = "Unschedulable") -> "Status":
         """A refusal that evicting pods might cure."""
@@ -38,7 +52,7 @@ class Status:
     @classmethod
     def error(cls, message: str) -> "Status":
         """The plugin cannot judge the pod now. The attempt fails, and is repeated after a backoff."""
-        return cls(Code.ERROR, str(message), "SchedulerError")
+        return cls(Code.ERROR, message, "SchedulerError")
 
     @classmethod
     def wait(cls, timeout: float) -> "Status":

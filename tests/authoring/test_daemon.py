@@ -2,10 +2,14 @@
 
 import itertools
 
+import pytest
 import yaml
 
 from tests.authoring.support import EXAMPLES, enabling, prometheus, reservation, write
+from tests.daemon.support import HIGH, refused, terminating
+from tests.extender.server import ExtenderServer, allow_preemption
 from tests.harness.api import scheduled_condition
+from tests.harness.objects import pod
 from tests.harness.waiting import eventually
 
 FAULTY = """
@@ -169,3 +173,94 @@ def test_a_plugin_that_cannot_be_set_up_exits_2(berth, tmp_path):
     process = berth(enabling("P"), "--plugin-dir", write(tmp_path / "plugins", {"p.py": source}), ready=False)
     assert process.wait() == 2
     assert "p.py:3: plugin P of profile berth: SystemExit" in process.output()
+
+
+ODD = """
+    import json
+    from scheduler.framework import Code, Plugin, Preemption, Status
+
+    class Odd(Plugin):
+        def filter(self, state, pod, node):
+            text = json.loads(pod.annotations["team"])
+            match pod.name:
+                case "message" | "note": return Status.unresolvable(text)
+                case "reason": return Status.unresolvable("no", reason=text)
+                case "exception": raise ValueError(text)
+
+        def post_filter(self, state, pod, diagnosis):
+            if pod.name == "note":
+                return Preemption({}, message=KeyError("rack"))
+
+        def permit(self, state, pod, node):
+            match pod.name:
+                case "nan": return Status.wait(float("nan"))
+                case "direct": return Status(Code.UNSCHEDULABLE, KeyError("zone"))
+"""
+
+
+def test_no_answer_ends_the_daemon_once_the_plugin_has_returned(cluster, berth, tmp_path):
+    expected = {
+        "message": ("Unschedulable", r"1 \ud800."),
+        "reason": (r"\ud800", "1 no."),
+        "exception": ("SchedulerError", r"ValueError: \ud800"),
+        "note": ("Unschedulable", "'rack'"),
+        "nan": ("SchedulerError", '"Odd": ValueError: the time to wait is not a number'),
+        "direct": ("Unschedulable", "'zone'"),
+    }
+    cluster.create({"node": "a"})
+    process = berth(enabling("Odd"), "--plugin-dir", write(tmp_path / "plugins", {"odd.py": ODD}))
+    for name in (*expected, "plain"):
+        manifest = pod(name)
+        manifest["metadata"]["annotations"] = {"team": r'"\ud800"'}
+        cluster.create(manifest)
+    for name, (reason, text) in expected.items():
+        refusal = condition(cluster, name)
+        assert refusal["reason"] == reason and text in refusal["message"]
+        eventually(lambda name=name: cluster.events(name))
+    eventually(lambda: cluster.node_of("plain"))
+    assert process.logs(event="plugin failed", extension_point="Filter")
+    assert process.stop() == 0
+
+
+LATE = """
+    import time
+    from scheduler.framework import Plugin, PreemptionContext, PreemptionEvaluator
+
+    class Rule(PreemptionEvaluator):
+        def may_evict(self, ctx, pod, victim):
+            if victim.name == "hang":
+                time.sleep(600)
+            return victim.name != "raise" or victim.labels["team"]
+
+    class Late(Plugin):
+        call_timeout = 0.5
+
+        def setup(self):
+            self.rule = Rule(self.handle)
+
+        def post_filter(self, state, pod, diagnosis):
+            return self.rule.preempt(PreemptionContext(), state, pod, diagnosis)
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("hang", "it was interrupted at its deadline"), ("raise", "KeyError: 'team'")]
+)
+def test_a_rule_is_contained_when_asked_about_a_victim_that_an_extender_adds(
+    cluster, berth, tmp_path, fault, cause
+):
+    cluster.create(HIGH, {"node": "a"}, {"pod": "low", "nodeName": "a", "requests": {"cpu": 4}})
+    extra = cluster.create({"pod": fault, "nodeName": "a", "priorityClassName": "high"})
+
+    def with_extra(request):
+        reply = allow_preemption({"a"})(request)
+        reply["NodeNameToMetaVictims"]["a"]["Pods"].append({"UID": extra["metadata"]["uid"]})
+        return reply
+
+    with ExtenderServer(preempt=with_extra) as server:
+        config = {**enabling("Late", disabled=["DefaultPreemption"]), "extenders": [server.config()]}
+        process = berth(config, "--plugin-dir", write(tmp_path / "plugins", {"late.py": LATE}))
+        cluster.create({"pod": "p", "priorityClassName": "high", "requests": {"cpu": 4}})
+        refused(cluster, "p", f'"Late": {cause}')
+    assert process.metric("berth_plugin_errors_total", plugin="Late", extension_point="PostFilter")
+    assert not terminating(cluster)
