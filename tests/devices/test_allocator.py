@@ -13,7 +13,7 @@ from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.plugins.devices import allocator, selectors
 from scheduler.plugins.devices.pools import pools_of
-from scheduler.plugins.devices.shape import Shape
+from scheduler.plugins.devices.shape import AllocationError, Shape
 from tests.devices import generated
 from tests.devices.manifests import DRIVER, claim, device, request, resource_slice
 from tests.parity.dice import Dice
@@ -100,6 +100,15 @@ def test_a_fallback_to_all_devices_takes_all_or_none():
     picks = allocator.allocate(shape, pools, (), math.inf)
     assert [pick.option.request.name for pick in picks] == ["r/every"] * 3
     assert allocator.allocate(shape, pools, {picks[-1].device.id}, math.inf) is None
+
+
+def test_a_broken_constraint_on_all_devices_is_found_whichever_like_device_is_taken_first():
+    slices = [resource_slice("a", [device(f"d{n}", model=model) for n, model in enumerate("xyx")])]
+    same = [{"matchAttribute": f"{DRIVER}/model", "requests": ["every"]}]
+    wanted = claim("c", request("one"), request("every", allocationMode="All"), constraints=same)
+    _, shape, pools = problem([wanted], slices)
+    with pytest.raises(AllocationError, match="d1 because a claim constraint"):
+        allocator.allocate(shape, pools, (), math.inf)
 
 
 def test_an_alternative_past_the_limit_is_not_searched(steps_allowed):

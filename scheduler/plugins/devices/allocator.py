@@ -63,6 +63,8 @@ class _Search:
             option: self._matching(option) if option.request.count is None else self._free(option)
             for option in shape.options
         }
+        # Whether `All` breaks a constraint or merely fails depends on which of like devices are taken.
+        self._order_matters = any(each.request.count is None and each.constraints for each in shape.options)
         self._least = [min(map(self._count, step)) for step in shape.steps]
         for claim in dict.fromkeys(step[0].claim for step in shape.steps):
             if (total := self._least_after(-1, claim)) > MAX_DEVICES:
@@ -122,11 +124,8 @@ class _Search:
 
     def _is_hopeless(self) -> bool:
         """Whether counting rules out a fit. Where the search might end in an error, it must be left to."""
-        for option, candidates in self._candidates.items():
-            if (option.request.count is None and option.constraints) or any(
-                each.error for each in candidates
-            ):
-                return False
+        if self._order_matters or any(each.error for found in self._candidates.values() for each in found):
+            return False
         needed, usable = 0, set[DeviceId]()
         for step, least in zip(self._shape.steps, self._least, strict=True):
             if all(len(self._candidates[option]) < (option.request.count or 1) for option in step):
@@ -184,7 +183,8 @@ class _Search:
                 return
             for _ in self._taking(option, device):
                 yield from self._take_some(option, count - 1, index + 1, failed)
-            failed |= {self._kind(device)}
+            if not self._order_matters:
+                failed |= {self._kind(device)}
             self._check_time()
 
     def _taking(self, option: Option, device: Device) -> Iterator[bool]:
