@@ -15,6 +15,7 @@ from typing import cast
 import httptools
 
 _MAX_UNREAD = 2**19  # Of a stream. Beyond it the server is made to wait.
+_NO_PARSER = httptools.HttpResponseParser(None)
 _DISCARD_UNSENT = struct.pack("ii", 1, 0)
 
 
@@ -34,7 +35,7 @@ class Connection(asyncio.Protocol):
         self._unread: list[bytes] = []
         self._complete = self._keep_alive = True
         self._delimited = self._streaming = self._paused = False
-        self._failure: OSError | None = None
+        self._failure = ""
         self._news: asyncio.Future[None] | None = None
 
     @property
@@ -74,6 +75,10 @@ class Connection(asyncio.Protocol):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _DISCARD_UNSENT)
         self.transport.abort()
 
+    def stop_parsing(self) -> None:
+        """The parser refers back to us. That cycle would hold the TLS buffers until a full collection."""
+        self._parser = _NO_PARSER
+
     def _backlog(self) -> int:
         return sum(map(len, self._unread))
 
@@ -84,7 +89,7 @@ class Connection(asyncio.Protocol):
 
     def _await_news(self) -> asyncio.Future[None]:
         if self._failure:
-            raise self._failure
+            raise ConnectionError(self._failure)
         self._news = self._loop.create_future()
         return self._news
 
@@ -101,7 +106,7 @@ class Connection(asyncio.Protocol):
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self._failure = ConnectionError("the reply is not valid HTTP")
+            self._failure = "the reply is not valid HTTP"
             self.abort()
         if self._streaming and not (self._complete or self._paused) and self._backlog() > _MAX_UNREAD:
             self._paused = True
@@ -111,10 +116,9 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         if self.code and not (self._delimited or error or self._failure):
             self._complete = True
-        if not self._failure:
-            closed = ConnectionResetError("the server closed the connection")
-            self._failure = error if isinstance(error, OSError) else closed
+        self._failure = self._failure or str(error or "") or "the server closed the connection"
         self._announce()
+        self.stop_parsing()
 
     # Called by the parser
 

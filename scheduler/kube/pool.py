@@ -93,6 +93,7 @@ class Pool:
         try:
             to_proxy.send(f"CONNECT {target} HTTP/1.1\r\n{headers}\r\n".encode())
             await to_proxy.head()
+            to_proxy.stop_parsing()
             if to_proxy.code >= 300:
                 raise ConnectionRefusedError(f"the proxy answered with status {to_proxy.code}")
             secured = None

@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import socket
+import weakref
 
 import pytest
 
 from scheduler.kube import addresses
 from scheduler.kube.errors import ApiError, NotSent, ReplyLost
-from tests.kube.support import connect
+from tests.kube.support import connect, until
 
 OK = b"HTTP/1.1 200 OK\r\n"
 
@@ -104,6 +106,22 @@ async def test_a_plain_server_is_reached_through_the_proxy_without_a_tunnel(tmp_
         async with connect(config) as client:
             await client.request("GET", "/version")
     assert seen[0][0] == b"GET http://api.invalid/prefix/version HTTP/1.1"
+
+
+@pytest.mark.parametrize("ended_by", ["idling", "the server"])
+async def test_a_closed_connection_is_freed_without_the_cycle_collector(plane, ended_by):
+    gc.disable()
+    try:
+        async with connect(plane.kubeconfig) as client:
+            await client.request("GET", "/version")
+            connection = weakref.ref(client._pool._idle[0].connection)
+            if ended_by == "the server":
+                connection().transport.write(b"not HTTP\r\n\r\n")
+                await until(lambda: not connection().reusable)
+            client._pool.drop_idle()
+            await until(lambda: connection() is None)
+    finally:
+        gc.enable()
 
 
 async def test_a_name_that_tls_cannot_spell_means_not_sent(plane):
