@@ -1,5 +1,6 @@
 """PreFilter and Filter: which nodes can take one pod."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,7 +25,7 @@ class PodFilters:
         self._names: frozenset[str] | None = None
         self._narrowed_by: list[str] = []
         self._steps = self._pre_filter()
-        state._filters = self
+        state._filters = weakref.ref(self)  # A cycle would keep each pod's arrays until a collection.
 
     @property
     def reads(self) -> Reads:

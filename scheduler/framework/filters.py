@@ -31,6 +31,7 @@ class Filters(Protocol):
 
 
 def filters_of(state: CycleState) -> Filters:
-    if state._filters is None:
-        raise RuntimeError("the filters can be run only after PreFilter")
-    return state._filters
+    filters = state._filters() if state._filters else None
+    if filters is None:
+        raise RuntimeError("the filters can be run only after PreFilter, and until the pod's attempt ends")
+    return filters

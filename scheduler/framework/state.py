@@ -1,6 +1,6 @@
 """What plugins note down during one attempt to schedule one pod."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ class CycleState:
 
     def __init__(self) -> None:
         self._values: dict[Hashable, Any] = {}
-        self._filters: Filters | None = None
+        self._filters: Callable[[], Filters | None] | None = None
 
     def read(self, key: Hashable, default: Any = _REQUIRED) -> Any:
         """The value under this key, else `default`. With neither, raises `KeyError`."""
