@@ -19,17 +19,30 @@ _NO_PARSER = httptools.HttpResponseParser(None)
 _DISCARD_UNSENT = struct.pack("ii", 1, 0)
 
 
-class Connection(asyncio.Protocol):
+class _Closed(asyncio.Transport):
+    def is_closing(self) -> bool:
+        return True
+
+    def write(self, data: object) -> None:
+        pass
+
+    def abort(self) -> None:
+        pass
+
+
+class Connection(asyncio.BufferedProtocol):
     """Carries one exchange at a time. Whatever goes wrong with it is an `OSError`."""
 
     transport: asyncio.Transport
 
-    def __init__(self, ssl_context: ssl.SSLContext) -> None:
+    def __init__(self, ssl_context: ssl.SSLContext, inbox: memoryview) -> None:
+        """Connections on one loop may share an `inbox`: what is read into it is parsed at once."""
         self.ssl_context = ssl_context
         """That of the identity which it was opened for."""
         self.code = 0
         """The reply's status code, once its head has arrived."""
         self.retry_after = ""
+        self._inbox = inbox
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._unread: list[bytes] = []
@@ -102,9 +115,12 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._inbox
+
+    def buffer_updated(self, nbytes: int) -> None:
         try:
-            self._parser.feed_data(data)
+            self._parser.feed_data(self._inbox[:nbytes])
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._failure = "the reply is not valid HTTP"
             self.abort()
@@ -119,6 +135,7 @@ class Connection(asyncio.Protocol):
         self._failure = self._failure or str(error or "") or "the server closed the connection"
         self._announce()
         self.stop_parsing()
+        self.transport = _Closed()  # uvloop's goes on referring to us, which is another such cycle.
 
     # Called by the parser
 

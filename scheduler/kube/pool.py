@@ -30,6 +30,8 @@ class Pool:
 
     def __init__(self, credentials: Credentials) -> None:
         self._idle: deque[_Idle] = deque()  # the most recently used last
+        # Without it, each read over TLS would allocate this much and shrink it, which fragments the heap.
+        self._inbox = memoryview(bytearray(2**18))
         self._server = URL(credentials.server)
         self._server_name = credentials.tls_server_name or _name_of(self._server)
         self._proxy = proxy = credentials.proxy
@@ -80,16 +82,28 @@ class Pool:
         try:
             addresses = await self._addresses.get()
             if self._proxy is None:
-                return await _open(self._server, addresses, context, self._server_name)
-            connection = await _open(self._proxy, addresses, context, _name_of(self._proxy))
+                return await self._open(self._server, addresses, context, self._server_name)
+            connection = await self._open(self._proxy, addresses, context, _name_of(self._proxy))
             return await self._tunnel(connection) if self._server.scheme == "https" else connection
         except ValueError as error:  # a name that DNS or TLS cannot spell
             raise OSError(str(error)) from None
 
+    async def _open(
+        self, url: URL, addresses: Sequence[aiohappyeyeballs.AddrInfoType], context: ssl.SSLContext, name: str
+    ) -> Connection:
+        loop, secure = asyncio.get_running_loop(), url.scheme == "https"
+        _, connection = await loop.create_connection(
+            lambda: Connection(context, self._inbox),
+            sock=await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER),
+            ssl=context if secure else None,
+            server_hostname=name if secure else None,
+        )
+        return connection
+
     async def _tunnel(self, to_proxy: Connection) -> Connection:
         target = f"{self._server.host_subcomponent}:{self._server.port}"
         headers = _lines({"Host": target, **self._proxy_headers}.items())
-        inner = Connection(to_proxy.ssl_context)
+        inner = Connection(to_proxy.ssl_context, self._inbox)
         try:
             to_proxy.send(f"CONNECT {target} HTTP/1.1\r\n{headers}\r\n".encode())
             await to_proxy.head()
@@ -123,19 +137,6 @@ class Pool:
     def close(self) -> None:
         self.drop_idle()
         self._addresses.close()
-
-
-async def _open(
-    url: URL, addresses: Sequence[aiohappyeyeballs.AddrInfoType], context: ssl.SSLContext, name: str
-) -> Connection:
-    loop, secure = asyncio.get_running_loop(), url.scheme == "https"
-    _, connection = await loop.create_connection(
-        lambda: Connection(context),
-        sock=await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER),
-        ssl=context if secure else None,
-        server_hostname=name if secure else None,
-    )
-    return connection
 
 
 def _name_of(url: URL) -> str:
