@@ -48,6 +48,7 @@ updateStrategy:
   rollingUpdate:
     maxSurge: 1
     maxUnavailable: 0
+# Enough for 5,000 nodes and 150,000 pods. See docs/operations.md#sizing.
 resources:
   requests:
     cpu: 500m
