@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -64,8 +64,15 @@ class Nodes:
     def __iter__(self) -> Iterator[Node]:
         return map(self._table.nodes_by_row.__getitem__, self._indices.tolist())
 
-    def __getitem__(self, which: Mask | Ints | slice) -> "Nodes":
-        """The nodes that a mask, an array of positions or a slice picks."""
+    @overload
+    def __getitem__(self, which: int | np.integer) -> Node: ...
+    @overload
+    def __getitem__(self, which: Mask | Ints | slice) -> "Nodes": ...
+    def __getitem__(self, which: int | np.integer | Mask | Ints | slice) -> "Node | Nodes":
+        """The node at a position, or the nodes that a mask, an array of positions or a slice picks."""
+        if isinstance(which, int | np.integer):
+            node: Node = self._table.nodes_by_row[self._indices.item(which)]
+            return node
         if isinstance(which, np.ndarray) and which.dtype.kind == "b" and which.shape == self._indices.shape:
             which = which.nonzero()[0]  # Indexing by a mask takes twice as long.
             if isinstance(self.rows, slice):
@@ -110,10 +117,6 @@ class Nodes:
     def indices(self) -> Ints:
         """The row of each node."""
         return self._indices
-
-    def at(self, position: int) -> Node:
-        node: Node = self._table.nodes_by_row[self._indices.item(position)]
-        return node
 
     def infos(self) -> list[NodeInfo]:
         by_row: list[Any] = self._table.by_row

@@ -66,7 +66,7 @@ class Attempt:
                     total = weighted if total is None else total + weighted
             if total is not None:
                 nodes = nodes[total == total[total.argmax()]]
-        return nodes.at(int(nodes.lots(self.pod.key).argmin()) if len(nodes) > 1 else 0)
+        return nodes[nodes.lots(self.pod.key).argmin() if len(nodes) > 1 else 0]
 
     def post_filter(self) -> tuple[Preemption | None, list[Write], list[str]]:
         """The first preemption that has candidates (else the last without), repairs, and messages."""

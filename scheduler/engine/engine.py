@@ -190,9 +190,9 @@ class Engine:
         for name in ranked:
             if vetted is offered or self._makes_room(attempt, name, offered[name], vetted[name]):
                 # A gang's members on other nodes may be among them.
-                latest = ((victim, self._cache.pods.get(victim.key)) for victim in vetted[name].pods)
+                latest = {victim.uid: self._cache.pods.get(victim.key) for victim in vetted[name].pods}
                 return name, tuple(
-                    now for then, now in latest if now and now.uid == then.uid and now.node_name
+                    now for uid, now in latest.items() if now and now.uid == uid and now.node_name
                 )
         return None
 

@@ -195,3 +195,16 @@ def test_cycle_state_loses_no_write_under_threads():
         list(pool.map(work, range(8)))
     assert all(state.read((thread, number)) == number for thread in range(8) for number in range(5000))
     assert [name for name in dir(state) if not name.startswith("_")] == ["read", "write"]
+
+
+def test_a_position_picks_one_node():
+    picked = []
+
+    class Probe(Plugin):
+        def pre_score(self, state, pod, nodes):
+            large = nodes[nodes.allocatable("cpu") > 1000]
+            picked.extend([nodes[0], nodes[-1], large[large.allocatable("cpu").argmin()]])
+
+    cluster = [objects.node(name, cpu=cpu) for name, cpu in (("a", 1), ("b", 2), ("c", 3))]
+    offline(*cluster, objects.pod("p"), plugins=[Probe]).step()
+    assert [node.name for node in picked] == ["a", "c", "b"]

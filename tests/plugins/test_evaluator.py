@@ -81,6 +81,14 @@ def test_an_overridden_victim_selection_is_the_one_that_is_used():
     assert decide(full(3), Partial).message.endswith("3 No preemption victims found for incoming pod.")
 
 
+def test_a_victim_that_is_listed_twice_is_evicted_once():
+    class Repeating(PreemptionEvaluator):
+        def select_victims_on_node(self, ctx, state, pod, node):
+            return Victims(2 * tuple(self.handle.pods_on(node)))
+
+    assert [victim.name for victim in decide(full(1), Repeating).victims] == ["victim-0"]
+
+
 def test_no_eviction_frees_a_resource_that_no_node_offers():
     found = []
 
