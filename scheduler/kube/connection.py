@@ -76,7 +76,7 @@ class Connection(asyncio.BufferedProtocol):
         self._streaming = True
         while not (self._unread or self._complete):
             await self._await_news()
-        if self._paused and not self._failure:
+        if self._paused and not self.transport.is_closing():
             self._paused = False
             self.transport.resume_reading()
         return self._take()
@@ -130,7 +130,8 @@ class Connection(asyncio.BufferedProtocol):
         self._announce()
 
     def connection_lost(self, error: Exception | None) -> None:
-        if self.code and not (self._delimited or error or self._failure):
+        # If we had paused, TLS has dropped what it still held.
+        if self.code and not (self._delimited or self._paused or error or self._failure):
             self._complete = True
         self._failure = self._failure or str(error or "") or "the server closed the connection"
         self._announce()

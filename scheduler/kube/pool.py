@@ -18,6 +18,8 @@ from scheduler.kube.credentials import Credentials, Identity, basic_authorizatio
 # hang-up has an unknown outcome.
 _MAX_IDLE = 20.0
 _NEXT_ADDRESS_AFTER = 0.25  # As RFC 8305 advises, for hosts with several addresses.
+# More than one read and the rest of a TLS record: uvloop loses what did not fit if the server then hangs up.
+_INBOX = 2**19
 
 
 class _Idle(NamedTuple):
@@ -30,8 +32,8 @@ class Pool:
 
     def __init__(self, credentials: Credentials) -> None:
         self._idle: deque[_Idle] = deque()  # the most recently used last
-        # Without it, each read over TLS would allocate this much and shrink it, which fragments the heap.
-        self._inbox = memoryview(bytearray(2**18))
+        # Without it, each read over TLS would allocate 256 KiB and shrink them, which fragments the heap.
+        self._inbox = memoryview(bytearray(_INBOX))
         self._server = URL(credentials.server)
         self._server_name = credentials.tls_server_name or _name_of(self._server)
         self._proxy = proxy = credentials.proxy

@@ -5,11 +5,14 @@ import contextlib
 import gc
 import json
 import socket
+import time
 import weakref
 
 import pytest
+import uvloop
 
 from scheduler.kube import addresses
+from scheduler.kube.connection import Connection
 from scheduler.kube.errors import ApiError, NotSent, ReplyLost
 from tests.kube.support import connect, until
 
@@ -98,6 +101,40 @@ async def test_a_stream_that_is_not_read_holds_the_server_back_and_loses_nothing
         while chunk := await read():
             received += len(chunk)
     assert received == size
+
+
+async def test_a_stream_that_closes_while_it_is_held_back_does_not_count_as_whole(tmp_path):
+    """TLS drops what it had not delivered by then."""
+    async with (
+        answering(OK + b"\r\n" + bytes(2**22)) as (url, _),
+        connect(kubeconfig(tmp_path, server=url)) as client,
+    ):
+        connection = await client._pool.connect(await client._credentials.identity())
+        connection.send(b"GET / HTTP/1.1\r\n\r\n")
+        await connection.some_of_body()
+        await until(lambda: not connection.transport.is_reading())
+        connection.transport.close()
+        assert await connection.some_of_body()
+        with pytest.raises(ConnectionError):
+            await connection.some_of_body()
+
+
+def test_no_read_fills_the_inbox(plane, monkeypatch):
+    """uvloop puts off what does not fit, and loses it if the server hangs up meanwhile."""
+    receive, spare = Connection.buffer_updated, []
+
+    def slowly(connection, nbytes):
+        spare.append(len(connection.get_buffer(-1)) - nbytes)
+        receive(connection, nbytes)
+        time.sleep(0.01)  # A busy loop, behind which the socket fills.
+
+    async def fetch():
+        async with connect(plane.kubeconfig) as client:
+            return [await client.request("GET", "/openapi/v2") for _ in range(3)]
+
+    monkeypatch.setattr(Connection, "buffer_updated", slowly)
+    assert min(map(len, uvloop.run(fetch()))) > 2**20
+    assert min(spare) > 0
 
 
 async def test_a_plain_server_is_reached_through_the_proxy_without_a_tunnel(tmp_path):
