@@ -313,6 +313,7 @@ spec:
         app.kubernetes.io/version: "0.1.0"
     spec:
       serviceAccountName: berth-controller
+      dnsPolicy: ClusterFirst
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -391,6 +392,7 @@ spec:
         app.kubernetes.io/version: "0.1.0"
     spec:
       serviceAccountName: berth
+      dnsPolicy: ClusterFirst
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true

@@ -56,6 +56,10 @@ resources:
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
+# Where the scheduler serves its metrics and probes.
+metricsPort: 10259
+# Put the scheduler and the hook Jobs on their nodes' network. Each replica then needs a node of its own.
+hostNetwork: false
 
 # These apply to every pod of the release.
 priorityClassName: ""
@@ -102,6 +106,7 @@ webhook:
 # The pods that serve gangJobs and the webhook.
 controller:
   replicaCount: 2
+  hostNetwork: false
   resources:
     requests:
       cpu: 50m

@@ -5,6 +5,7 @@ import itertools
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import kopf
 
@@ -14,6 +15,10 @@ from scheduler.controller.leader import LeasePoller
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.listing import PAGE_SIZE
+
+# Without an identity kopf makes one from the user's name, and a container's uid may have no name.
+# Only peering uses it, which is off. kopf does not export its type.
+_IDENTITY: Any = "berth-controller"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +56,9 @@ async def run(credentials: Credentials, options: WebhookOptions | None, *, gang_
 
         for name in ("kopf.objects", "aiohttp.access"):  # each writes a line for every pod
             logging.getLogger(name).setLevel(logging.WARNING)
-        await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+        await kopf.operator(
+            registry=registry, settings=settings, clusterwide=True, standalone=True, identity=_IDENTITY
+        )
         for task in background:
             task.cancel()
 

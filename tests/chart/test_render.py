@@ -171,6 +171,20 @@ def test_on_the_host_network_the_port_is_the_same_all_the_way():
     assert manifests["Deployment", "berth-controller"]["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
 
 
+def test_every_pod_can_share_one_nodes_network_and_still_be_replaced():
+    values = {"hostNetwork": True, "metricsPort": 10300, "controller": {"hostNetwork": True}}
+    manifests = render({**ALL_OPTIONS, **values})
+    specs = pod_specs(manifests).values()
+    assert {(spec["hostNetwork"], spec["dnsPolicy"]) for spec in specs} == {(True, "ClusterFirstWithHostNet")}
+    ports = [port["containerPort"] for spec in specs for port in spec["containers"][0].get("ports", [])]
+    assert len(set(ports)) == len(ports)
+    assert 10300 in ports
+    assert "10259" not in str(manifests)
+    for name in "berth", "berth-controller":
+        strategy = manifests["Deployment", name]["spec"]["strategy"]
+        assert strategy["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+
+
 def test_cert_manager_issues_the_secret_that_the_controller_mounts():
     manifests = render(ALL_OPTIONS)
     certificate = manifests["Certificate", "berth-webhook"]["spec"]

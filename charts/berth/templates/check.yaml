@@ -36,6 +36,7 @@ spec:
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
+      {{- include "berth.network" .Values.hostNetwork | nindent 6 }}
       {{- /* A rule that keeps berth's pods apart must not leave the check without a node. */}}
       {{- $values := set (deepCopy .Values) "affinity" (omit (.Values.affinity | default dict) "podAntiAffinity") }}
       {{- include "berth.pod" (dict "Values" $values) | nindent 6 }}

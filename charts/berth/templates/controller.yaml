@@ -1,6 +1,6 @@
 {{- $webhook := .Values.webhook.enabled }}
 {{- if or $webhook .Values.gangJobs.enabled }}
-{{- $hostNetwork := and $webhook .Values.webhook.hostNetwork }}
+{{- $hostNetwork := or .Values.controller.hostNetwork (and $webhook .Values.webhook.hostNetwork) | default false }}
 {{- $name := include "berth.controllerName" . }}
 {{- $metadata := include "berth.metadata" (list . "controller" $name) -}}
 apiVersion: v1
@@ -47,10 +47,7 @@ spec:
         {{- include "berth.labels" (list . "controller") | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
-      {{- if $hostNetwork }}
-      hostNetwork: true
-      dnsPolicy: ClusterFirstWithHostNet
-      {{- end }}
+      {{- include "berth.network" $hostNetwork | nindent 6 }}
       {{- include "berth.pod" . | nindent 6 }}
       {{- include "berth.spread" (list . "controller") | nindent 6 }}
       containers:

@@ -10,6 +10,12 @@ spec:
   strategy:
     {{- if eq .Values.updateStrategy.type "Recreate" }}
     type: Recreate
+    {{- else if and .Values.hostNetwork (has (dig "rollingUpdate" "maxUnavailable" 0 .Values.updateStrategy | toString) (list "0" "0%")) }}
+    {{- /* A node's port fits one pod, so there may be no room for a new one until an old one has gone. */}}
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
     {{- else }}
     {{- toYaml .Values.updateStrategy | nindent 4 }}
     {{- end }}
@@ -22,6 +28,7 @@ spec:
         {{- include "berth.labels" (list . "scheduler") | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- include "berth.network" .Values.hostNetwork | nindent 6 }}
       {{- include "berth.pod" . | nindent 6 }}
       {{- include "berth.spread" (list . "scheduler") | nindent 6 }}
       containers:
@@ -32,12 +39,12 @@ spec:
             {{- if .Values.plugins }}
             - --plugin-dir=/etc/berth
             {{- end }}
-            - --listen=:10259
+            - --listen=:{{ include "berth.metricsPort" . }}
             - --log-level={{ .Values.logLevel }}
           {{- include "berth.schedulerContainer" . | nindent 10 }}
           ports:
             - name: metrics
-              containerPort: 10259
+              containerPort: {{ include "berth.metricsPort" . }}
           startupProbe:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 2

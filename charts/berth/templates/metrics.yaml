@@ -11,7 +11,7 @@ spec:
     {{- include "berth.selectorLabels" (list . "scheduler") | nindent 4 }}
   ports:
     - name: metrics
-      port: 10259
+      port: {{ include "berth.metricsPort" . }}
       targetPort: metrics
 {{- if .Values.serviceMonitor.enabled }}
 ---

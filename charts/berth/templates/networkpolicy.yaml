@@ -11,7 +11,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports:
-        - port: 10259
+        - port: {{ include "berth.metricsPort" . }}
       {{- with .Values.networkPolicy.metricsFrom }}
       from:
         {{- toYaml . | nindent 8 }}
