@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from scheduler.binder.bindings import MAY_LAND_FOR, is_bound, post_binding
+from scheduler.binder.bindings import EXTENDER_MAY_BIND_FOR, is_bound, post_binding
 from scheduler.binder.permits import WaitingPod
 from scheduler.binder.writer import MERGE, SLOTS, Lane, Writer, code_of
 from scheduler.extender import Extender, ExtenderError
@@ -39,7 +39,14 @@ class Placement(Protocol):
 
 
 class Binder:
-    def __init__(self, writer: Writer, extenders: Sequence[Extender], on_room: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        extenders: Sequence[Extender],
+        on_room: Callable[[], None],
+        on_permit_wait: Callable[[str, float], None],
+    ) -> None:
+        self._on_permit_wait = on_permit_wait
         self._writer = writer
         self._extender = next((extender for extender in extenders if extender.binds), None)
         self._on_room = writer.on_resume = on_room
@@ -67,7 +74,9 @@ class Binder:
         """At once after the decision, so that the next pod's plugins find this one waiting."""
         self._placements[placement.pod.uid] = placement
         if placement.waits:
-            self._waiting[placement.pod.uid] = WaitingPod(placement.pod, placement.waits)
+            self._waiting[placement.pod.uid] = WaitingPod(
+                placement.pod, placement.waits, self._on_permit_wait
+            )
 
     async def complete(self, placement: Placement, on_permit: Callable[[], None]) -> None:
         """Bind an accepted pod, or release it and raise `Halt`."""
@@ -118,7 +127,7 @@ class Binder:
             await extender.bind(pod, node_name)
             return
         except ExtenderError as error:
-            cause, in_doubt_for = str(error), MAY_LAND_FOR if error.timed_out else 0
+            cause, in_doubt_for = str(error), EXTENDER_MAY_BIND_FOR if error.timed_out else 0
         finally:
             self._writer.slots.release(Lane.BIND)
         if not await is_bound(self._writer, pod, node_name, time.monotonic() + in_doubt_for):

@@ -10,11 +10,14 @@ from scheduler.framework.failure import Halt
 from scheduler.kube.client import path
 from scheduler.kube.errors import ApiError, Fenced, KubeError, ReplyLost
 
-# The server is told to give up on a binding after this long, which bounds how late one can land.
-_SERVER_TIMEOUT = 5
-MAY_LAND_FOR = _SERVER_TIMEOUT + 2.0
+EXTENDER_MAY_BIND_FOR = 7.0
+_LANDING_MARGIN = 2.0  # For a write that the server had passed on to etcd when it gave up.
 _SENDS = 3
 _POLL = 0.5
+_TOO_SLOW = (
+    "the API server did not finish the binding within {timeout:g}s; a slow admission webhook on pods/binding "
+    "is the usual cause, and --bind-timeout sets the limit: {error}"
+)
 
 
 async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callable[[], str | None]) -> None:
@@ -24,7 +27,7 @@ async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callabl
     It also names the pod's version. One that is held up on its way is thus void as soon as anybody,
     such as the next leader, has written to the pod.
     """
-    target = f"{path(PODS, pod.namespace, pod.name, 'binding')}?timeout={_SERVER_TIMEOUT}s"
+    target = path(PODS, pod.namespace, pod.name, "binding")
     metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": pod.resource_version}
     body = {
         "apiVersion": "v1",
@@ -38,17 +41,28 @@ async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callabl
         nonlocal cause, sent_at
         cause = misfit() or writer.obstacle()  # In this order, since a recheck takes time.
         sent_at = time.monotonic()
-        return not cause
+        return not cause and writer.bind_timeout.allows(timeout)
 
     while unanswered < _SENDS:
+        timeout = writer.bind_timeout.choose()
         try:
-            await writer.send(Lane.BIND, "POST", target, body, fence=fence)
+            timed = f"{target}?timeout={timeout:g}s"
+            await writer.send(Lane.BIND, "POST", timed, body, fence=fence, timeout=timeout + _LANDING_MARGIN)
             writer.bound_at = max(writer.bound_at, sent_at)
             return
         except KubeError as error:
+            if isinstance(error, Fenced) and not cause:
+                continue  # The Lease no longer covers that timeout, so the next try has a shorter one.
             cause = cause if isinstance(error, Fenced) else str(error)
             if _may_yet_land(error):
-                unanswered, in_doubt_until = unanswered + 1, time.monotonic() + MAY_LAND_FOR
+                # A request that got no answer may have reached the server only just now.
+                started_by = sent_at if isinstance(error, ApiError) else time.monotonic()
+                latest = max(started_by + timeout, time.monotonic()) + _LANDING_MARGIN
+                unanswered, in_doubt_until = unanswered + 1, max(in_doubt_until or 0.0, latest)
+                # At its deadline the server answers with an error, or just hangs up.
+                if timeout <= time.monotonic() - sent_at < timeout + _LANDING_MARGIN / 2:
+                    cause = _TOO_SLOW.format(timeout=timeout, error=error)
+                    break  # Sending it again would only take as long again.
                 continue
             # A pod that is often updated must not lose this race for ever.
             if code_of(error) == 409 and "resourceVersion" in metadata:

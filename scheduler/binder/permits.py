@@ -1,9 +1,10 @@
 """Pods that wait at Permit."""
 
 import asyncio
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 
-from scheduler.framework import Pod, Status
+from scheduler.framework import Code, Pod, Status
 from scheduler.framework.failure import Halt
 
 _LONGEST_WAIT = 15 * 60.0
@@ -12,9 +13,12 @@ _LONGEST_WAIT = 15 * 60.0
 class WaitingPod:
     """Goes on once every plugin that holds it has allowed it, and fails as soon as one does not."""
 
-    def __init__(self, pod: Pod, timeouts: Mapping[str, float]) -> None:
+    def __init__(self, pod: Pod, timeouts: Mapping[str, float], on_end: Callable[[str, float], None]) -> None:
+        """`on_end` is told the result of the wait, as metrics spell it, and its length in seconds."""
         loop = asyncio.get_running_loop()
         self.pod = pod
+        self._on_end = on_end
+        self._since = time.monotonic()
         self._verdict: asyncio.Future[Halt | None] = loop.create_future()
         self._timers = {
             plugin: loop.call_later(min(timeout, _LONGEST_WAIT), self._time_out, plugin, timeout)
@@ -35,10 +39,14 @@ class WaitingPod:
         return self._settle(halt)
 
     async def wait(self) -> None:
+        result = Code.UNSCHEDULABLE.value  # If the wait is called off.
         try:
             if halt := await self._verdict:
+                result = halt.status.code.value
                 raise halt
+            result = "Success"
         finally:
+            self._on_end(result, time.monotonic() - self._since)
             self._settle(None)
 
     def _time_out(self, plugin: str, timeout: float) -> None:

@@ -9,7 +9,8 @@ from enum import IntEnum
 
 import msgspec
 
-from scheduler.kube.client import Client
+from scheduler.binder.bind_timeout import BindTimeout
+from scheduler.kube.client import DEFAULT_TIMEOUT, Client
 from scheduler.kube.errors import ApiError, KubeError, NotSent, ReplyLost
 
 SLOTS = 32
@@ -69,8 +70,9 @@ class Slots:
 
 
 class Writer:
-    def __init__(self, client: Client, leading: Callable[[], bool]) -> None:
+    def __init__(self, client: Client, leading: Callable[[], bool], bind_timeout: BindTimeout) -> None:
         self.client = client
+        self.bind_timeout = bind_timeout
         self.slots = Slots()
         self.leading = leading
         self.bound_at = -math.inf
@@ -102,13 +104,19 @@ class Writer:
         body: object,
         content_type: str = "application/json",
         fence: Callable[[], bool] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
     ) -> bytes:
         """Raises `KubeError`. A `fence` must itself ask `leading` or `obstacle`."""
         encoded = msgspec.json.encode(body)
         await self.slots.acquire(lane)
         try:
             return await self.client.request(
-                method, path, body=encoded, content_type=content_type, fence=fence or self.leading
+                method,
+                path,
+                body=encoded,
+                content_type=content_type,
+                timeout=timeout,
+                fence=fence or self.leading,
             )
         finally:
             self.slots.release(lane)

@@ -23,6 +23,7 @@ from scheduler.cache.trial import Trial
 from scheduler.model.node import NODES, Node
 from scheduler.model.pod import Pod
 from scheduler.model.pod_decoding import PODS
+from scheduler.model.preemption_taint import preemption_taint_key
 from scheduler.model.resource import Json, Resource, T
 from scheduler.model.wire import only_fields
 
@@ -52,6 +53,9 @@ class Cache:
         self.evicting: set[str] = set()
         """UIDs of victims, from the decision to evict them until they are gone."""
         self.scheduler_names = scheduler_names
+        self.own_taint_keys = frozenset(map(preemption_taint_key, scheduler_names))
+        self.tainted_nodes: set[str] = set()
+        """The nodes that have berth's preemption taint. It is meant for others, so `nodes` leaves it out."""
         self._placements = Placements(self.table, self.pods)
         self.aggregate = self._placements.aggregate
         self.nominations = self._placements.nominations
@@ -136,6 +140,10 @@ class Cache:
         if old is not None and old.uid != node.uid:
             self.delete_node(node.name)
             old = None
+        self.tainted_nodes.discard(node.name)
+        if any(taint.key in self.own_taint_keys for taint in node.taints):
+            self.tainted_nodes.add(node.name)
+            node = replace(node, taints=tuple(t for t in node.taints if t.key not in self.own_taint_keys))
         action = Action.ADD if old is None else events.node_actions(old, node)
         if old is not None and self._kept_fields_differ(NODES, old, node):
             action |= Action.UPDATE_OTHER
@@ -148,6 +156,7 @@ class Cache:
 
     def delete_node(self, name: str) -> None:
         if old := self.nodes.pop(name):
+            self.tainted_nodes.discard(name)
             info = self.table.infos[name]
             info.outside_changes += 1
             self.table.set_node(info, None)

@@ -2,30 +2,31 @@
 
 import os
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
+from scheduler.cli.cleanup import cleanup
 from scheduler.cli.controller import controller
 from scheduler.cli.explain import explain
 from scheduler.cli.new_plugin import new_plugin
 from scheduler.cli.run import check, run
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
+from scheduler.version import version as installed_version
 
 _KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (run, check, simulate, snapshot, explain, new_plugin, controller):
+for command in (run, check, simulate, snapshot, explain, new_plugin, controller, cleanup):
     app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"berth {metadata.version('berth-scheduler')}")
+        typer.echo(f"berth {installed_version()}")
         raise typer.Exit
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import socket
 import sys
@@ -12,13 +13,35 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, LogLevel, PluginDir, address, fail
+from scheduler.cli.options import (
+    FAILURE,
+    ConfigFile,
+    Context,
+    Kubeconfig,
+    LogLevel,
+    PluginDir,
+    address,
+    fail,
+    printable,
+)
+from scheduler.daemon.options import Options
+from scheduler.version import version
 
 if TYPE_CHECKING:
     from scheduler.daemon.daemon import Daemon
 
 Listen = Annotated[
     str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics and the health routes.")
+]
+BindTimeout = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DURATION",
+        help="How long a binding may take, such as 25s. By default, as long as the Lease allows.",
+    ),
+]
+PreemptionTaint = Annotated[
+    bool, typer.Option(help="Close a node to other schedulers while their pods are evicted from it.")
 ]
 _DEFAULT_LISTEN = "127.0.0.1:10259"
 _EXIT_PATIENCE = 3.0
@@ -31,9 +54,12 @@ def run(
     listen: Listen = _DEFAULT_LISTEN,
     plugin_dir: PluginDir = None,
     log_level: LogLevel = "info",
+    bind_timeout: BindTimeout = None,
+    preemption_taint: PreemptionTaint = True,
 ) -> None:
     """Schedule the pods that name berth."""
     host, port = address(listen)
+    options = Options(preemption_taint, _seconds(bind_timeout))
     # For the start: by default SIGUSR2 kills, and a container's first process ignores SIGTERM.
     signal.signal(signal.SIGUSR2, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -52,7 +78,7 @@ def run(
 
     # Nearly all that berth allocates is freed by reference counting.
     gc.set_threshold(50_000, 20, 20)
-    _with_daemon(serve, config, kubeconfig, context, plugin_dir, log_level)
+    _with_daemon(serve, config, kubeconfig, context, plugin_dir, log_level, options)
 
 
 def check(
@@ -62,23 +88,40 @@ def check(
     listen: Listen = _DEFAULT_LISTEN,
     plugin_dir: PluginDir = None,
     log_level: LogLevel = "info",
+    bind_timeout: BindTimeout = None,
+    preemption_taint: PreemptionTaint = True,
 ) -> None:
-    """Check the config, the plugins and the permissions. Schedules nothing."""
+    """Check the config and the permissions, and try the plugins on a few pods. Writes nothing."""
+    from scheduler.daemon.permissions import NO_TAINTS
     from scheduler.kube.errors import KubeError
 
     address(listen)
+    options = Options(preemption_taint, _seconds(bind_timeout))
 
     async def review(daemon: "Daemon") -> int:
         try:
             missing = await daemon.permissions.check()
         except KubeError as error:
             fail(f"cannot check permissions: {error}", FAILURE)
-        if missing:
+        if any(each not in daemon.permissions.for_taints for each in missing):
             fail("\n".join(["missing permissions:", *(f"  {each}" for each in missing)]), FAILURE)
+        try:
+            plugins = await daemon.try_plugins()
+        except KubeError as error:
+            fail(f"cannot read the cluster to try the plugins: {error}", FAILURE)
+        if plugins.failures:
+            fail("\n".join(["plugins failed:", *(f"  {each}" for each in plugins.failures)]), FAILURE)
+        notes = [f"Warning: {NO_TAINTS}, for lack of the permission to {each}." for each in missing]
+        notes += [f"Warning: on a pod that is not berth's, {each}" for each in plugins.warnings]
+        if plugins.pods:
+            skipped = ", ".join([*plugins.not_called, "background tasks"])
+            notes.append(f"Put {plugins.pods} pod(s) through the plugins. Not tried: {skipped} and hints.")
+        for note in notes:
+            typer.echo(printable(note))
         typer.echo("The config, the plugins and the permissions are in order.")
         return 0
 
-    _with_daemon(review, config, kubeconfig, context, plugin_dir, log_level)
+    _with_daemon(review, config, kubeconfig, context, plugin_dir, log_level, options)
 
 
 def _with_daemon(
@@ -88,11 +131,13 @@ def _with_daemon(
     context: str | None,
     plugin_dir: Path | None,
     log_level: str,
+    options: Options,
 ) -> None:
     import structlog
     import uvloop
 
     from scheduler import logs
+    from scheduler.binder.bind_timeout import longest_bind_timeout
     from scheduler.config import ConfigError, load_config
     from scheduler.daemon.daemon import assembled
     from scheduler.engine.profile import SetupError
@@ -104,19 +149,36 @@ def _with_daemon(
     async def main() -> int:
         registry = load_registry(plugin_dir)
         config = load_config(config_file, registry.catalog())
+        longest = longest_bind_timeout(config.leader_election)
+        if config.leader_election.leader_elect and (options.bind_timeout or 0) > longest:
+            fail(
+                f"--bind-timeout is longer than the {longest:g}s that the Lease allows, so a binding could "
+                "land after another replica has taken over; raise leaderElection.leaseDuration as well"
+            )
         if config.ignored_fields:
             structlog.get_logger().info("these fields have no effect in berth", fields=config.ignored_fields)
         from_file = config.client_connection.kubeconfig
         credentials = Credentials.load(kubeconfig or (Path(from_file) if from_file else None), context)
-        async with assembled(config, registry, credentials) as daemon:
+        async with assembled(config, registry, credentials, options) as daemon:
             return await use(daemon)
 
     logs.configure(log_level)
+    structlog.get_logger().info("starting berth", version=version())
     try:
         status = uvloop.run(main())
     except (ConfigError, CredentialsError, ExtenderError, LoadError, SetupError) as error:
         fail(error)
     raise typer.Exit(status)
+
+
+def _seconds(duration: str | None) -> float | None:
+    if duration is None:
+        return None
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?s?", duration) or not (seconds := float(duration.rstrip("s"))):
+        raise typer.BadParameter(
+            f"expected seconds, such as 25s, not {duration!r}", param_hint="--bind-timeout"
+        )
+    return seconds
 
 
 def _listen(host: str, port: int) -> socket.socket:

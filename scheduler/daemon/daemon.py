@@ -12,7 +12,9 @@ from collections.abc import AsyncIterator, Coroutine
 from typing import Any, NoReturn
 
 import structlog
+from yarl import URL
 
+from scheduler.binder.bind_timeout import BindTimeout, longest_bind_timeout
 from scheduler.binder.writer import Writer
 from scheduler.config import Config
 from scheduler.daemon.background import keep_running
@@ -20,7 +22,9 @@ from scheduler.daemon.dump import dump
 from scheduler.daemon.freshness import guard
 from scheduler.daemon.gauges import read_gauges
 from scheduler.daemon.metrics import Metrics
+from scheduler.daemon.options import Options
 from scheduler.daemon.permissions import Permissions
+from scheduler.daemon.plugin_check import PluginReport, try_plugins
 from scheduler.daemon.scheduling import Scheduler
 from scheduler.daemon.server import Health, serving
 from scheduler.daemon.tasks import Tasks
@@ -36,6 +40,7 @@ from scheduler.kube.reflector import Reflector
 _BINDS_GRACE = 18.0
 _REPORTS_GRACE = 4.0
 _LEAST_STUCK = 5.0
+_DEFAULTS = Options()
 
 _log = structlog.get_logger()
 
@@ -45,13 +50,16 @@ class _Stopped(Exception):
 
 
 @contextlib.asynccontextmanager
-async def assembled(config: Config, registry: Registry, credentials: Credentials) -> AsyncIterator["Daemon"]:
+async def assembled(
+    config: Config, registry: Registry, credentials: Credentials, options: Options = _DEFAULTS
+) -> AsyncIterator["Daemon"]:
     """Plugins are set up, and nothing has been sent. Raises `SetupError` or `ExtenderError`."""
     metrics = Metrics(profile.scheduler_name for profile in config.profiles)
-    limits = config.client_connection
+    limits, host = config.client_connection, URL(credentials.server).host_port_subcomponent
 
     def observe(verb: str, code: str) -> None:
         metrics.api_requests(verb, code).inc()
+        metrics.rest_requests(code, verb, host).inc()
         if code == "403":
             daemon.permissions.doubt()
 
@@ -59,7 +67,7 @@ async def assembled(config: Config, registry: Registry, credentials: Credentials
         client = Client(credentials, qps=limits.qps, burst=limits.burst, observe=observe)
         await stack.enter_async_context(client)
         extenders = [await stack.enter_async_context(Extender(each)) for each in config.extenders]
-        daemon = Daemon(config, registry, client, extenders, metrics)
+        daemon = Daemon(config, registry, client, extenders, metrics, options)
         yield daemon
 
 
@@ -71,6 +79,7 @@ class Daemon:
         client: Client,
         extenders: list[Extender],
         metrics: Metrics,
+        options: Options,
     ) -> None:
         election = config.leader_election
         lease = (election.resource_namespace or "kube-system", election.resource_name)
@@ -93,11 +102,20 @@ class Daemon:
                 retry_period=election.retry_period,
             )
         self._leading = self._elector.leading if self._elector else lambda: True
-        self._writer = Writer(client, self._leading)
-        self._scheduler = Scheduler(config, registry, extenders, self._writer, metrics)
+        self._lease_name = lease[1] if self._elector else None
+        lease_left = self._elector.seconds_left if self._elector else lambda: math.inf
+        bind_timeout = BindTimeout(options.bind_timeout or longest_bind_timeout(election), lease_left)
+        self._writer = Writer(client, self._leading, bind_timeout)
+        self._scheduler = Scheduler(config, registry, extenders, self._writer, metrics, options)
         self._scheduler.cache.subscribe(self._scheduler.outcomes.recorder.on_event)
         self._reflectors = [Reflector(client, feed.resource, feed) for feed in self._scheduler.cache.feeds()]
-        self.permissions = Permissions(client, self._scheduler.commons, lease if self._elector else None)
+        self.permissions = Permissions(
+            client, self._scheduler.commons, lease if self._elector else None, taints=options.preemption_taint
+        )
+
+    async def try_plugins(self) -> PluginReport:
+        """For `berth check`. It writes nothing. Raises `KubeError`."""
+        return await try_plugins(self._client, self._scheduler.cache, self._scheduler.engine.profiles)
 
     async def run(self, listener: socket.socket) -> int:
         """Until SIGTERM or SIGINT, or until the Lease is lost or a task dies. Returns the exit status."""
@@ -149,6 +167,7 @@ class Daemon:
         # A list that began after the takeover shows all that earlier leaders wrote.
         await self._sync(since=elector.acquired_at if elector else -math.inf)
         self._start(*(guard(r, self._writer) for r in self._reflectors if r.resource in (PODS, NODES)))
+        self._start(self._scheduler.taints.run())
         await self._scheduler.run()
 
     async def _dump(self) -> None:
@@ -167,17 +186,20 @@ class Daemon:
         _log.info("scheduling", nodes=len(cache.nodes), pods=len(cache.pods), sync_seconds=seconds)
 
     async def _shut_down(self) -> None:
-        outcomes = self._scheduler.outcomes
+        outcomes, answered = self._scheduler.outcomes, True
         try:
             await asyncio.wait_for(self._scheduler.finish(), _BINDS_GRACE)
         except TimeoutError:
             _log.warning("some writes are still unanswered, so the lease is left to run out")
-            return
+            answered = False
+        last_writes = (
+            self._scheduler.taints.remove_all(),
+            outcomes.conditions.drain(),
+            outcomes.recorder.drain(),
+        )
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(
-                asyncio.gather(outcomes.conditions.drain(), outcomes.recorder.drain()), _REPORTS_GRACE
-            )
-        if self._elector:
+            await asyncio.wait_for(asyncio.gather(*last_writes), _REPORTS_GRACE)
+        if self._elector and answered:
             await self._elector.release()
 
     def _tick(self, lag: float) -> None:
@@ -186,7 +208,14 @@ class Daemon:
 
     def _refresh_gauges(self) -> None:
         scheduler = self._scheduler
-        gauges = read_gauges(scheduler.cache, scheduler.queue, self._reflectors, leading=self._leading())
+        gauges = read_gauges(
+            scheduler.cache,
+            scheduler.queue,
+            scheduler.engine.profiles.values(),
+            self._reflectors,
+            leading=self._leading(),
+            lease_name=self._lease_name,
+        )
         self._metrics.gauges = gauges + scheduler.gauges()
 
     def _not_ready(self) -> list[str]:

@@ -8,18 +8,25 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from scheduler.cache.cache import Cache
+from scheduler.engine.profile import Profile
 from scheduler.kube.reflector import Reflector
-from scheduler.queue.entry import Place
+from scheduler.queue.entry import Place, QueuedPod
 from scheduler.queue.queue import SchedulingQueue
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 
 
 def read_gauges(
-    cache: Cache, queue: SchedulingQueue, reflectors: Iterable[Reflector[Any]], *, leading: bool
+    cache: Cache,
+    queue: SchedulingQueue,
+    profiles: Iterable[Profile],
+    reflectors: Iterable[Reflector[Any]],
+    *,
+    leading: bool,
+    lease_name: str | None,
 ) -> list[Metric]:
     # A standby fills its queue and never drains it. Reporting it would count every pod twice.
-    entries, now = list(queue) if leading else [], time.monotonic()
+    entries = list(queue) if leading else []
     depths = Counter(entry.place for entry in entries)
     rejected = Counter(
         (plugin, entry.policy.name)
@@ -27,7 +34,7 @@ def read_gauges(
         if entry.place in (Place.UNSCHEDULABLE, Place.GATED)
         for plugin in entry.plugins
     )
-    waits = [now - e.ready_since for e in entries if e.ready_since is not None and e.place is not Place.GATED]
+    waits = [_seconds_pending(entry) for entry in entries if entry.place is not Place.GATED]
     placed = sum(len(info.pods) for info in cache.table.infos.values())
     return [
         _family(
@@ -48,10 +55,33 @@ def read_gauges(
             ["type"],
             {("nodes",): len(cache.nodes), ("pods",): placed, ("assumed_pods",): len(cache.assumed)},
         ),
+        _family(
+            "scheduler_plugin_evaluation",
+            "Calls of each plugin. Filter and Score count once for each node.",
+            ["plugin", "extension_point", "profile"],
+            {
+                (*key, profile.name): count
+                for profile in profiles
+                for key, count in profile.evaluations.items()
+            },
+            CounterMetricFamily,
+        ),
+        _family(
+            "leader_election_master_status",
+            "1 on the replica that holds the Lease.",
+            ["name"],
+            {(lease_name,): leading} if lease_name else {},
+        ),
+        _family(
+            "berth_tainted_nodes",
+            "Nodes that are closed to other schedulers for a preemption.",
+            [],
+            {(): len(cache.tainted_nodes) if leading else 0},
+        ),
         _family("berth_leader", "1 on the replica that schedules.", [], {(): leading}),
         _family(
             "berth_oldest_pending_pod_seconds",
-            "The longest that a pod, unless gated, has been queued.",
+            "The longest that a pod, unless gated, has been waiting.",
             [],
             {(): max(waits, default=0)},
         ),
@@ -69,6 +99,13 @@ def read_gauges(
             CounterMetricFamily,
         ),
     ]
+
+
+def _seconds_pending(entry: QueuedPod) -> float:
+    """From the pod's creation, which survives a restart. Time behind scheduling gates is not berth's."""
+    if entry.had_scheduling_gates and entry.ready_since is not None:
+        return time.monotonic() - entry.ready_since
+    return max(time.time() - entry.pod.created, 0.0)
 
 
 def _family(

@@ -10,7 +10,6 @@ from itertools import accumulate
 
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 
 class Series:
@@ -39,7 +38,8 @@ class Histogram(Collector):
 
     def collect(self) -> Iterator[Metric]:
         family = HistogramMetricFamily(self._name, self._text, labels=self._labels)
-        names = [*map(floatToGoString, self._bounds), "+Inf"]
+        # As Go prints them, since `le="1.0"` would not match the dashboards written for kube-scheduler.
+        names = [*(repr(float(bound)).removesuffix(".0") for bound in self._bounds), "+Inf"]
         for values, series in self._series.copy().items():
             family.add_metric(values, list(zip(names, accumulate(series.counts), strict=True)), series.total)
         yield family

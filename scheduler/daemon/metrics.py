@@ -6,12 +6,13 @@ No label holds the name of a pod or a node.
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from scheduler.daemon.histogram import Histogram
 from scheduler.engine.observer import Observer
+from scheduler.version import version
 
 
 def _exponential(start: float, factor: float, count: int) -> list[float]:
@@ -94,6 +95,14 @@ class Metrics(Observer, Collector):
             ).labels
         )
 
+        self._permit_wait_seconds = histogram(
+            "scheduler_permit_wait_duration_seconds", "Time that a pod waited at Permit.", latency, "result"
+        ).labels
+        self.rest_requests = cache(
+            counter("rest_client_requests", "Requests to the API server.", "code", "method", "host").labels
+        )
+
+        Gauge("berth_build_info", "Always 1.", ["version"], registry=registry).labels(version()).set(1)
         self.api_requests = cache(
             counter("berth_api_requests", "Requests to the API server.", "verb", "code").labels
         )
@@ -126,6 +135,9 @@ class Metrics(Observer, Collector):
     def attempted(self, result: str, profile: str, seconds: float) -> None:
         self.attempts(result, profile).inc()
         self.attempt_seconds(result, profile).observe(seconds)
+
+    def waited_at_permit(self, result: str, seconds: float) -> None:
+        self._permit_wait_seconds(result).observe(seconds)
 
     def extension_point(self, profile: str, point: str, status: str, seconds: float) -> None:
         self._point_seconds(point, status, profile).observe(seconds)

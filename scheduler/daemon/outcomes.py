@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import structlog
 
 from scheduler.binder.binder import Binder
 from scheduler.binder.conditions import Conditions
 from scheduler.binder.evictions import evict
+from scheduler.binder.preemption_taints import PreemptionTaints
 from scheduler.binder.recorder import Recorder
 from scheduler.binder.writer import Writer
 from scheduler.cache.cache import Cache
@@ -33,6 +34,7 @@ class Outcomes:
         metrics: Metrics,
         tasks: Tasks,
         gangs: GangDecider,
+        taints: PreemptionTaints,
         busy: Callable[[], bool],
     ) -> None:
         self._cache = cache
@@ -42,17 +44,24 @@ class Outcomes:
         self._metrics = metrics
         self._tasks = tasks
         self._gangs = gangs
+        self._taints = taints
         self._log = structlog.get_logger().bind()
         self.conditions = Conditions(writer, cache)
         self.recorder = Recorder(writer, metrics.dropped_events.inc, busy)
 
-    def carry_out(self, entry: QueuedPod, decision: Decision, started: float) -> None:
-        """`started` is when the attempt began, by `time.monotonic`."""
-        if isinstance(decision, Placement):
-            self._binder.accept(decision)
-            self._tasks.spawn(self._bind(entry, decision, started))
-        else:
-            self._refuse(entry, decision, started)
+    def carry_out(self, decisions: Sequence[tuple[QueuedPod, Decision]], started: float) -> None:
+        """Those on one pod or one gang. `started` is when the attempt began, by `time.monotonic`."""
+        refusals = [decision for _, decision in decisions if isinstance(decision, Refusal)]
+        tainted = None
+        # One member's victim could be replaced on any of the gang's nodes, so all are tainted first.
+        if any(self._taints.needed_for(refusal.victims) for refusal in refusals):
+            tainted = self._tasks.spawn(self._taints.add([refusal.pod for refusal in refusals]))
+        for entry, decision in decisions:
+            if isinstance(decision, Placement):
+                self._binder.accept(decision)
+                self._tasks.spawn(self._bind(entry, decision, started))
+            else:
+                self._refuse(entry, decision, started, tainted)
 
     async def _bind(self, entry: QueuedPod, placement: Placement, started: float) -> None:
         pod, node_name, metrics = placement.pod, placement.node.name, self._metrics
@@ -77,7 +86,9 @@ class Outcomes:
         self.recorder.scheduled(pod, node_name)
         await placement.post_bind()
 
-    def _refuse(self, entry: QueuedPod, refusal: Refusal, started: float) -> None:
+    def _refuse(
+        self, entry: QueuedPod, refusal: Refusal, started: float, tainted: asyncio.Task[bool] | None = None
+    ) -> None:
         pod, metrics = refusal.pod, self._metrics
         failed = refusal.reason == "SchedulerError"
         metrics.attempted(
@@ -101,21 +112,27 @@ class Outcomes:
             self.conditions.report(nominee, None)
             self._queue.wake("", [nominee])
         if refusal.victims or refusal.writes:
-            self._tasks.spawn(self._remedy(entry, entry.attempts, refusal))
+            self._tasks.spawn(self._remedy(entry, entry.attempts, refusal, tainted))
         else:
             self._requeue(entry, refusal, refusal.plugins)
 
     def _requeue(self, entry: QueuedPod, refusal: Refusal, plugins: frozenset[str]) -> None:
         self._queue.requeue(entry, plugins, retry_in=refusal.retry_in, costly=refusal.costly)
 
-    async def _remedy(self, entry: QueuedPod, attempts: int, refusal: Refusal) -> None:
+    async def _remedy(
+        self, entry: QueuedPod, attempts: int, refusal: Refusal, tainted: asyncio.Task[bool] | None
+    ) -> None:
         """The pod stays in flight meanwhile, so that it starts no second round."""
         if refusal.victims:
             self._metrics.preemption_victims.observe(len(refusal.victims))
-        succeeded = await asyncio.gather(
-            *(self._evict(victim, refusal.pod) for victim in refusal.victims),
-            *(self._write(write, refusal.pod) for write in refusal.writes),
-        )
+        if tainted is None or await tainted:
+            succeeded = await asyncio.gather(
+                *(self._evict(victim, refusal.pod) for victim in refusal.victims),
+                *(self._write(write, refusal.pod) for write in refusal.writes),
+            )
+        else:
+            self._cache.evicting.difference_update(victim.uid for victim in refusal.victims)
+            succeeded = [False]
         if entry.attempts == attempts:
             self._requeue(entry, refusal, refusal.plugins if all(succeeded) else frozenset())
         elif not all(succeeded):  # Its gang has been decided again meanwhile.

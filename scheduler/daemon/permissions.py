@@ -21,6 +21,8 @@ _BINDER_NEEDS = (
     Need("create", EVENTS),
     Need("patch", EVENTS),
 )
+_TAINT_PERMISSIONS = (Permission("get", "", "nodes"), Permission("patch", "", "nodes"))
+NO_TAINTS = "nodes cannot be closed to other schedulers during a preemption"
 _RECHECK_SECONDS = 60.0
 _RECHECK_WHILE_MISSING = 3.0
 
@@ -28,7 +30,9 @@ _log = structlog.get_logger()
 
 
 class Permissions:
-    def __init__(self, client: Client, commons: Commons, lease: tuple[str, str] | None) -> None:
+    def __init__(
+        self, client: Client, commons: Commons, lease: tuple[str, str] | None, *, taints: bool
+    ) -> None:
         self._client = client
         reads = [Need(verb, feed.resource) for feed in commons.cache.feeds() for verb in ("list", "watch")]
         writes = sorted(commons.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
@@ -37,6 +41,9 @@ class Permissions:
             for need in (*reads, *_BINDER_NEEDS, *writes)
         }
         self.required = [*self._resources, *(_lease_permissions(*lease) if lease else ())]
+        self.for_taints = [each for each in _TAINT_PERMISSIONS if taints and each not in self.required]
+        """Without these berth still schedules and preempts, so their lack is a warning."""
+        self.required += self.for_taints
         self.missing: list[Permission] = []
         self.checked = False
         self._doubted = asyncio.Event()
@@ -55,6 +62,7 @@ class Permissions:
         ]
 
     async def run(self) -> None:
+        logged: list[Permission] = []
         while True:
             self._doubted.clear()
             try:
@@ -65,11 +73,15 @@ class Permissions:
             finally:
                 self.checked = True
             for permission in missing:
-                if permission not in self.missing:
+                if permission in logged:
+                    continue
+                if permission in self.for_taints:
+                    _log.warning(NO_TAINTS, permission=str(permission))
+                else:
                     _log.error("missing permission", permission=str(permission))
-            self.missing = missing
+            logged, self.missing = missing, [each for each in missing if each not in self.for_taints]
             await asyncio.sleep(_RECHECK_WHILE_MISSING)
-            if not missing:
+            if not self.missing:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_RECHECK_SECONDS):
                         await self._doubted.wait()

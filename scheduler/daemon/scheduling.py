@@ -11,12 +11,15 @@ import structlog
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from scheduler.binder.binder import Binder
+from scheduler.binder.preemption_taints import PreemptionTaints
 from scheduler.binder.writer import Writer
 from scheduler.cache.cache import Cache
 from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Event
 from scheduler.config import Config
 from scheduler.daemon.metrics import Metrics
+from scheduler.daemon.options import Options
 from scheduler.daemon.outcomes import Outcomes
+from scheduler.daemon.own_pods import OwnPods
 from scheduler.daemon.tasks import Tasks
 from scheduler.engine.consulting import Consulting, consult
 from scheduler.engine.decisions import Decision
@@ -26,6 +29,7 @@ from scheduler.engine.registry import Registry
 from scheduler.extender import Extender
 from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.framework.handle import Commons
+from scheduler.model.preemption_taint import preemption_taint_key
 from scheduler.plugins.quota.capacity_scheduling import CapacityScheduling
 from scheduler.queue.entry import Place, QueuedPod
 from scheduler.queue.queue import SchedulingQueue
@@ -59,6 +63,7 @@ class Scheduler:
         extenders: Sequence[Extender],
         writer: Writer,
         metrics: Metrics,
+        options: Options,
     ) -> None:
         self._metrics = metrics
         self._wakeup = asyncio.Event()
@@ -70,6 +75,7 @@ class Scheduler:
         self.commons = Commons(
             self.cache, self, election.renew_deadline / 4 if election.leader_elect else math.inf
         )
+        self.commons.is_own_pod = OwnPods(self.cache.pods, election.resource_namespace).includes
         self.engine = Engine(config, registry, self.commons, extenders=extenders, observer=metrics)
         self.queue = SchedulingQueue(
             self.engine.profiles,
@@ -78,7 +84,9 @@ class Scheduler:
             on_move=self._on_move,
             urgent=self.engine.gangs.is_broken,
         )
-        self._binder = Binder(writer, extenders, self._wakeup.set)
+        self._binder = Binder(writer, extenders, self._wakeup.set, metrics.waited_at_permit)
+        taint_key = preemption_taint_key(config.profiles[0].scheduler_name)
+        self.taints = PreemptionTaints(writer, self.cache, taint_key if options.preemption_taint else None)
         self.outcomes = Outcomes(
             self.cache,
             self.queue,
@@ -87,6 +95,7 @@ class Scheduler:
             metrics,
             self.tasks,
             self.engine.gangs,
+            self.taints,
             self._has_backlog,
         )
         self.cache.subscribe(self._on_event)
@@ -154,7 +163,7 @@ class Scheduler:
     ) -> None:
         attempts = entry.attempts
         decision = await consult(steps, call)
-        if entry.attempts != attempts and decision is not None:
+        if entry.attempts != attempts and decision is not None and self.queue.entry(entry.pod) is entry:
             self.queue.claim(entry)  # Its gang was refused meanwhile, and it with it.
         self._decided(entry, decision, started)
         self._consultations -= 1
@@ -168,8 +177,9 @@ class Scheduler:
             decisions = decision.decisions
         elif decision is not None:
             decisions = (decision,)
-        for each in decisions:
-            self.outcomes.carry_out(self.queue.claim_with(entry, each.pod), each, started)
+        self.outcomes.carry_out(
+            [(self.queue.claim_with(entry, each.pod), each) for each in decisions], started
+        )
         if all(each.pod.uid != entry.pod.uid for each in decisions) and self.cache.waiting(entry.pod):
             self.queue.put_back(entry)
 

@@ -51,6 +51,10 @@ class Attempt:
             if step.plugin not in skipped and (result := profile.call(step, state, pod, nodes)) is not None
         }
         profile.observe("Score", started)
+        for step in profile.steps["preScore"]:
+            profile.evaluations[step.plugin, "PreScore"] += step.plugin not in skipped
+        for plugin in scores:
+            profile.evaluations[plugin, "Score"] += len(nodes)
         return scores
 
     def best(self, nodes: Nodes, bonus: Mapping[str, int] | None = None) -> Node:

@@ -98,7 +98,9 @@ class Engine:
                     return place(attempt, self._cache, attempt.best(self._preferred(nodes)))
             return (yield from self._refuse(attempt, ()))
         except Halt as halt:
-            return self.halted(pod, halt)
+            # While an extender was asked, the pod may have been deleted, or placed with its gang.
+            latest = self._cache.waiting(pod)
+            return self.halted(latest, halt) if latest and not latest.terminating else None
 
     def precheck(self, pod: Pod) -> Refusal | None:
         """The refusal of a pod that no plugin need look at."""
@@ -188,7 +190,11 @@ class Engine:
         except Exception as error:
             raise attempt.profile.failed(attempt.preempting, "PostFilter", error) from error
         for name in ranked:
-            if vetted is offered or self._makes_room(attempt, name, offered[name], vetted[name]):
+            if any(map(attempt.profile.is_own_pod, vetted[name].pods)):
+                continue
+            # Even an extender that failed and was passed over has let the cluster move on.
+            waited = any(extender.preempts for extender in extenders)
+            if not waited or self._makes_room(attempt, name, offered[name], vetted[name]):
                 # A gang's members on other nodes may be among them.
                 latest = {victim.uid: self._cache.pods.get(victim.key) for victim in vetted[name].pods}
                 return name, tuple(

@@ -35,6 +35,7 @@ class PodFilters:
         skipped, repeated = set(), []
         for step in self._profile.steps["preFilter"]:
             result = self._profile.call(step, self._state, self._pod)
+            self._profile.evaluations[step.plugin, "PreFilter"] += result is not Status.skip()
             if result is None:
                 continue
             if not isinstance(result, Status):
@@ -159,6 +160,7 @@ class PodFilters:
             if not len(nodes):
                 break
             rejected = None
+            self._profile.evaluations[step.plugin, "Filter"] += len(nodes)
             for mask, status in self._profile.call(step, self._state, self._pod, nodes):
                 if not np.count_nonzero(mask):
                     continue

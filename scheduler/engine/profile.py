@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import traceback
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -49,6 +50,9 @@ class Profile:
         self.on_failure: Callable[[str, BaseException], None] = lambda message, error: None
         self.on_result: Callable[[Step, tuple[Any, ...], Any], None] | None = None
         """These two let `scheduler.testing` listen in."""
+        self.evaluations: Counter[tuple[str, str]] = Counter()
+        """By plugin and extension point. Filter and Score count once for each node, as upstream's do."""
+        self.is_own_pod = commons.is_own_pod
         self._commons = commons
         self._slow_logged_at: dict[tuple[str, str], float] = {}
         self._percentage = spec.percentage_of_nodes_to_score

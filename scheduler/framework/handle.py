@@ -51,6 +51,7 @@ class Commons:
         """Seconds for which any plugin may hold up the loop, whatever its own `call_timeout`."""
         self.cache = cache
         self.host = host
+        self.is_own_pod: Callable[[Pod], bool] = lambda pod: False
         self.needs: set[Need] = set()
         self.indexers: dict[tuple[Resource[Any], str], Handle] = {}
         self.unused: set[str] | None = None

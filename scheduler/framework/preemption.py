@@ -265,12 +265,13 @@ class PreemptionEvaluator:
         self, ctx: PreemptionContext, pod: Pod, info: NodeInfo
     ) -> tuple[list[Pod], set[str]]:
         """The node's possible victims, and the UIDs of those that would break a budget, which come first."""
-        highest = self.highest_victim_priority(pod)
+        highest, is_own_pod = self.highest_victim_priority(pod), self.handle._commons.is_own_pod
         pods = [
             other
             for other in sorted(info.pods.values(), key=_BY_NAME)
             # An unreadable pod's priority is unknown.
-            if other.priority <= highest and not other.unreadable and self.may_evict(ctx, pod, other)
+            if other.priority <= highest and not other.unreadable and not is_own_pod(other)
+            if self.may_evict(ctx, pod, other)
         ]
         pods.sort(key=self.importance, reverse=True)
         violating = self._budgets.violating(pods)

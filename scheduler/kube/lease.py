@@ -96,6 +96,10 @@ class Elector:
         """The fence for writes. Once it has turned false it stays so."""
         return self._clock() < self._deadline
 
+    def seconds_left(self) -> float:
+        """The least time that must pass before another candidate can take over."""
+        return self._deadline + self._lease_duration - self._renew_deadline - self._clock()
+
     @property
     def has_seen_lease(self) -> bool:
         return self._seen is not None

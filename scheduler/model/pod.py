@@ -1,5 +1,6 @@
 """A pod, as far as scheduling is concerned."""
 
+import math
 from typing import Any
 
 from scheduler.model.affinity import (
@@ -78,6 +79,8 @@ class Pod(Object, kw_only=True):
     phase: str = "Pending"
     status_reason: str = ""
     started: float | None = None
+    deletion_deadline: float = math.inf
+    """When a terminating pod's grace period ends, in seconds since the epoch."""
     nominated_node_name: str = ""
     scheduled_condition: Condition | None = None
     preempted: bool = False

@@ -1,5 +1,6 @@
 """From a pod's JSON to a `Pod`."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -197,6 +198,9 @@ def _build(pod: _Pod, json: Json) -> Pod:
         priority=spec.priority or 0,
         created=wire.epoch_seconds(meta.creation_timestamp) if meta.creation_timestamp else 0.0,
         terminating=meta.deletion_timestamp is not None,
+        deletion_deadline=wire.epoch_seconds(meta.deletion_timestamp)
+        if meta.deletion_timestamp
+        else math.inf,
         requests=requests.actual,
         generation=meta.generation,
         controller=wire.decode_controller(meta.owner_references),

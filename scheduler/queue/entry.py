@@ -48,5 +48,6 @@ class QueuedPod:
     retry_at: float = 0.0
     ready_since: float | None = None
     """When the pod first passed PreEnqueue."""
+    had_scheduling_gates: bool = False
     flushed: bool = False
     """No hint woke it: the periodic flush did."""

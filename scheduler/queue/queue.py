@@ -81,6 +81,7 @@ class SchedulingQueue:
         elif entry is None:
             if policy := self._policies.get(pod.scheduler_name):
                 entry = self._entries[pod.uid] = QueuedPod(pod, policy)
+                entry.had_scheduling_gates = bool(pod.scheduling_gates)
                 self._enqueue(entry, "UnschedulablePodAdd")
         else:
             entry.pod = pod

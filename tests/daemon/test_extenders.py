@@ -1,5 +1,7 @@
 """Extenders, from the pod's creation to its binding."""
 
+import threading
+
 import pytest
 
 from hack.process import free_port
@@ -113,3 +115,47 @@ def test_room_stays_held_while_an_extender_that_timed_out_may_still_bind(cluster
         bind_in(cluster)(server.requests["bind"][0])
         assert bound(cluster, "first") == "a"
         assert len(server.requests["bind"]) == 1
+
+
+@pytest.mark.parametrize("verb", ["filter", "prioritize", "preempt", "bind"])
+@pytest.mark.parametrize("change", ["deleted", "recreated", "bound by another", "nodes deleted"])
+def test_the_daemon_outlives_whatever_happens_during_a_call_that_then_fails(cluster, berth, verb, change):
+    nodes, go = ({"node": "a"}, {"node": "b"}), threading.Event()
+    pod = {"pod": "p", "priorityClassName": "high", "requests": {"cpu": 4, "example.com/asks": 1}}
+    cluster.create(HIGH, *nodes)
+    if verb == "preempt":
+        cluster.create(*({"pod": f"on-{n}", "nodeName": n, "requests": {"cpu": 4}} for n in "ab"))
+    with ExtenderServer(**{verb: lambda request: go.wait(60) and Reply(b"", 500)}) as server:
+        managed = [{"name": "example.com/asks", "ignoredByScheduler": True}]
+        process = berth({"extenders": [server.config(httpTimeout="60s", managedResources=managed)]})
+        created = cluster.create(pod)
+        eventually(lambda: server.requests[verb])
+        if change == "bound by another":
+            request = {"PodName": "p", "PodNamespace": "default", "PodUID": created["metadata"]["uid"]}
+            bind_in(cluster)({**request, "Node": "a"})
+        else:
+            for each in nodes if change == "nodes deleted" else (pod,):
+                cluster.delete(each)
+        if change == "recreated":
+            cluster.create({"pod": "p"})
+        marker = {"nodeSelector": {"kubernetes.io/hostname": "marker"}}
+        cluster.create({"node": "marker", "cpu": 1}, {"pod": "before", **marker})
+        bound(cluster, "before")  # So berth has seen the change.
+        go.set()
+        cluster.create({"pod": "after", **marker})
+        assert bound(cluster, "after") == "marker"
+        assert process.stop() == 0
+
+
+def test_nobody_is_evicted_from_a_node_that_went_while_an_ignorable_extender_failed(cluster, berth):
+    go = threading.Event()
+    cluster.create(HIGH, {"node": "a"}, {"pod": "victim", "nodeName": "a", "requests": {"cpu": 4}})
+    with ExtenderServer(preempt=lambda request: go.wait(60) and Reply(b"", 500)) as server:
+        process = berth({"extenders": [server.config(httpTimeout="60s", ignorable=True)]})
+        cluster.create({"pod": "p", "priorityClassName": "high", "requests": {"cpu": 4}})
+        eventually(lambda: server.requests["preempt"])
+        cluster.delete({"node": "a"})
+        eventually(lambda: process.metric("scheduler_cache_size", type="nodes") == 0)
+        go.set()
+        refused(cluster, "p")
+        assert process.metric("scheduler_preemption_victims_count") == 0

@@ -116,3 +116,30 @@ def test_a_victim_that_leaves_while_an_extender_is_asked_is_not_evicted(cluster,
         go.set()
         assert bound(cluster, "preemptor") == "n"
         assert not terminating(cluster)
+
+
+@pytest.mark.parametrize("by_hand", [False, True], ids=["DefaultPreemption", "a user's own search"])
+def test_berth_never_preempts_a_pod_of_its_own_release(cluster, berth, tmp_path, by_hand):
+    release = {"app.kubernetes.io/name": "scheduler", "app.kubernetes.io/instance": "prod"}
+    cluster.create({"node": "standby"}, {**VICTIM, "pod": "leader", "labels": release})
+    cluster.create({**VICTIM, "pod": "standby", "nodeName": "standby", "labels": release}, PREEMPTOR)
+    (tmp_path / "plugins").mkdir()
+    (tmp_path / "plugins" / "anybody.py").write_text(
+        "from scheduler.framework import Plugin, Preemption, Victims\n"
+        "class Anybody(Plugin):\n"
+        "    def post_filter(self, state, pod, diagnosis):\n"
+        "        nodes = diagnosis.resolvable()\n"
+        "        return Preemption({n.name: Victims(self.handle.pods_on(n)) for n in nodes})\n"
+    )
+    plugins = (
+        {"postFilter": {"disabled": [{"name": "*"}], "enabled": [{"name": "Anybody"}]}} if by_hand else {}
+    )
+    env = {"POD_NAME": "leader", "POD_NAMESPACE": "default"}
+    berth({"profiles": [{"plugins": plugins}]}, "--plugin-dir", "plugins", env=env)
+    refused(cluster, "preemptor", "preemption:")
+    assert not terminating(cluster)
+
+    elsewhere = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "elsewhere"}}
+    cluster.create(elsewhere, {**VICTIM, "nodeName": "new", "namespace": "elsewhere", "labels": release})
+    cluster.create({"node": "new"})
+    eventually(lambda: terminating(cluster) == {"victim"})

@@ -6,11 +6,21 @@ import socket
 import ssl
 import urllib.request
 from collections import defaultdict
+from importlib import metadata
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from hack.process import free_port
-from tests.daemon.support import HIGH, bound, refused, relabel, terminating
+from tests.daemon.support import (
+    HIGH,
+    SCRIPTED_FLAGS,
+    SCRIPTED_PROFILE,
+    bound,
+    calls,
+    refused,
+    relabel,
+    terminating,
+)
 from tests.harness.waiting import eventually
 
 
@@ -153,3 +163,36 @@ def test_metrics_have_kube_schedulers_names_labels_and_buckets(cluster, berth, m
     assert process.metric("scheduler_pending_pods", queue="unschedulable") == 1
     assert process.metric("scheduler_unschedulable_pods", plugin="NodeResourcesFit", profile="berth") == 1
     assert process.metric("berth_queue_flush_rescues_total") == 0
+
+
+def test_the_version_is_in_the_first_log_line_and_in_a_metric(cluster, berth):
+    process, version = berth(), metadata.version("berth-scheduler")
+    assert process.logs()[0]["version"] == version
+    assert process.metric("berth_build_info", version=version) == 1
+
+
+def test_the_metrics_that_kube_schedulers_dashboards_read(cluster, berth):
+    election = {"leaderElection": {"leaderElect": True, "resourceNamespace": "default"}}
+    cluster.create({"node": "a"}, {"node": "b"})
+    process = berth({**election, "profiles": [SCRIPTED_PROFILE]}, *SCRIPTED_FLAGS)
+    cluster.create({"pod": "p", "labels": {"permit": "wait"}})
+    eventually(lambda: "permit" in calls(process, "p"))
+    evaluations = {"plugin": "TaintToleration", "extension_point": "Filter", "profile": "berth"}
+    assert process.metric("scheduler_plugin_evaluation_total", **evaluations) == 2
+    relabel(cluster, "p", permit="allow")
+    eventually(lambda: process.metric("scheduler_pod_scheduling_attempts_count"))
+
+    assert 'scheduler_pod_scheduling_attempts_bucket{le="1"} 1' in process.get("/metrics")[1]
+    assert process.metric("scheduler_permit_wait_duration_seconds_count", result="Success") == 1
+    (server,) = re.findall(r"127\.0\.0\.1:\d+", cluster.kubeconfig.read_text())
+    assert process.metric("rest_client_requests_total", code="201", method="POST", host=server)
+    assert process.metric("leader_election_master_status", name="berth") == 1
+    assert berth(election).metric("leader_election_master_status", name="berth") == 0
+
+
+def test_the_oldest_pending_pods_age_survives_a_restart(cluster, berth):
+    cluster.create({"node": "n"}, {"pod": "p", "requests": {"cpu": 64}})
+    first = berth()
+    eventually(lambda: first.metric("berth_oldest_pending_pod_seconds") > 4)
+    first.stop()
+    assert berth().metric("berth_oldest_pending_pod_seconds") > 4

@@ -228,7 +228,8 @@ class Packer:
         if preemption is None or not preemption.candidates:
             return []
         self._cost = preemption.cost
-        return list(preemption.candidates.items())
+        is_own_pod = attempt.profile.is_own_pod
+        return [each for each in preemption.candidates.items() if not any(map(is_own_pod, each[1].pods))]
 
     def _sit_instead(
         self, victims: Victims, pod: Pod, node_name: str, domain: str | None, seated: int

@@ -51,6 +51,8 @@ class Reservations:
     def __init__(self, handle: Handle, ledger: Ledger) -> None:
         handle.need(RESOURCE_CLAIMS, "patch")
         handle.need(RESOURCE_CLAIMS, "patch", subresource="status")
+        # No URL serves this. From Kubernetes 1.36 it guards a status write that changes the allocation.
+        handle.need(RESOURCE_CLAIMS, "patch", subresource="binding")
         self._handle = handle
         self._ledger = ledger
         self._claims = handle.watch(RESOURCE_CLAIMS)

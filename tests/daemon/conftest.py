@@ -1,0 +1,3 @@
+from tests.kube.conftest import relay
+
+__all__ = ["relay"]
