@@ -36,6 +36,7 @@ def explain(
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.errors import KubeError
     from scheduler.loading import load_registry
+    from scheduler.simulation.simulation import config_notes
 
     prefix, _, name = pod.rpartition("/")
     if prefix not in ("", "po", "pod", "pods"):
@@ -60,6 +61,7 @@ def explain(
                 case = cases.from_files(snapshot, namespace or "default", name, config, registry)
             else:
                 case = uvloop.run(from_cluster(registry))
+            case.notes += config_notes(case.policy.config)
             found = explanation.explain(case)
     except (cases.Unanswerable, KubeError) as error:
         fail(error, FAILURE)

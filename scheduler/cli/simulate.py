@@ -43,7 +43,9 @@ def simulate(
     configs = [config, compare] if compare else [config]
     with offline_work() as progress:
         registry = load_registry(plugin_dir)
-        simulations = [Simulation(load_config(each, registry.catalog()), registry) for each in configs]
+        simulations = [
+            Simulation(load_config(each, registry.catalog(), offline=True), registry) for each in configs
+        ]
         objects = reading.read(
             files, kinds.needed_by(each.scheduler for each in simulations), namespace or "default"
         )

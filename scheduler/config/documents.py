@@ -7,7 +7,8 @@ Places are not kept, as a cluster dump has millions. `Document.place` parses aga
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -36,6 +37,7 @@ _BLANK = re.compile(r"\s*")
 _SURELY_JSON = 2**16  # characters of valid JSON, after which a fault is not taken for YAML
 
 _Spellings = dict[tuple[int, str | int], str]
+_Parsed = tuple[Any, list[str]]  # A document's value, and its repeated keys.
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Document:
     _text: str = field(repr=False)
     _index: int
     _spellings: _Spellings = field(repr=False, default_factory=dict)
+    repeats: Sequence[str] = ()
+    """`place: duplicate key 'name'` for each key that a mapping has again. Its last value counts."""
 
     def spelling(self, parent: Any, key: str | int) -> str:
         """The number or boolean `parent[key]` as it was written, such as `1.10` or `yes`."""
@@ -77,15 +81,18 @@ class Document:
 
 
 def read_file(path: Path, limits: Limits) -> list[Document]:
-    """The documents of a file, of which no more than the size limit is read."""
+    return read_documents(read_bytes(path, limits), str(path), limits)
+
+
+def read_bytes(path: Path, limits: Limits) -> bytes:
+    """Reads no more than is needed to tell that the file is too large."""
     try:
         if path.stat().st_size > limits.size:
             raise DocumentError(f"{path}: {_too_large(limits)}")
         with path.open("rb") as file:
-            data = file.read(limits.size + 1)
+            return file.read(limits.size + 1)
     except OSError as error:
         raise DocumentError(f"{path}: {error.strerror}") from None
-    return read_documents(data, str(path), limits)
 
 
 def read_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
@@ -95,14 +102,14 @@ def read_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
     text = _decode(data, source)
     spellings: _Spellings = {}
     try:
-        values = _read_json(text, limits.depth)
+        values = _read_json(text, source, limits.depth)
     except (ValueError, RecursionError) as error:
         if isinstance(error, json.JSONDecodeError) and _is_broken_json(error):
             raise DocumentError(f"{source}:{error.lineno}:{error.colno}: invalid JSON: {error.msg}") from None
         values = _read_yaml(text, source, limits, spellings)  # which also says where short JSON is wrong
     return [
-        Document(value, source, text, index, spellings)
-        for index, value in enumerate(values)
+        Document(value, source, text, index, spellings, repeats)
+        for index, (value, repeats) in enumerate(values)
         if value is not None
     ]
 
@@ -120,23 +127,26 @@ def _decode(data: bytes, source: str) -> str:
         raise DocumentError(f"{_place_after(source, before)}: not valid {error.encoding.upper()}") from None
 
 
-def _read_json(text: str, depth: int) -> list[Any]:
+def _read_json(text: str, source: str, depth: int) -> list[_Parsed]:
     """One value, or several objects in a row. Many times faster than the YAML parser."""
+    repeats: list[list[str]] = []
 
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def to_mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
         if len(mapping) < len(pairs):
-            raise ValueError("duplicate key")
+            counts = Counter(key for key, _ in pairs)
+            repeats[-1] += [f"{source}: duplicate key {show(key)}" for key in mapping if counts[key] > 1]
         return mapping
 
     def after_blanks(position: int) -> int:
         return blanks.end() if (blanks := _BLANK.match(text, position)) else position
 
-    decoder = json.JSONDecoder(object_pairs_hook=unique, parse_constant=str)
+    decoder = json.JSONDecoder(object_pairs_hook=to_mapping, parse_constant=str)
     values, position = list[Any](), after_blanks(0)
     while position < len(text):
         if values and not (isinstance(values[0], dict) and text[position] == "{"):
             raise json.JSONDecodeError("Extra data", text, position)
+        repeats.append([])
         value, end = decoder.raw_decode(text, position)
         values.append(value)
         position = after_blanks(end)
@@ -150,10 +160,10 @@ def _read_json(text: str, depth: int) -> list[Any]:
         ]
     if level:
         raise ValueError("too deep")
-    return values
+    return list(zip(values, repeats, strict=True))
 
 
-def _read_yaml(text: str, source: str, limits: Limits, spellings: _Spellings) -> list[Any]:
+def _read_yaml(text: str, source: str, limits: Limits, spellings: _Spellings) -> list[_Parsed]:
     try:
         return list(_Builder(text, source, limits, spellings).documents())
     except yaml.MarkedYAMLError as error:
@@ -187,16 +197,18 @@ class _Builder:
         self._source = source
         self._limits = limits
         self._anchors: dict[str, _Anchor] = {}
-        self._merged: list[Any] = []  # kept alive, as spellings go by the id of a mapping
+        self._dropped: list[Any] = []  # kept alive, as spellings go by the id of a mapping
+        self._repeats: list[str] = []
         self._aliased = 0
         self._deepest = 0  # within the anchored value that is being built
         self._end = 0  # where the last value ended
 
-    def documents(self) -> Iterator[Any]:
+    def documents(self) -> Iterator[_Parsed]:
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 self._anchors.clear()
-                yield self._value(next(self._events), 0)
+                self._repeats = []
+                yield self._value(next(self._events), 0), self._repeats
 
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
@@ -250,7 +262,9 @@ class _Builder:
                 self._fail(event, f"a key must be a string, not {show(key)}")
             key = event.value if isinstance(event, yaml.ScalarEvent) else str(key)
             if key in own:
-                self._fail(event, f"duplicate key {show(key)}")
+                self._repeats.append(f"{_place(self._source, event.start_mark)}: duplicate key {show(key)}")
+                self._dropped.append(own[key])
+                self._spellings.pop((id(own), key), None)
             value = self._value(written := next(self._events), depth)
             if key == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:
                 for base in value if isinstance(value, list) else [value]:
@@ -266,7 +280,7 @@ class _Builder:
                 if name not in own and spelling:
                     self._spellings[id(own), name] = spelling
                 own.setdefault(name, base[name])
-        self._merged += bases
+        self._dropped += bases
         return own
 
     def _children(self) -> Iterator[Any]:

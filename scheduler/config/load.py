@@ -7,10 +7,12 @@ from typing import Annotated, Any
 import msgspec
 
 from scheduler.config.convert import convert
-from scheduler.config.documents import Document, DocumentError, Limits, read_documents, read_file
+from scheduler.config.documents import Document, DocumentError, read_documents, read_file
 from scheduler.config.errors import FieldError, FieldPath, show, spell
+from scheduler.config.finding import KIND, LIMITS, find_config
 from scheduler.config.profile import (
     API_VERSION,
+    DEFAULT_NAME,
     Catalog,
     Percentage,
     Resolver,
@@ -19,8 +21,7 @@ from scheduler.config.profile import (
 )
 from scheduler.config.settings import ClientConnection, Config, ExtenderConfig, LeaderElection
 
-KIND = "KubeSchedulerConfiguration"
-LIMITS = Limits(size=2**20, depth=64, aliased=2**20)  # a ConfigMap holds 1 MiB
+__all__ = ["LIMITS", "ConfigError", "load_config", "parse_config"]
 
 _Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
@@ -61,54 +62,60 @@ class _File(msgspec.Struct, frozen=True, rename="camel"):
         return [name for name, value in values.items() if value is not None]
 
 
-def load_config(path: Path | None, catalog: Catalog) -> Config:
-    """The configuration in a file, or the default one."""
+def load_config(path: Path | None, catalog: Catalog, *, offline: bool = False) -> Config:
+    """The configuration in a file, or the default one. `offline` says that the caller takes no Lease."""
     if path is None:
         return parse_config({}, catalog)
     try:
-        return _from_documents(read_file(path, LIMITS), catalog, str(path))
+        return _from_documents(read_file(path, LIMITS), catalog, str(path), offline)
     except DocumentError as error:
         raise ConfigError(str(error)) from None
 
 
-def parse_config(data: Mapping[str, Any] | bytes, catalog: Catalog, source: str = "<config>") -> Config:
+def parse_config(
+    data: Mapping[str, Any] | bytes, catalog: Catalog, source: str = "<config>", *, offline: bool = False
+) -> Config:
     """The configuration in a file's content, or in a mapping, which may omit `apiVersion` and `kind`."""
     try:
         if isinstance(data, bytes):
-            return _from_documents(read_documents(data, source, LIMITS), catalog, source)
-        return _resolve(data, catalog, [])
+            return _from_documents(read_documents(data, source, LIMITS), catalog, source, offline)
+        return _resolve(data, catalog, (), offline)
     except DocumentError as error:
         raise ConfigError(str(error)) from None
     except FieldError as error:
         raise ConfigError(f"{source}: {error}") from None
 
 
-def _from_documents(documents: Sequence[Document], catalog: Catalog, source: str) -> Config:
-    if not documents:
-        raise ConfigError(f"{source}: is empty; expected a {KIND}")
-    first = documents[0]  # kube-scheduler reads no other
+def _from_documents(documents: Sequence[Document], catalog: Catalog, source: str, offline: bool) -> Config:
+    document, passed_over = find_config(documents, source)
     try:
-        if not isinstance(first.value, dict):
-            raise FieldError((), f"expected a {KIND}, got {show(first.value)}")
-        config = _resolve(first.value, catalog, ["documents after the first"] if documents[1:] else [])
+        if not isinstance(document.value, dict):
+            raise FieldError((), f"expected a {KIND}, got {show(document.value)}")
+        config = _resolve(document.value, catalog, passed_over, offline)
         for key, value in (("apiVersion", API_VERSION), ("kind", KIND)):
-            if not first.value.get(key):
+            if not document.value.get(key):
                 raise FieldError((key,), f"required; set it to {value}")
     except FieldError as error:
-        raise ConfigError(f"{first.place(error.path)}: {error}") from None
+        raise ConfigError(f"{document.place(error.path)}: {error}") from None
     return config
 
 
-def _resolve(data: Mapping[str, Any], catalog: Catalog, ignored: list[str]) -> Config:
+def _resolve(data: Mapping[str, Any], catalog: Catalog, ignored: Sequence[str], offline: bool) -> Config:
     file = convert(check_type_meta(data, KIND), _File)
-    passed_over: list[FieldPath] = []
+    if not offline:
+        _check_lease(file.leader_election)
+    passed_over: list[str] = []
+
+    def ignore(path: FieldPath, reason: str) -> None:
+        passed_over.append(f"{spell(path)} ({reason})" if reason else spell(path))
+
     resolver = Resolver(
         catalog,
         file.percentage_of_nodes_to_score,
         ignored_resources=[
             r.name for e in file.extenders for r in e.managed_resources if r.ignored_by_scheduler
         ],
-        ignore=passed_over.append,
+        ignore=ignore,
     )
     profiles = resolver.profiles(file.profiles)
     return Config(
@@ -118,8 +125,20 @@ def _resolve(data: Mapping[str, Any], catalog: Catalog, ignored: list[str]) -> C
         pod_initial_backoff_seconds=file.pod_initial_backoff_seconds,
         pod_max_backoff_seconds=file.pod_max_backoff_seconds,
         extenders=tuple(sorted(file.extenders, key=lambda extender: extender.ignorable)),
-        ignored_fields=(*file.go_only_fields(), *map(spell, passed_over), *ignored),
+        ignored_fields=(*file.go_only_fields(), *passed_over, *ignored),
     )
+
+
+def _check_lease(election: LeaderElection) -> None:
+    theirs = election.resource_name == "kube-scheduler" and election.resource_namespace in (
+        None,
+        "kube-system",
+    )
+    if election.leader_elect and theirs:
+        cause = "this is kube-scheduler's own Lease, and holding it would stop kube-scheduler"
+        raise FieldError(
+            ("leaderElection", "resourceName"), f"{cause}; use another name, such as {DEFAULT_NAME}"
+        )
 
 
 def _check_extenders(extenders: Sequence[ExtenderConfig]) -> None:

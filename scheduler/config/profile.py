@@ -1,6 +1,6 @@
 """Profiles: which plugins run at each extension point, in what order, with what weights and args."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -8,6 +8,7 @@ import msgspec
 
 from scheduler.config.convert import convert
 from scheduler.config.errors import FieldError, FieldPath, nearest, show, suggest
+from scheduler.config.scheduler_plugins import ABSENT_PLUGINS, OTHER_POINTS, UNUSED_ARGS, translate
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 DEFAULT_NAME = "berth"
@@ -72,6 +73,14 @@ class _PluginSet(msgspec.Struct, frozen=True):
     def disables(self, name: str) -> bool:
         return any(entry.name in (name, "*") for entry in self.disabled)
 
+    def only(self, known: Collection[str]) -> "_PluginSet":
+        return _PluginSet(tuple(entry for entry in self.enabled if entry.name in known), self.disabled)
+
+    def named(self, multi_point: "_PluginSet") -> set[str]:
+        """The plugins that the file itself enables at this point, by this set or by multiPoint."""
+        inherited = (entry for entry in multi_point.enabled if not self.disables(entry.name))
+        return {entry.name for entry in (*self.enabled, *inherited)}
+
 
 class _PluginConfig(msgspec.Struct, frozen=True):
     name: str
@@ -104,8 +113,8 @@ class Resolver:
     percentage_of_nodes_to_score: int
     ignored_resources: Sequence[str]
     """What extenders ask NodeResourcesFit to pass over."""
-    ignore: Callable[[FieldPath], None]
-    """Is told of each field that is accepted but has no effect."""
+    ignore: Callable[[FieldPath, str], None]
+    """Is told of each field that is accepted but has no effect, and of the reason unless that is plain."""
 
     def profiles(self, written: Sequence[WrittenProfile]) -> tuple[Profile, ...]:
         profiles: dict[str, Profile] = {}
@@ -130,8 +139,13 @@ class Resolver:
         for point, plugin_set in written.plugins.items():
             self._check_set(point, plugin_set, (*path, "plugins", point))
         sets = dict.fromkeys((_MULTI_POINT, *POINTS), _PluginSet()) | written.plugins
+        sets = {point: each.only(self.catalog.plugins) for point, each in sets.items()}
         shared = self._multi_point(sets[_MULTI_POINT])
-        plugins = {point: self._order(point, sets[point], shared) for point in POINTS}
+        plugins = translate(
+            {point: self._order(point, sets[point], shared) for point in POINTS},
+            {point: sets[point].named(sets[_MULTI_POINT]) for point in POINTS},
+            lambda point, reason: self.ignore((*path, "plugins", point), reason),
+        )
         if len(sorters := plugins["queueSort"]) != 1:
             cause = f"exactly one queueSort plugin must be enabled, got {' and '.join(sorters) or 'none'}"
             raise FieldError((*path, "plugins", "queueSort"), cause)
@@ -157,8 +171,10 @@ class Resolver:
         for index, entry in enumerate(plugin_set.enabled):
             here = (*path, "enabled", index, "name")
             if (spec := self.catalog.plugins.get(entry.name)) is None:
-                raise self._unknown(entry.name, here)
-            if point != _MULTI_POINT and point not in spec.points:
+                if entry.name not in ABSENT_PLUGINS:
+                    raise self._unknown(entry.name, here)
+                self.ignore(here[:-1], ABSENT_PLUGINS[entry.name])
+            elif point not in (_MULTI_POINT, *spec.points, *OTHER_POINTS.get(entry.name, ())):
                 points = ", ".join(p for p in POINTS if p in spec.points) or "none"
                 raise FieldError(here, f"{entry.name} is not a {point} plugin; its points are: {points}")
             if entry.name in seen:
@@ -173,7 +189,7 @@ class Resolver:
         would leave the intended plugin running as it was."""
         if nearest(name, self.catalog.plugins, _MISSPELT):
             raise self._unknown(name, (*path, "name"))
-        self.ignore(path)
+        self.ignore(path, "")
 
     def _unknown(self, name: str, path: FieldPath) -> FieldError:
         return FieldError(path, f"unknown plugin {show(name)}{suggest(name, self.catalog.plugins)}")
@@ -207,7 +223,7 @@ class Resolver:
             elif check_type_meta(config.args, f"{name}Args", (*here, "args")):
                 if name not in dict(self.catalog.defaults):  # kube-scheduler lets this pass for its own
                     raise FieldError((*here, "args"), f"{name} takes no args")
-                self.ignore((*here, "args"))
+                self.ignore((*here, "args"), "")
         for name in enabled:
             if name not in args and (kind := self.catalog.plugins[name].args):
                 try:
@@ -218,6 +234,9 @@ class Resolver:
 
     def _args(self, name: str, kind: type, written: Mapping[str, Any], path: FieldPath) -> object:
         data = check_type_meta(written, f"{name}Args", path)
+        for key, reason in UNUSED_ARGS.get(name, {}).items():
+            if data.pop(key, None) is not None:
+                self.ignore((*path, key), reason)
         if name == _FIT and self.ignored_resources:
             data.pop("ignored_resources", None)
             data["ignoredResources"] = list(self.ignored_resources)

@@ -49,9 +49,6 @@ class LeaderElection(_Section, frozen=True):
             raise FieldError(("renewDeadline",), cause)
         if self.resource_lock != "leases":
             raise FieldError(("resourceLock",), f"expected leases, got {show(self.resource_lock)}")
-        if self.resource_name == "kube-scheduler" and self.resource_namespace in (None, "kube-system"):
-            cause = "this is kube-scheduler's own Lease, and holding it would stop kube-scheduler"
-            raise FieldError(("resourceName",), f"{cause}; use another name, such as {DEFAULT_NAME}")
 
 
 class ClientConnection(_Section, frozen=True):
@@ -134,4 +131,4 @@ class Config:
     extenders: tuple[ExtenderConfig, ...]
     """In the order that they are called: the ignorable ones last."""
     ignored_fields: tuple[str, ...]
-    """Fields that are set and that kube-scheduler accepts, but that have no effect here."""
+    """Fields that are set and that kube-scheduler accepts, but have no effect here. Some give a reason."""

@@ -6,16 +6,17 @@ import json
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from scheduler.config.documents import Document, DocumentError, Limits, read_documents, read_file
+from scheduler.config.documents import Document, DocumentError, Limits, read_bytes
 from scheduler.config.errors import FieldError, nearest, show
 from scheduler.model.resource import Resource
 from scheduler.simulation import kinds
 from scheduler.simulation.objects import Entry, InputError, Manifest, Objects, Origin, dig
 from scheduler.simulation.shapes import conform
+from scheduler.simulation.unread import passed_over, read_past_faults
 
 LIMITS = Limits(size=2**30, depth=100, aliased=2**26)
 STANDARD_INPUT = Path("-")
@@ -24,17 +25,20 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _SIGNS_OF_AN_OBJECT = ("kind", "metadata", "spec", "items")
 _MISSPELT = 0.88  # A letter or two off. PersistentVolume and PersistentVolumeClaim are less alike.
 _HOOKS_OF_AN_INSTALL = {"pre-install", "post-install"}
+_NOTES_OF_A_SORT = 5
 
 
 def read(paths: Sequence[Path], wanted: Iterable[Resource[Any]], namespace: str = "default") -> Objects:
     """The objects of the wanted kinds. Those that name no namespace get this one. Raises `InputError`."""
     objects = Objects()
+    wanted = list(wanted)
+    is_read = functools.partial(_is_read, tuple(kind.kind for kind in wanted))
     try:
-        found = [entry for path in dict.fromkeys(paths) for entry in _entries(path, objects.notes)]
+        found = [entry for path in dict.fromkeys(paths) for entry in _entries(path, is_read, objects.notes)]
     except DocumentError as error:
         raise InputError(str(error)) from None
     if not found:
-        raise InputError("the input holds no objects")
+        raise InputError("\n".join(["the input holds no objects", *objects.notes]))
     versions: dict[tuple[Resource[Any], str, str], list[Entry]] = {}
     unnamed = []
     for kind, entry in _select(found, wanted, namespace, objects.notes):
@@ -55,8 +59,31 @@ def read(paths: Sequence[Path], wanted: Iterable[Resource[Any]], namespace: str 
     return objects
 
 
-def _entries(path: Path, notes: list[str]) -> Iterator[Entry]:
-    if path != STANDARD_INPUT and path.is_dir():
+def _entries(path: Path, is_read: Callable[[str], bool], notes: list[str]) -> Iterator[Entry]:
+    faults: list[str] = []
+    documents = [
+        document
+        for source, data in _contents(path)
+        for document in read_past_faults(data, source, LIMITS, is_read, faults)
+    ]
+    # Such as a chart's values beside its output, or what Helm prints when it pulls a chart.
+    strangers = [document for document in documents if not _holds_objects(document)]
+    if strangers and len(strangers) == len(documents):
+        raise Origin(strangers[0]).error("expected a Kubernetes object, with apiVersion and kind")
+    for document in filter(_holds_objects, documents):
+        yield from _flatten(document.value, Origin(document), {}, is_read, faults)
+    notes += _first_few(strangers, lambda each: f"Passed over {each.place()}: it is not a Kubernetes object.")
+    notes += _first_few(faults, str)
+    repeats = [repeat for document in documents for repeat in document.repeats]
+    notes += _first_few(repeats, lambda each: f"{each}; its last value counts, as in kubectl.")
+
+
+def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
+    if path == STANDARD_INPUT:
+        yield "<stdin>", sys.stdin.buffer.read(LIMITS.size + 1)
+        return
+    files = [path]
+    if path.is_dir():
         files = [
             file
             for file in sorted(path.rglob("*"))
@@ -65,18 +92,15 @@ def _entries(path: Path, notes: list[str]) -> Iterator[Entry]:
         ]
         if not files:
             raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} files")
-        documents = [document for file in files for document in read_file(file, LIMITS)]
-    elif path == STANDARD_INPUT:
-        documents = read_documents(sys.stdin.buffer.read(LIMITS.size + 1), "<stdin>", LIMITS)
-    else:
-        documents = read_file(path, LIMITS)
-    # Such as a chart's values beside its output, or what Helm prints when it pulls a chart.
-    strangers = [document for document in documents if not _holds_objects(document)]
-    if strangers and len(strangers) == len(documents):
-        raise Origin(strangers[0]).error("expected a Kubernetes object, with apiVersion and kind")
-    notes += [f"Passed over {document.place()}: it is not a Kubernetes object." for document in strangers[:5]]
-    for document in filter(_holds_objects, documents):
-        yield from _flatten(document.value, Origin(document), {})
+    for file in files:
+        yield str(file), read_bytes(file, LIMITS)
+
+
+def _first_few(items: Sequence[Any], describe: Callable[[Any], str]) -> list[str]:
+    notes = [describe(item) for item in items[:_NOTES_OF_A_SORT]]
+    if more := len(items) - len(notes):
+        notes[-1] += f" There are {more:,} more like it."
+    return notes
 
 
 def _holds_objects(document: Document) -> bool:
@@ -84,29 +108,42 @@ def _holds_objects(document: Document) -> bool:
     return any(isinstance(value, dict) and key in value for value in values for key in _SIGNS_OF_AN_OBJECT)
 
 
-def _flatten(value: Any, origin: Origin, implied: Manifest) -> Iterator[Entry]:
+def _flatten(
+    value: Any, origin: Origin, implied: Manifest, is_read: Callable[[str], bool], faults: list[str]
+) -> Iterator[Entry]:
     """`implied` is the type of a list's items, which the API server leaves out of them."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             if item is not None:
-                yield from _flatten(item, Origin(origin.document, (*origin.path, index)), implied)
+                yield from _flatten(
+                    item, Origin(origin.document, (*origin.path, index)), implied, is_read, faults
+                )
         return
     if not isinstance(value, dict):
         raise origin.error(f"expected a Kubernetes object, got {show(value)}")
     for key, default in implied.items():
         value.setdefault(key, default)
     kind = value.get("kind", "List" if "items" in value else None)
-    if isinstance(kind, str) and kind.endswith("List") and "items" in value:
-        typed = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
-        items = Origin(origin.document, (*origin.path, "items"))
-        yield from _flatten(value["items"] or [], items, typed if typed["kind"] else {})
-        return
+    try:
+        if isinstance(kind, str) and kind.endswith("List") and "items" in value:
+            typed = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+            items = Origin(origin.document, (*origin.path, "items"))
+            yield from _flatten(value["items"] or [], items, typed if typed["kind"] else {}, is_read, faults)
+        else:
+            _check_type(value, origin)
+            yield Entry(value, origin)
+    except InputError as error:
+        if not kind or not isinstance(kind, str) or is_read(kind):
+            raise
+        faults.append(passed_over(kind, error))
+
+
+def _check_type(value: Manifest, origin: Origin) -> None:
     for key in ("kind", "apiVersion"):
         if not value.get(key) or not isinstance(value[key], str):
             raise origin.error(
                 f"expected a string, got {show(value[key])}" if key in value else "required", (key,)
             )
-    yield Entry(value, origin)
 
 
 def _select(
@@ -116,7 +153,7 @@ def _select(
     by_name = {kind.kind: kind for kind in by_type.values()}
     names = tuple(by_name)
     scopes = _custom_scopes(found)
-    passed_over: Counter[str] = Counter()
+    other_versions: Counter[str] = Counter()
     slips: dict[tuple[str, str], Entry] = {}
     for entry in found:
         api_version, name = entry.manifest["apiVersion"], entry.manifest["kind"]
@@ -128,7 +165,7 @@ def _select(
                     raise entry.origin.error(
                         f"unknown kind {show(name)}; did you mean {like.kind}?", ("kind",)
                     )
-                passed_over[f"{api_version} {name}: berth reads {like.api_version} {like.kind}"] += 1
+                other_versions[f"{api_version} {name}: berth reads {like.api_version} {like.kind}"] += 1
             continue
         namespaced = kinds.is_namespaced(kind)
         for slip in _check(entry, None if namespaced is None else name).items():
@@ -144,11 +181,16 @@ def _select(
         if "/" in entry.namespace:  # Two objects could then have one key.
             raise entry.origin.error(f"the namespace {show(entry.namespace)} has a slash in it")
         yield kind, entry
-    notes += [f"Passed over {count} {what}." for what, count in sorted(passed_over.items())]
+    notes += [f"Passed over {count} {what}." for what, count in sorted(other_versions.items())]
     notes += [
         f"Passed over the field {show(key)} of the object at {entry.origin.place()}; did you mean {field}?"
         for (key, field), entry in sorted(slips.items())
     ]
+
+
+def _is_read(known: tuple[str, ...], kind: str) -> bool:
+    """Whether an object of this kind, or a list of it, may matter. A misspelt kind does."""
+    return kind == "List" or _resembled(kind.removesuffix("List"), known) is not None
 
 
 @functools.lru_cache(maxsize=256)

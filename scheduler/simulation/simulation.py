@@ -52,7 +52,7 @@ class Simulation:
     def __init__(self, config: Config, registry: Registry) -> None:
         self._now = 0.0
         self.scheduler = OfflineScheduler(config, registry, clock=lambda: self._now)
-        self._notes = offline_caveats(config, registry)
+        self._notes = offline_caveats(config, registry) + config_notes(config)
         self._outcomes: dict[str, Outcome] = {}
         self._victims: list[Victim] = []
         self._tries: dict[str, int] = {}
@@ -140,6 +140,12 @@ def gate_of(profile: Profile, pod: Pod) -> str | None:
         except Halt as halt:
             return str(halt)
     return None
+
+
+def config_notes(config: Config) -> list[str]:
+    """What the daemon logs about its config when it starts."""
+    fields = "; ".join(config.ignored_fields)
+    return [f"These parts of the config have no effect in berth: {fields}."] if fields else []
 
 
 def offline_caveats(config: Config, registry: Registry) -> list[str]:

@@ -11,8 +11,9 @@ import pytest
 from hack.controlplane import scheduler_config
 from hack.process import free_port
 from hack.tools import binary
-from scheduler.config import POINTS, ConfigError, parse_config
-from tests.config.catalog import CATALOG, PLUGINS
+from scheduler.config import POINTS, ConfigError, load_config, parse_config
+from tests.config.catalog import CATALOG, HEADER, PLUGINS
+from tests.simulation.running import command, full_node
 
 
 class Verdict(NamedTuple):
@@ -80,6 +81,14 @@ def test_the_complete_file_that_it_writes_loads_and_means_the_same(kube_schedule
     assert complete.extenders == short.extenders
     assert complete.leader_election.resource_namespace == "kube-system"
     assert {"parallelism", "enableProfiling", "clientConnection.contentType"} <= set(complete.ignored_fields)
+
+
+def test_its_own_dump_can_be_simulated_but_not_run(kube_scheduler, tmp_path):
+    (dump := tmp_path / "dump.yaml").write_bytes(kube_scheduler(HEADER.encode()).written)
+    result = json.loads(command("simulate", full_node(tmp_path), "--config", dump, "-o", "json").stdout)
+    assert [victim["name"] for victim in result["victims"]] == ["low"]
+    with pytest.raises(ConfigError, match="kube-scheduler's own Lease"):
+        load_config(dump, CATALOG)
 
 
 def profile(**fields):

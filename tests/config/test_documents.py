@@ -51,8 +51,6 @@ NESTED_ALIASES = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a: 1\nb:\n  c: 1\n  c: 2", "f:4:3: duplicate key 'c'"),
-        ('{"a": 1,\n "a": 2}', "f:2:2: duplicate key 'a'"),
         ('{"a": 1\n "b": 2}', "f:2:5: invalid YAML: did not find expected ',' or '}'"),
         ("é:\n\tb: 1", "on line 2); indent with spaces, not tabs"),
         ("a: 1\nb: \x1b[0m", r"f:2:4: the character '\x1b' is not allowed"),
@@ -75,6 +73,15 @@ NESTED_ALIASES = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n
 def test_a_broken_or_oversized_file_gets_its_place_and_cause(text, message):
     with pytest.raises(DocumentError, match=re.escape(message)):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "place"), [("a: 1\n---\nc: 1.10\nc: 2", "f:4:1"), ('{"a": 1}\n{"c": 1.10, "c": 2}', "f")]
+)
+def test_a_repeated_key_has_its_last_value_and_is_reported(text, place):
+    first, second = read_documents(text.encode(), "f", LIMITS)
+    assert (second.value, second.spelling(second.value, "c")) == ({"c": 2}, "2")
+    assert (first.repeats, second.repeats) == ([], [f"{place}: duplicate key 'c'"])
 
 
 def test_a_file_at_the_limits_is_read():

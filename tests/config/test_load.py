@@ -1,3 +1,4 @@
+import json
 import math
 import random
 import re
@@ -97,6 +98,7 @@ kind: Other
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("parallelism: 1\nparallelism: 2", "f:4:1: duplicate key 'parallelism'"),
         ("profile: []", "f:3:1: profile: unknown field; did you mean 'profiles'?"),
         (
             "profiles:\n- plugins:\n    prefilter: {}",
@@ -158,6 +160,44 @@ def test_kube_schedulers_lease_name_is_allowed_where_it_is_harmless(fields):
 )
 def test_a_file_of_another_kind_is_refused(text, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
+        parse_config(text.encode(), CATALOG, "f")
+
+
+def config_map(**data):
+    return json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": data})
+
+
+PACKER = f"{HEADER}profiles: [{{schedulerName: packer}}]\n"
+ACCOUNT = "kind: ServiceAccount\nmetadata: {name: a, name: a}\n---\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "ignored"),
+    [
+        (config_map(config=PACKER, readme="{ A KubeSchedulerConfiguration."), ()),
+        (f'{{"kind": "List", "items": [{config_map(a="1")}, {config_map(b=PACKER)}]}}', ()),
+        (f"{ACCOUNT}{config_map(a=PACKER)}\n---\n{config_map(b=PACKER)}", ("the other documents",)),
+        (ACCOUNT + PACKER, ("the other documents",)),
+        (f"{PACKER}---\n{config_map(a=HEADER)}", ("documents after the first",)),
+    ],
+)
+def test_a_config_is_found_in_a_config_map_and_among_other_documents(text, ignored):
+    config = parse_config(text.encode(), CATALOG)
+    assert (config.profiles[0].scheduler_name, config.ignored_fields) == ("packer", ignored)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (config_map(a=PACKER, b=HEADER), r"f: holds 2 configs; keep one of f:1:\d+: data.a, f:1:\d+: data.b"),
+        (f"{config_map(a=PACKER)}\n---\n{HEADER}", "holds 2 configs; keep one of f:3:1, f:1"),
+        (config_map(a=f"{HEADER}profile: []"), r"f:1:\d+: data.a:3:1: profile: unknown field"),
+        (config_map(a=f"{HEADER}\tprofiles: []"), r"f:1:\d+: data.a:3:1: invalid YAML"),
+        (config_map(a=HEADER + HEADER), "data.a:3:1: duplicate key"),
+    ],
+)
+def test_a_fault_in_a_config_map_is_placed_there(text, message):
+    with pytest.raises(ConfigError, match=message):
         parse_config(text.encode(), CATALOG, "f")
 
 

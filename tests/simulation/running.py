@@ -20,6 +20,13 @@ def save(path, *manifests):
     return path
 
 
+def full_node(folder):
+    """A file in which the pod `urgent` fits only if `low` is evicted."""
+    low = objects.pod("low", requests={"cpu": 2}, nodeName="n")
+    urgent = objects.pod("urgent", requests={"cpu": 2}, priority=1000)
+    return save(folder / "full-node.yaml", objects.node("n", cpu=2), low, urgent)
+
+
 def load(*paths, config=None, plugins=()):
     registry = registry_with(plugins)
     simulation = Simulation(parse_config(config or {}, registry.catalog()), registry)

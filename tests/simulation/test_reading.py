@@ -2,11 +2,14 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
+from hack.tools import binary
+from scheduler.framework import PODS
 from scheduler.simulation import reading
 from scheduler.simulation.objects import InputError
 from tests.harness.objects import node, pod
@@ -112,6 +115,74 @@ def test_a_misspelt_field_is_noted(tmp_path, field, slip):
     path.write_text(TEXT.replace(f"{field}:", f"{slip}:"))
     (note,) = simulate(path).notes
     assert re.fullmatch(rf"Passed over the field '{slip}' .*/input:\d+:1; did you mean {field}\?", note)
+
+
+REPEATED = {
+    "yaml": """apiVersion: v1
+kind: Pod
+metadata: {name: p, labels: {a: first, b: kept, a: last}}
+spec:
+  nodeSelector: {dropped: whole}
+  containers: [{name: c, image: x}]
+  nodeSelector: {disk: ssd}
+""",
+    "json": """{"apiVersion": "v1", "kind": "Pod",
+"metadata": {"name": "p", "labels": {"a": "first", "b": "kept", "a": "last"}},
+"spec": {"nodeSelector": {"dropped": "whole"}, "containers": [{"name": "c", "image": "x"}],
+"nodeSelector": {"disk": "ssd"}}}""",
+}
+
+
+@pytest.mark.parametrize("form", REPEATED)
+def test_a_repeated_key_is_read_as_kubectl_reads_it(cluster, tmp_path, form):
+    (path := tmp_path / f"pod.{form}").write_text(REPEATED[form])
+    options = [f"--kubeconfig={cluster.kubeconfig}", f"--cache-dir={tmp_path}/cache"]
+    subprocess.run([binary("kubectl"), *options, "apply", "-f", path], check=True)
+    found, theirs = reading.read([path], [PODS]), cluster.pod("p")
+    ours = found.get(PODS, "p", "default")
+    assert ours.metadata["labels"] == theirs["metadata"]["labels"] == {"a": "last", "b": "kept"}
+    assert ours.spec["nodeSelector"] == theirs["spec"]["nodeSelector"] == {"disk": "ssd"}
+    assert [re.search(r"duplicate key '(\w+)'; its last", note)[1] for note in found.notes] == [
+        "a",
+        "nodeSelector",
+    ]
+
+
+BROKEN = {
+    "syntax": b"apiVersion: a.io/v1\nkind: KIND\nspec: {a: [\n",
+    "a tag": b"apiVersion: v1\nkind: KIND\ndata: {a: !vault b}\n",
+    "a template": b"apiVersion: v1\nkind: 'KIND'\ndata: {{ .Values.data }}\n",
+    "a byte": b"apiVersion: v1\nkind: KIND\ndata: {a: \xe9}\n",
+    "no apiVersion": b"kind: KIND\nmetadata: {name: a}\n",
+    "a list": b"apiVersion: v1\nkind: KINDList\nitems: [3]\n",
+    "JSON": b'{"apiVersion": "v1", "kind": "KIND", "data": {"a": "b"c"}}\n',
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+@pytest.mark.parametrize("own_file", [True, False])
+def test_a_fault_refuses_the_input_only_in_a_kind_that_is_read(tmp_path, fault, own_file):
+    def write(kind):
+        broken, text = BROKEN[fault].replace(b"KIND", kind), TEXT.encode()
+        (tmp_path / "a.yaml").write_bytes(broken if own_file else text + b"---\n" + broken + b"---\n" + text)
+        (tmp_path / "b.yaml").write_bytes(text)
+
+    write(b"Engine")
+    result = simulate(tmp_path)
+    assert nodes_of(result) == PLACED
+    (note,) = result.notes
+    line = re.match(rf"Passed over a broken Engine.*: {tmp_path}/a.yaml:(\d+):", note)[1]
+    assert 0 < int(line) - (0 if own_file else TEXT.count("\n")) <= 5
+    for kind in (b"Pod", b"Deploymnet"):
+        write(kind)
+        with pytest.raises(InputError, match=r"a\.yaml:"):
+            simulate(tmp_path)
+
+
+def test_a_broken_list_of_no_stated_kind_is_never_passed_over(tmp_path):
+    (tmp_path / "cut").write_text('{"apiVersion": "v1", "items": [{"kind": "Engine"}, {"apiV')
+    with pytest.raises(InputError, match="cut:1:"):
+        simulate(tmp_path / "cut", save(tmp_path / "nodes", node("n")))
 
 
 def test_no_wrong_type_anywhere_gives_a_traceback(tmp_path):
