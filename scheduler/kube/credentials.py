@@ -164,24 +164,38 @@ class Credentials:
 
     def _assemble(self, issued: Issued) -> Identity:
         user = self._user
-        token = issued.token or user.token
-        if user.token_file:
-            token = read_file(user.token_file, "token file").decode(errors="replace").strip()
-            if not token:
-                raise CredentialsError(f"token file {user.token_file} is empty")
+        token = self._token_from_file() if user.token_file else issued.token or user.token
+        certificate = issued.client_certificate_data.encode() or _pem(
+            user.client_certificate_data, user.client_certificate, "client-certificate"
+        )
+        key = issued.client_key_data.encode()
+        if not key and (certificate or not token):  # A key that is left over beside a token is never read.
+            key = _pem(user.client_key_data, user.client_key, "client-key")
         tls = Tls(
             authority=self._authority(),
-            certificate=issued.client_certificate_data.encode()
-            or _pem(user.client_certificate_data, user.client_certificate, "client-certificate"),
-            key=issued.client_key_data.encode() or _pem(user.client_key_data, user.client_key, "client-key"),
+            certificate=certificate,
+            key=key,
             insecure=self._selection.cluster.insecure_skip_tls_verify,
         )
         # Open connections are kept for as long as the context is the same object.
         context = (
             self._identity.ssl_context if self._identity and self._identity.tls == tls else tls.context()
         )
-        expires = issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf
-        return Identity(token.strip(), _headers(user, token.strip()), tls, context, expires)
+        return Identity(token.strip(), _headers(user, token.strip()), tls, context, issued.expires)
+
+    def _token_from_file(self) -> str:
+        """As in kubectl, a `token` beside the file serves for as long as the file has none."""
+        user = self._user
+        try:
+            if token := read_file(user.token_file, "token file").decode(errors="replace").strip():
+                return token
+            raise CredentialsError(f"token file {user.token_file} is empty")
+        except CredentialsError as error:
+            if not user.token:
+                raise
+            if self._identity is None or self._identity.token != user.token.strip():
+                log.warning("using the kubeconfig's token in place of its tokenFile", error=str(error))
+            return user.token
 
 
 def basic_authorization(username: str, password: str) -> str:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
@@ -11,6 +11,15 @@ import yaml
 from scheduler.kube.errors import CredentialsError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+T = TypeVar("T")
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """kubectl's parser is a port of libyaml, which allows tabs where PyYAML's own does not."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)  # A date may be a name.
 
 
 class _Section(msgspec.Struct, kw_only=True):
@@ -20,7 +29,7 @@ class _Section(msgspec.Struct, kw_only=True):
 
 
 class Extension(_Section):
-    name: str
+    name: str = ""
     extension: Any = None
 
 
@@ -35,13 +44,13 @@ class Cluster(_Section, rename="kebab"):
 
 
 class Variable(_Section):
-    name: str
+    name: str = ""
     value: str = ""
 
 
 class Exec(_Section, rename="camel"):
-    command: str
-    api_version: str
+    command: str = ""
+    api_version: str = ""
     args: list[str] = []
     env: list[Variable] = []
     install_hint: str = ""
@@ -50,7 +59,7 @@ class Exec(_Section, rename="camel"):
 
 
 class AuthProvider(_Section):
-    name: str
+    name: str = ""
     config: dict[str, str] = {}
 
 
@@ -146,9 +155,16 @@ def select(files: Sequence[Path], context: str | None) -> Selection:
     cluster = entry("cluster", chosen.cluster).cluster
     if not cluster.server:
         raise CredentialsError(f"{where}: cluster {chosen.cluster!r} has no server")
+    # As in kubectl, only the entries in use have to be complete.
+    user = entry("user", chosen.user).user if chosen.user else User()
+    if user.exec and not (user.exec.command and user.exec.api_version):
+        field = "apiVersion" if user.exec.command else "command"
+        raise CredentialsError(
+            f"{where}: the exec of user {chosen.user!r} is missing required field `{field}`"
+        )
     return Selection(
         cluster=cluster,
-        user=entry("user", chosen.user).user if chosen.user else User(),
+        user=user,
         namespace=chosen.namespace or "default",
         context=name,
         files=[file.absolute() for file in files],
@@ -160,6 +176,18 @@ def read_file(path: Path | str, what: str) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise CredentialsError(f"cannot read {what} {path}: {error.strerror}") from None
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    """The first document of YAML or JSON. It may be secret, so no `ValueError` quotes it."""
+    try:
+        return msgspec.convert(_without_nulls(next(yaml.load_all(data, _Loader), None) or {}), kind)
+    except msgspec.ValidationError as error:  # names types and places, never values
+        raise ValueError(str(error)) from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise ValueError(f"not valid YAML{place}") from None
 
 
 def _in_cluster() -> Selection:
@@ -178,14 +206,9 @@ def _in_cluster() -> Selection:
 
 def _read(path: Path) -> _File:
     try:
-        file = msgspec.convert(_without_nulls(yaml.safe_load(read_file(path, "kubeconfig")) or {}), _File)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        if isinstance(error, msgspec.ValidationError):  # names types and places, never values
-            raise CredentialsError(f"kubeconfig {path}: {error}") from None
-        # The parser's own message quotes the line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise CredentialsError(f"kubeconfig {path} is not valid YAML{place}") from None
+        file = decode(read_file(path, "kubeconfig"), _File)
+    except ValueError as error:
+        raise CredentialsError(f"kubeconfig {path}: {error}") from None
 
     def anchored(name: str) -> str:
         return name and str(path.absolute().parent / name)
@@ -206,5 +229,5 @@ def _without_nulls(value: object) -> object:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
+        return [_without_nulls(item) for item in value if item is not None]
     return value

@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
 
 import structlog
 
 from scheduler.kube import discovery, wire
 from scheduler.kube.client import Client, path
-from scheduler.kube.errors import KubeError
+from scheduler.kube.errors import ApiError, KubeError
 from scheduler.model.resource import Json, Resource, T
+
+R = TypeVar("R")
+Pages = AsyncIterator[wire.Page]
 
 PAGE_SIZE = 500
 PAGE_TIMEOUT = 65.0  # the server gives up after 60 s
@@ -22,38 +26,59 @@ log = structlog.get_logger()
 
 async def list_all(client: Client, resource: Resource[T]) -> list[T]:
     """One consistent read, of nothing if the API is absent. What cannot be decoded is logged and left out."""
-    objects = []
-    pacer = Pacer()
+
+    async def collect(pages: Pages) -> list[T]:
+        objects = []
+        pacer = Pacer()
+        async for page in pages:
+            for item in page.items or ():
+                if (obj := decode_or_log(resource, item)) is not None:
+                    objects.append(obj)
+                if pacer.due():
+                    await pacer.pause()
+        return objects
+
     try:
-        async with paged(client, resource, PAGE_TIMEOUT) as pages:
-            async for page in pages:
-                for item in page.items or ():
-                    if (obj := decode_or_log(resource, item)) is not None:
-                        objects.append(obj)
-                    if pacer.due():
-                        await pacer.pause()
+        return await read_pages(client, resource, PAGE_TIMEOUT, collect)
     except KubeError as error:
         if await discovery.explains(client, resource, error):
             return []
         raise
-    return objects
+
+
+async def read_pages(
+    client: Client, resource: Resource[T], timeout: float, consume: Callable[[Pages], Awaitable[R]]
+) -> R:
+    """Gives `consume` the pages of one list. If their continue token expires, it is called again.
+
+    The second list comes in one piece, as client-go's does. Pages that took too long once may do so for ever.
+    """
+    try:
+        async with _paged(client, resource, timeout, {"limit": PAGE_SIZE}) as pages:
+            return await consume(pages)
+    except ApiError as error:
+        if error.code != 410:
+            raise
+    log.info("a list's continue token has expired; listing in one piece", resource=str(resource))
+    async with _paged(client, resource, timeout, {}) as pages:
+        return await consume(pages)
 
 
 @contextlib.asynccontextmanager
-async def paged(
-    client: Client, resource: Resource[T], timeout: float
-) -> AsyncIterator[AsyncIterator[wire.Page]]:
+async def _paged(
+    client: Client, resource: Resource[T], timeout: float, limit: dict[str, str | int]
+) -> AsyncIterator[Pages]:
     """The server writes each page while the one before it is being decoded."""
 
     async def fetch(params: dict[str, str | int]) -> wire.Page:
         return wire.page(await client.request("GET", path(resource), params=params, timeout=timeout))
 
-    fetching = asyncio.create_task(fetch({"limit": PAGE_SIZE}))
+    fetching = asyncio.create_task(fetch(limit))
 
-    async def pages() -> AsyncIterator[wire.Page]:
+    async def pages() -> Pages:
         nonlocal fetching
         while (page := await fetching).metadata.next_page:
-            fetching = asyncio.create_task(fetch({"limit": PAGE_SIZE, "continue": page.metadata.next_page}))
+            fetching = asyncio.create_task(fetch({**limit, "continue": page.metadata.next_page}))
             yield page
         yield page
 

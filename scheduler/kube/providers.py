@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import math
 import os
 import signal
 import ssl
@@ -13,7 +14,7 @@ from typing import Annotated, Any
 import msgspec
 
 from scheduler.kube.errors import CredentialsError
-from scheduler.kube.kubeconfig import AuthProvider, Cluster, Exec
+from scheduler.kube.kubeconfig import AuthProvider, Cluster, Exec, decode
 
 EXEC_TIMEOUT = 30.0
 
@@ -25,6 +26,12 @@ class Issued(msgspec.Struct, rename="camel"):
     client_certificate_data: str = ""
     client_key_data: str = ""
     expiration_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+
+    @property
+    def expires(self) -> float:
+        """A Unix time, or infinity. Go writes a time that is not set as the first day of the year 1."""
+        when = self.expiration_timestamp
+        return when.timestamp() if when and when.year > 1 else math.inf
 
     def __repr__(self) -> str:
         return "<Issued>"
@@ -69,7 +76,7 @@ async def run_exec_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> I
     if process.returncode:
         raise CredentialsError(f"{name} exited with status {process.returncode}; run it by hand to see why")
     try:
-        credential = msgspec.json.decode(output, type=_ExecCredential)
+        credential = decode(output, _ExecCredential)
     except ValueError as error:
         raise CredentialsError(f"{name} did not print an ExecCredential: {error}") from None
     if credential.api_version != plugin.api_version:

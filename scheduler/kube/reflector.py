@@ -18,7 +18,7 @@ from scheduler.kube import discovery, wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client, path, status_error
 from scheduler.kube.errors import ApiError, KubeError
-from scheduler.kube.listing import PAGE_TIMEOUT, Pacer, decode_or_log, paged
+from scheduler.kube.listing import PAGE_TIMEOUT, Pacer, Pages, decode_or_log, read_pages
 from scheduler.model.resource import Json, Object, Resource, T
 
 T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
@@ -135,15 +135,8 @@ class Reflector(Generic[T]):
     async def _list(self) -> None:
         started = time.monotonic()
         self._version = ""  # after half a list the sink is ahead of the old version
-        seen = set()
-        async with paged(self._client, self.resource, min(PAGE_TIMEOUT, self._silence)) as pages:
-            async for page in pages:
-                self.heard_at = time.monotonic()
-                for item in page.items or ():
-                    seen.add(self._put(item))
-                    if self._pacer.due():
-                        await self._pacer.pause()
-                version = page.metadata.resource_version
+        timeout = min(PAGE_TIMEOUT, self._silence)
+        seen, version = await read_pages(self._client, self.resource, timeout, self._put_pages)
         await self._delete_all_but(seen)
         if self.absent:
             self._log.info("the server now has this API", api_version=self.resource.api_version)
@@ -152,6 +145,18 @@ class Reflector(Generic[T]):
         self._version = version
         self._works("list")
         self._announce_list(started)
+
+    async def _put_pages(self, pages: Pages) -> tuple[set[str], str]:
+        """Returns the list's keys and its resource version."""
+        seen = set()
+        async for page in pages:
+            self.heard_at = time.monotonic()
+            for item in page.items or ():
+                seen.add(self._put(item))
+                if self._pacer.due():
+                    await self._pacer.pause()
+            version = page.metadata.resource_version
+        return seen, version
 
     def _put(self, item: Json) -> str:
         """Returns its key, even if it cannot be decoded."""

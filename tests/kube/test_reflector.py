@@ -145,14 +145,29 @@ async def test_a_relist_delivers_the_deletions_that_were_missed(cluster, relay, 
 async def test_half_a_list_deletes_nothing_and_does_not_count(cluster, relay):
     cluster.create(*({"pod": name} for name in "abc"))
     async with reflecting(relay.kubeconfig()) as (reflector, store):
-        expired = relay.respond(410, "GET", "continue=")
+        failing = relay.respond(403, "GET", "continue=")
         async with running(reflector.synced(time.monotonic())) as synced:
-            await until(lambda: expired.hits >= 2)
+            await until(lambda: failing.hits >= 2)
             assert not synced.done()
             assert store.names == set("abc")
             relay.heal()
             await synced
         assert reflector.relists == 1
+
+
+async def test_a_list_whose_continue_token_expires_is_made_again_in_one_piece(cluster, relay):
+    cluster.create(*({"pod": name} for name in "abcde"))
+    relay.respond(410, "GET", "continue=")
+    async with connect(relay.kubeconfig()) as client:
+        assert [each.name for each in await list_all(client, PODS)] == list("abcde")
+    whole = relay.hold("GET", r"pods(?!.*(limit|watch)=)", times=1)
+    async with reflecting(relay.kubeconfig(), wait=False) as (reflector, store):
+        await until(lambda: whole.hits)
+        assert (store.names, reflector.has_synced) == ({"a", "b"}, False)
+        cluster.delete({"pod": "a"})
+        whole.remove()
+        await until(lambda: reflector.has_synced)
+        assert store.names == set("bcde")
 
 
 async def test_synced_since_catches_up_past_a_silent_watch_with_one_list(cluster, relay):
