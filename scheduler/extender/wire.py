@@ -1,9 +1,11 @@
 """The bodies of requests and replies. A reply that is of no use raises `ReplyError`.
 
-Replies are read as Go reads them: keys in any case, unknown keys passed over, null for a zero value.
+Replies are read as Go reads them: keys in any case, unknown keys passed over, null for a zero value, and
+nothing read after the first value. What a reply says of a node that was not offered is passed over.
 """
 
 import functools
+import json
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -68,17 +70,19 @@ def bind_request(pod: Pod, node_name: str) -> bytes:
 
 
 def read_filter(body: bytes, offered: Collection[str], *, cached: bool) -> Filtered:
-    reply = _Object(body)
+    reply = _Object(_first_value(body))
     reply.check_error()
     names = reply.get("NodeNames", list[str]) if cached else None
+    for name in names or ():
+        if name not in offered:  # kube-scheduler refuses this too, though not in `Nodes`.
+            raise ReplyError(f"the reply names node {show(name)}, which was not offered")
     if names is None:
         names = [node.child("metadata").get("name", str) or "" for node in reply.child("Nodes").each("items")]
     failed, unresolvable = (
-        reply.get(key, dict[str, str | None]) or {} for key in ("FailedNodes", "FailedAndUnresolvableNodes")
+        {name: why for name, why in (reply.get(key, dict[str, str | None]) or {}).items() if name in offered}
+        for key in ("FailedNodes", "FailedAndUnresolvableNodes")
     )
-    for name in (*names, *failed, *unresolvable):
-        _check_offered(name, offered)
-    passed = dict.fromkeys(names)
+    passed = dict.fromkeys(name for name in names if name in offered)
     return Filtered(
         passed=list(passed),
         failed={
@@ -90,9 +94,10 @@ def read_filter(body: bytes, offered: Collection[str], *, cached: bool) -> Filte
 
 def read_prioritize(body: bytes, offered: Collection[str], factor: int) -> dict[str, int]:
     scores = dict.fromkeys(offered, 0)
-    for entry in map(_Object, _decode(body, list[msgspec.Raw], "the body") or ()):
+    for entry in map(_Object, _decode(_first_value(body), list[msgspec.Raw], "the body") or ()):
         host = entry.get("Host", str) or ""
-        _check_offered(host, offered)
+        if host not in offered:
+            continue
         # Like kube-scheduler we take scores outside 0 to 10, since extenders in use give them.
         scores[host] += (entry.get("Score", int) or 0) * factor
         if abs(scores[host]) > _LARGEST_SCORE:
@@ -104,8 +109,10 @@ def read_preempt(
     body: bytes, offered: Mapping[str, Victims], pods_on: Callable[[str], Mapping[str, Pod]]
 ) -> dict[str, Victims]:
     chosen = {}
-    for node, raw in (_Object(body).get("NodeNameToMetaVictims", dict[str, msgspec.Raw]) or {}).items():
-        _check_offered(node, offered)
+    reply = _Object(_first_value(body))
+    for node, raw in (reply.get("NodeNameToMetaVictims", dict[str, msgspec.Raw]) or {}).items():
+        if node not in offered:
+            continue
         entry = _Object(raw)
         pods = {**pods_on(node), **{pod.uid: pod for pod in offered[node].pods}}
         uids = dict.fromkeys(victim.get("UID", str) or "" for victim in entry.each("Pods"))
@@ -117,7 +124,7 @@ def read_preempt(
 
 
 def read_bind(body: bytes) -> None:
-    _Object(body).check_error()
+    _Object(_first_value(body)).check_error()
 
 
 def without_credentials(text: str) -> str:
@@ -136,9 +143,18 @@ def _whole(item: Pod | Node) -> msgspec.Raw:
     return msgspec.Raw(item.json)
 
 
-def _check_offered(node: str, offered: Collection[str]) -> None:
-    if node not in offered:
-        raise ReplyError(f"the reply names node {show(node)}, which was not offered")
+def _first_value(body: bytes) -> bytes | msgspec.Raw:
+    """The body's first JSON value. Like Go, this replaces whatever in a string is not Unicode."""
+    text = body.decode(errors="replace")
+    try:
+        return msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        pass  # Only the slower parser can stop at the end of a value.
+    try:
+        value, _ = json.JSONDecoder().raw_decode(text.lstrip())
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    except (ValueError, RecursionError):
+        return body  # The caller's own decoding says what is wrong with it.
 
 
 @functools.cache

@@ -55,6 +55,15 @@ def test_a_filter_reply_is_read_as_go_reads_it(reply, filtered):
     assert ask("filter", reply, nodeCacheCapable=True) == Filtered(*filtered)
 
 
+def test_a_node_that_was_not_offered_is_never_chosen():
+    reply = {"Nodes": {"items": [node("a"), node("d")]}, "FailedNodes": {"b": "no", "e": "no"}}
+    assert ask("filter", reply) == Filtered(["a"], {"b": "no"}, {})
+    assert ask("prioritize", [{"Host": "d", "Score": 1}]) == {"a": 0, "b": 0, "c": 0}
+    assert ask("preempt", victims(b=["uid-z"], c=["uid-x"])) == {"b": VICTIMS["b"]}
+    with pytest.raises(ExtenderError, match="names node 'd', which was not offered"):
+        ask("filter", {"NodeNames": ["a", "d"]}, nodeCacheCapable=True)
+
+
 def test_scores_are_weighted_and_scaled():
     reply = [{"host": "a", "score": 10}, {"Host": "b", "Score": 100}]
     assert ask("prioritize", reply, weight=3) == {"a": 300, "b": 3000, "c": 0}
@@ -102,15 +111,11 @@ def test_a_broken_reply_gives_a_reason(verb, fault):
     [
         ("filter", {"Error": "no licence"}, "filter: no licence"),
         ("bind", {"error": "no device"}, "bind: no device"),
-        ("bind", Reply(b'{"Error": "\xff"}'), "garbled reply: Error"),
-        ("filter", {"Nodes": {"items": [node("d")]}}, "names node 'd', which was not offered"),
-        ("filter", {"FailedNodes": {"d": "no"}}, "names node 'd', which was not offered"),
+        ("bind", Reply(b'{"Error": "no \xff"}'), "bind: no \ufffd"),
         ("filter", {"FailedNodes": ["a"]}, "garbled reply: FailedNodes"),
         ("filter", Reply(status=307, headers={"Location": "/extender/filter"}), "too many redirects"),
-        ("prioritize", [{"Host": "d", "Score": 1}], "names node 'd', which was not offered"),
         ("prioritize", [{"Host": "a", "Score": 1.5}], "garbled reply: Score"),
         ("prioritize", [{"Host": "a", "Score": 2**62}], "the score of node 'a' is too large"),
-        ("preempt", victims(c=["uid-x"]), "names node 'c', which was not offered"),
         ("preempt", victims(b=["uid-x"]), "names pod 'uid-x', which is not on node 'b'"),
         ("preempt", victims(a=[]), "names no victim on node 'a'"),
     ],
