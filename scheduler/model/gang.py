@@ -1,5 +1,6 @@
 """PodGroups of scheduling.x-k8s.io and of Volcano, read into one form."""
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,6 +19,9 @@ PREFERRED_TOPOLOGY = "berth.scheduler/preferred-topology"
 _VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 _VOLCANO_GROUP_TOO = "scheduling.volcano.sh/group-name"
 _VOLCANO_TASK = "volcano.sh/task-spec"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Each kind of workload keeps its pod templates in another place.
+_SCHEDULER_NAME = re.compile(r'"schedulerName"\s*:\s*"([^"]+)"')
 
 
 class GroupRules(Wire):
@@ -34,6 +38,10 @@ class PodGroup(Object, kw_only=True):
     created: float = 0.0
     rules: GroupRules
     status: dict[str, Any] = {}
+    annotated_for_berth: bool = False
+    """It has one of berth's annotations. Operators copy a workload's annotations to its group."""
+    scheduler_names: frozenset[str] = frozenset()
+    """Those in its workload's manifest, if `kubectl apply` recorded that and the operator copied it here."""
 
 
 class GroupRef(NamedTuple):
@@ -81,7 +89,16 @@ def _decode(json: Json) -> PodGroup:
     except ValueError as error:  # A CRD without a schema lets anything in.
         rules = GroupRules(unsupported=f"its spec is not valid: {error}")
     created = wire.epoch_seconds(meta.creation_timestamp) if meta.creation_timestamp else 0.0
-    return PodGroup(**meta.identity(), created=created, rules=rules, status=group.status or {})
+    annotations = msgspec.json.decode(meta.annotations, type=dict[str, str] | None) or {}
+    return PodGroup(
+        **meta.identity(),
+        created=created,
+        rules=rules,
+        status=group.status or {},
+        annotated_for_berth=annotations.get(GANG_ANNOTATION) == "true"
+        or not annotations.keys().isdisjoint((REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)),
+        scheduler_names=frozenset(_SCHEDULER_NAME.findall(annotations.get(_LAST_APPLIED, ""))),
+    )
 
 
 def _rules(spec: _Spec, annotations: dict[str, str]) -> GroupRules:

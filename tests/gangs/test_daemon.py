@@ -45,6 +45,7 @@ def test_a_group_goes_through_its_phases_once_its_definition_is_installed(cluste
 
 def test_an_empty_volcano_group_is_enqueued_and_a_quota_shows_its_use(cluster, berth):
     header, limits = group("g", 2, api=VOLCANO), quota("default", {"cpu": 1}, {"cpu": 4, "memory": "8Gi"})
+    header["metadata"]["annotations"]["berth.scheduler/gang"] = "true"
     cluster.create(definition(VOLCANO, "PodGroup", status=False), definition(X_K8S, "ElasticQuota"))
     cluster.create(node("a"), header, limits, pod("p", requests={"cpu": "1500m", "memory": "1Gi"}))
     process = berth()

@@ -48,7 +48,8 @@ _ELSEWHERE = Status.unresolvable("node(s) were outside the pod group's topology 
 class CoschedulingArgs(msgspec.Struct, rename="camel"):
     hold_after_seconds: Annotated[float, msgspec.Meta(ge=0)] = 60
     """0 means that room is never held."""
-    enqueue_volcano_groups: bool = True
+    enqueue_volcano_groups: bool | None = None
+    """Unset enqueues the empty groups that are known to be berth's. True adds those of unknown owner."""
 
 
 class Coscheduling(GangPlugin):

@@ -1,4 +1,4 @@
-"""Each PodGroup's phase and counts."""
+"""The phase and counts of each PodGroup that is berth's."""
 
 from collections import Counter
 from typing import Any
@@ -7,15 +7,17 @@ from scheduler.framework import PODS, Handle, Pod, Write
 from scheduler.framework.experimental import FINISHED_PODS, INCOMPLETE, PENDING_PODS, Event, cache_of
 from scheduler.model.gang import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, PodGroup, group_of
 from scheduler.plugins.gangs.members import Members
+from scheduler.plugins.gangs.ownership import Ownership
 from scheduler.plugins.status_keeper import StatusKeeper
 
 
 class GroupStatus:
-    def __init__(self, handle: Handle, members: Members, enqueue_volcano_groups: bool) -> None:
+    def __init__(self, handle: Handle, members: Members, enqueue_volcano_groups: bool | None) -> None:
         self._handle = handle
         self._cache = cache_of(handle)
         self._members = members
         self._enqueue_volcano_groups = enqueue_volcano_groups
+        self._ownership = Ownership(handle, enqueue_volcano_groups)
         self._keeper = StatusKeeper(handle, self._refresh)
         self._recount: set[GroupRef] = set()
         self.run = self._keeper.run
@@ -36,6 +38,7 @@ class GroupStatus:
             ref = GroupRef(resource == VOLCANO_POD_GROUPS, group.namespace, group.name)
             if event.new is None:
                 self._keeper.forget(ref)
+                self._ownership.forget(ref)
                 self._recount.discard(ref)
             else:
                 self._keeper.mark(ref)
@@ -49,8 +52,8 @@ class GroupStatus:
             self._recount.discard(ref)
             self._retell(ref, group, unplaced)
         pods = [*unplaced, *self._members.bound(ref), *self._members.finished(ref, group)]
-        if pods and not any(pod.scheduler_name in self._cache.scheduler_names for pod in pods):
-            return  # Another scheduler's gang.
+        if not self._ownership.is_ours(ref, group, pods):
+            return
         wanted = self._status(ref, group, pods)
         if any(group.status.get(field, 0) != value for field, value in wanted.items()):
             resource = VOLCANO_POD_GROUPS if ref.volcano else POD_GROUPS
@@ -79,7 +82,7 @@ class GroupStatus:
             return {}  # Its pods have been cleaned up.
         over = len(pods) == succeeded + failed
         if ref.volcano:
-            if not pods and not self._enqueue_volcano_groups:
+            if not pods and self._enqueue_volcano_groups is False:
                 return {}
             # Operators create no pods until the group has left Pending.
             bound = sum(bool(pod.node_name) and pod.uid not in self._cache.assumed for pod in pods) - failed
