@@ -1,5 +1,19 @@
 # Rendered from charts/berth by `make deploy`. Do not edit.
 ---
+# Source: berth/templates/priorityclass.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: berth-system
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+# The highest value that is not reserved for the system.
+value: 1000000000
+description: For the pods of the scheduler berth itself, not for the pods that it places.
+---
 # Source: berth/templates/controller.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -7,10 +21,10 @@ metadata:
   name: berth-controller
   namespace: "berth"
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: controller
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -27,10 +41,10 @@ metadata:
   name: berth
   namespace: "berth"
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -47,10 +61,10 @@ metadata:
   name: berth-controller
   namespace: "berth"
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: controller
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: v1
@@ -67,28 +81,20 @@ metadata:
 # Source: berth/templates/configmap.yaml
 apiVersion: v1
 kind: ConfigMap
+data:
+  config.yaml: "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nleaderElection:\n  leaderElect: true\n  resourceName: berth\n  resourceNamespace: berth\nprofiles:\n- schedulerName: berth\n"
 metadata:
   name: berth-config-f95408093b
   namespace: "berth"
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
   annotations:
     # Argo CD renders without reading the cluster. This keeps an old config until the new pods are healthy.
     argocd.argoproj.io/sync-options: PruneLast=true
 immutable: true
-data:
-  config.yaml: |
-    apiVersion: kubescheduler.config.k8s.io/v1
-    kind: KubeSchedulerConfiguration
-    leaderElection:
-      leaderElect: true
-      resourceName: berth
-      resourceNamespace: berth
-    profiles:
-    - schedulerName: berth
 ---
 # Source: berth/templates/gangjobs.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -146,6 +152,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # The preemption taint. An admission policy refuses every other change.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
   # Volumes
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
@@ -157,8 +167,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [list, watch]
+  # From Kubernetes 1.36, allocating a claim also needs resourceclaims/binding.
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims, resourceclaims/status]
+    resources: [resourceclaims, resourceclaims/binding, resourceclaims/status]
     verbs: [patch]
   # Gangs and quota
   - apiGroups: [batch]
@@ -194,7 +205,7 @@ roleRef:
   name: berth:controller
 subjects:
   - kind: ServiceAccount
-    name: berth-controller
+    name: "berth-controller"
     namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
@@ -213,7 +224,7 @@ roleRef:
   name: berth
 subjects:
   - kind: ServiceAccount
-    name: berth
+    name: "berth"
     namespace: "berth"
 ---
 # Source: berth/templates/rbac.yaml
@@ -254,7 +265,7 @@ roleRef:
   name: berth
 subjects:
   - kind: ServiceAccount
-    name: berth
+    name: "berth"
     namespace: "berth"
 ---
 # Source: berth/templates/metrics.yaml
@@ -264,10 +275,10 @@ metadata:
   name: berth-metrics
   namespace: "berth"
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   # Each replica has its own series, and one that is not ready has the most telling ones.
   clusterIP: None
@@ -281,6 +292,30 @@ spec:
       port: 10259
       targetPort: metrics
 ---
+# Source: berth/templates/metrics.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: berth-controller
+  namespace: "berth"
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+spec:
+  # Each replica has its own series, and one that is not ready has the most telling ones.
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: controller
+  ports:
+    - name: metrics
+      port: 10269
+      targetPort: metrics
+---
 # Source: berth/templates/controller.yaml
 apiVersion: apps/v1
 kind: Deployment
@@ -288,12 +323,14 @@ metadata:
   name: berth-controller
   namespace: "berth"
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: controller
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
+  # A pod that crashes just after it turns ready must not replace a working one.
+  minReadySeconds: 10
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -307,10 +344,10 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: "berth"
         app.kubernetes.io/component: controller
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: berth-controller
       dnsPolicy: ClusterFirst
@@ -319,6 +356,11 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      priorityClassName: berth-system
+      tolerations:
+      - effect: NoSchedule
+        key: status-taint.cluster-autoscaler.kubernetes.io/berth-preemption-berth
+        operator: Exists
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -343,6 +385,7 @@ spec:
           args:
             - controller
             - --gang-jobs
+            - --metrics-listen=:10269
             - --log-level=info
           image: "berth:0.1.0"
           imagePullPolicy: IfNotPresent
@@ -350,13 +393,30 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           resources:
             requests:
               cpu: 50m
               memory: 128Mi
+          startupProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          ports:
+            - name: metrics
+              containerPort: 10269
 ---
 # Source: berth/templates/deployment.yaml
 apiVersion: apps/v1
@@ -365,10 +425,13 @@ metadata:
   name: berth
   namespace: "berth"
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    # The next upgrade reads which CRDs this revision holds.
+    berth.scheduler/definitions: ""
 spec:
   replicas: 2
   # A pod that crashes just after it turns ready must not replace a working one.
@@ -386,18 +449,23 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
-        app.kubernetes.io/instance: "berth"
         app.kubernetes.io/component: scheduler
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/instance: berth
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: berth
+      serviceAccountName: "berth"
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      priorityClassName: berth-system
+      tolerations:
+      - effect: NoSchedule
+        key: status-taint.cluster-autoscaler.kubernetes.io/berth-preemption-berth
+        operator: Exists
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -422,17 +490,27 @@ spec:
           args:
             - run
             - --config=/etc/berth/config.yaml
-            - --listen=:10259
             - --log-level=info
+            - --listen=:10259
           image: "berth:0.1.0"
           imagePullPolicy: IfNotPresent
           command: [berth]
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
           resources:
             requests:
               cpu: 500m
@@ -473,10 +551,10 @@ kind: FlowSchema
 metadata:
   name: berth-leader-election
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   matchingPrecedence: 250
   priorityLevelConfiguration:
@@ -501,10 +579,10 @@ kind: FlowSchema
 metadata:
   name: berth
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   matchingPrecedence: 850
   priorityLevelConfiguration:
@@ -530,10 +608,10 @@ kind: PriorityLevelConfiguration
 metadata:
   name: berth
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   type: Limited
   limited:
@@ -551,10 +629,10 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: berth.controller
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: controller
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   matchConstraints:
     resourceRules:
@@ -571,16 +649,68 @@ spec:
         oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == "Job")
       message: the berth controller may change only the metadata of Jobs' pods
 ---
+# Source: berth/templates/rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth.taints
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [nodes]
+        operations: [UPDATE]
+  matchConditions:
+    - name: from-berth
+      expression: request.userInfo.username == "system:serviceaccount:berth:berth"
+  variables:
+    - name: otherTaints
+      expression: >-
+        [object, oldObject].map(node, node.spec.?taints.orValue([]).filter(taint,
+        !(taint.key.startsWith("status-taint.cluster-autoscaler.kubernetes.io/berth-preemption-") &&
+        taint.effect == "NoSchedule")))
+  validations:
+    - expression: variables.otherTaints[0] == variables.otherTaints[1]
+      message: berth may change nothing on a node but its own NoSchedule taints
+    - expression: >-
+        [dyn(object.metadata), dyn(oldObject.metadata)].all(fields, fields.all(field, field == "managedFields" ||
+        dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field]))
+      message: berth may change nothing on a node but its own NoSchedule taints
+    - expression: >-
+        [dyn(object.spec), dyn(oldObject.spec)].all(fields, fields.all(field, field == "taints" ||
+        dyn(object.spec)[?field] == dyn(oldObject.spec)[?field]))
+      message: berth may change nothing on a node but its own NoSchedule taints
+---
 # Source: berth/templates/gangjobs.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: berth.controller
   labels:
-    app.kubernetes.io/name: berth
-    app.kubernetes.io/instance: "berth"
     app.kubernetes.io/component: controller
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: berth.controller
+  validationActions: [Deny]
+---
+# Source: berth/templates/rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+  name: berth.taints
+spec:
+  policyName: berth.taints
   validationActions: [Deny]

@@ -12,6 +12,11 @@ installCRDs: auto
 gangJobs:
   enabled: true
 
+# Keep other schedulers off a node, with a short-lived taint, while berth preempts their pods there. It needs the right
+# to patch nodes, which an admission policy limits to that taint.
+preemptionTaint:
+  enabled: true
+
 # Fill busy nodes first. The default spreads pods out.
 binPacking: false
 
@@ -40,6 +45,23 @@ image:
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+global:
+  # Goes in front of an image.repository that names no registry.
+  imageRegistry: ""
+
+# Namespaced objects are named after the release, with `berth` in front. These replace that word, or the whole name.
+nameOverride: ""
+fullnameOverride: ""
+
+# Labels for every object of the release but the CRDs.
+commonLabels: {}
+
+# The scheduler's account. The controller and the hook Jobs have their own.
+serviceAccount:
+  create: true
+  # Empty means the name of the Deployment.
+  name: ""
+  annotations: {}
 
 # The scheduler's pods: one leader, and standbys.
 replicaCount: 2
@@ -53,6 +75,8 @@ resources:
   requests:
     cpu: 500m
     memory: 512Mi
+# More flags for `berth run`, such as --bind-timeout=15s.
+extraArgs: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
@@ -62,6 +86,12 @@ metricsPort: 10259
 hostNetwork: false
 
 # These apply to every pod of the release.
+podLabels: {}
+podAnnotations: {}
+# These two are merged over the chart's own settings, which meet the `restricted` Pod Security level.
+podSecurityContext: {}
+securityContext: {}
+# Empty means a class that the chart makes, with the highest priority that is not reserved for the system.
 priorityClassName: ""
 runtimeClassName: ""
 nodeSelector: {}
@@ -106,7 +136,9 @@ webhook:
 # The pods that serve gangJobs and the webhook.
 controller:
   replicaCount: 2
+  metricsPort: 10269
   hostNetwork: false
+  extraEnv: []
   resources:
     requests:
       cpu: 50m

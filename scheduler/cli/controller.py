@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import ssl
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +30,10 @@ def controller(
         str,
         typer.Option(metavar="HOST:PORT", help="Where to serve the webhook. No host means every address."),
     ] = "127.0.0.1:9443",
+    metrics_listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve /metrics, /livez and /readyz here, in plain HTTP."),
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     log_level: LogLevel = "info",
@@ -44,6 +49,7 @@ def controller(
     if lease is not None and not (_is_name(lease_namespace) and _is_name(lease_name)):
         raise typer.BadParameter(f"expected NAMESPACE/NAME, not {lease!r}", param_hint="--lease")
     host, port = address(listen)
+    probes = None if metrics_listen is None else _listener(metrics_listen)
     key_pair = _key_pair(cert_dir) if cert_dir else None
 
     # kopf takes most of a second to import, which no other command should pay.
@@ -68,9 +74,21 @@ def controller(
         )
     logs.configure(log_level)
     try:
-        asyncio.run(operator.run(credentials, webhook, gang_jobs=gang_jobs))
+        asyncio.run(operator.run(credentials, webhook, gang_jobs=gang_jobs, probes=probes))
     except* OSError as errors:
         fail(f"cannot serve on {listen}: {errors.exceptions[0]}", FAILURE)
+
+
+def _listener(text: str) -> socket.socket:
+    try:
+        host, port = address(text)
+        if not host and socket.has_dualstack_ipv6():
+            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except typer.BadParameter as error:
+        raise typer.BadParameter(error.message, param_hint="--metrics-listen") from None
+    except OSError as error:
+        fail(f"cannot listen on {text}: {error.strerror}", FAILURE)
 
 
 def _is_name(text: str) -> bool:

@@ -12,6 +12,7 @@ import structlog
 
 from scheduler.controller.groups import Blocked, Group, Groups
 from scheduler.controller.jobs import Job
+from scheduler.controller.watches import Watches
 from scheduler.controller.workqueue import WorkQueue
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
@@ -49,7 +50,11 @@ class GangJobs:
         groups: Resource[Any] = POD_GROUPS
         self._reflector = Reflector[_SeenGroup](client, replace(groups, decode=_decode_group), self)
 
-    def register(self, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
+    def register(
+        self, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings, watches: Watches
+    ) -> None:
+        watches.expect("jobs")
+        watches.expect("pods")
         settings.watching.field_selectors["v1", "pods"] = (
             "spec.nodeName=,spec.schedulerName!=default-scheduler"
         )
@@ -67,6 +72,12 @@ class GangJobs:
             for owner in body.metadata.get("ownerReferences", ()) if event["type"] != "DELETED" else ():
                 if (key := f"{body.metadata.namespace}/{owner['name']}") in self._jobs:
                     self._queue.add(key)
+
+    def problem(self) -> str | None:
+        """A missing CRD is no fault of the controller's: each Job that needs it gets an event."""
+        return self._reflector.problem or (
+            None if self._reflector.has_synced else "PodGroups are not listed yet"
+        )
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -64,6 +64,11 @@ class LeasePoller:
         self._log = log.bind(lease=f"{namespace}/{name}")
         self._reported: tuple[bool, str | None] | None = None
 
+    def problem(self) -> str | None:
+        """Having no leader is the scheduler's fault, and does not count."""
+        problem = self._reported[1] if self._reported else "not started"
+        return problem and f"cannot read the lease: {problem}"
+
     async def run(self) -> NoReturn:
         while True:
             await asyncio.sleep(POLL_PERIOD)

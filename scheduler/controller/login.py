@@ -6,22 +6,25 @@ from typing import Any
 import aiohttp
 import kopf
 
+from scheduler.controller.watches import Watches
 from scheduler.kube.credentials import RENEWAL_PAUSE, Credentials, CredentialsError, Identity
 
 
-def register(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
+def register(registry: kopf.OperatorRegistry, credentials: Credentials, watches: Watches) -> None:
     identity: Identity | None = None
 
     async def authenticate(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """A token rotates more often than kopf logs in."""
+        """Tokens, certificates and the CA file change without kopf logging in again."""
         nonlocal identity
         try:
             identity = await credentials.identity()
         except CredentialsError as error:
             raise aiohttp.ClientConnectionError(str(error)) from None  # which kopf retries
         request.headers.extend(identity.headers)
+        # aiohttp has no setter for this. It pools connections by context, so a new one gets new connections.
+        request._ssl = identity.ssl_context
         request.server_hostname = credentials.tls_server_name
         try:
             return await send(request)
@@ -37,12 +40,12 @@ def register(registry: kopf.OperatorRegistry, credentials: Credentials) -> None:
             if identity is not None:
                 await asyncio.sleep(RENEWAL_PAUSE)
                 await credentials.reload(identity)
-            tls = (await credentials.identity()).ssl_context
+            await credentials.identity()
         except CredentialsError as error:
             raise kopf.TemporaryError(str(error), delay=5) from None
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+            connector=aiohttp.TCPConnector(limit=0),
             proxy=credentials.proxy,
-            middlewares=[authenticate],
+            middlewares=[watches.observe, authenticate],
         )
         return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)

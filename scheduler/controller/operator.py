@@ -1,17 +1,20 @@
 """Runs kopf with the handlers of this package. Every replica is active."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import kopf
 
-from scheduler.controller import login, webhook
+from scheduler.controller import health, login, webhook
 from scheduler.controller.gangs import GangJobs
 from scheduler.controller.leader import LeasePoller
+from scheduler.controller.watches import Watches
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.listing import PAGE_SIZE
@@ -32,10 +35,14 @@ class WebhookOptions:
     key: Path
 
 
-async def run(credentials: Credentials, options: WebhookOptions | None, *, gang_jobs: bool) -> None:
+async def run(
+    credentials: Credentials, options: WebhookOptions | None, *, gang_jobs: bool, probes: socket.socket | None
+) -> None:
     """Returns after SIGTERM or SIGINT, which kopf handles."""
     registry, settings = kopf.OperatorRegistry(), _settings()
-    login.register(registry, credentials)
+    watches = Watches()
+    checks: list[health.Check] = [watches.problem]
+    login.register(registry, credentials, watches)
     async with Client(credentials) as client, asyncio.TaskGroup() as tasks:
         background: list[asyncio.Task[None]] = []
         if options:
@@ -44,21 +51,26 @@ async def run(credentials: Credentials, options: WebhookOptions | None, *, gang_
             background.append(tasks.create_task(poller.run(), name="poll the lease"))
             webhook.register(registry, options.scheduler_name, poller.leadership)
             # `admission.managed` stays unset: the chart owns the webhook configuration.
-            settings.admission.server = kopf.WebhookServer(
-                addr=options.host, port=options.port, certfile=options.certificate, pkeyfile=options.key
+            settings.admission.server = server = webhook.Server(
+                kopf.WebhookServer(
+                    addr=options.host, port=options.port, certfile=options.certificate, pkeyfile=options.key
+                )
             )
+            checks += [poller.problem, server.problem]
         if gang_jobs:
             gangs = GangJobs(client)
-            gangs.register(registry, settings)
+            gangs.register(registry, settings, watches)
+            checks.append(gangs.problem)
             background.append(tasks.create_task(gangs.run(), name="keep the PodGroups of Jobs"))
         # On exit kopf waits for every task that is younger than itself, so let these start theirs first.
         await asyncio.sleep(0)
 
         for name in ("kopf.objects", "aiohttp.access"):  # each writes a line for every pod
             logging.getLogger(name).setLevel(logging.WARNING)
-        await kopf.operator(
-            registry=registry, settings=settings, clusterwide=True, standalone=True, identity=_IDENTITY
-        )
+        async with health.serving(probes, checks) if probes else contextlib.nullcontext():
+            await kopf.operator(
+                registry=registry, settings=settings, clusterwide=True, standalone=True, identity=_IDENTITY
+            )
         for task in background:
             task.cancel()
 

@@ -3,7 +3,7 @@
 The chart's webhook configuration chooses the namespaces, so every pod that arrives here has opted in.
 """
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import kopf
@@ -11,6 +11,23 @@ import kopf
 from scheduler.controller.leader import Leadership
 
 HANDLER = "scheduler-name"  # also the path that the API server calls
+
+
+class Server:
+    """kopf's webhook server, which also says whether its port is open yet."""
+
+    def __init__(self, server: kopf.WebhookServer) -> None:
+        self._server = server
+        self._listening = False
+
+    def problem(self) -> str | None:
+        return None if self._listening else "the webhook waits for the API server"
+
+    async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        async with self._server as server:
+            async for config in server(fn):
+                self._listening = True
+                yield config
 
 
 def register(registry: kopf.OperatorRegistry, scheduler_name: str, leadership: Leadership) -> None:

@@ -89,3 +89,52 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: berth, job: berth-metrics, plugin: SameRack, extension_point: Filter}
             exp_annotations: {summary: Plugin SameRack keeps failing in Filter.}
+
+  - name: a kubelet's first rejection alerts, as does a later one, and an old one does not
+    interval: 1m
+    input_series:
+      - series: berth_kubelet_rejections_total{namespace="berth", job="berth-metrics", reason="OutOfcpu"}
+        values: _x10 1x29 2x5
+      - series: berth_kubelet_rejections_total{namespace="other", job="berth-metrics", reason="OutOfcpu"}
+        values: 0+1x45
+    alert_rule_test:
+      - {eval_time: 9m, alertname: BerthKubeletRejections, exp_alerts: []}
+      - eval_time: 11m
+        alertname: BerthKubeletRejections
+        exp_alerts: &rejected
+          - exp_labels: {severity: warning, namespace: berth, job: berth-metrics, reason: OutOfcpu}
+            exp_annotations: {summary: "A kubelet refused a pod that berth had bound, with the reason OutOfcpu."}
+      - {eval_time: 30m, alertname: BerthKubeletRejections, exp_alerts: []}
+      - {eval_time: 42m, alertname: BerthKubeletRejections, exp_alerts: *rejected}
+
+  - name: the controller stops being ready, and then is gone
+    interval: 1m
+    input_series:
+      - series: berth_controller_ready{namespace="berth", job="berth-controller", instance="a"}
+        values: 1x5 0x10
+      - series: berth_controller_ready{namespace="berth", job="berth-controller", instance="b"}
+        values: 0x16
+    alert_rule_test:
+      - {eval_time: 10m, alertname: BerthControllerDown, exp_alerts: []}
+      - eval_time: 11m
+        alertname: BerthControllerDown
+        exp_alerts: &controller-down
+          - exp_labels: {severity: warning, namespace: berth, job: berth-controller}
+            exp_annotations:
+              summary: No replica of the controller is ready, so gang Jobs wait and the webhook routes no pods.
+      - {eval_time: 30m, alertname: BerthControllerDown, exp_alerts: *controller-down}
+
+  - name: a controller that is ready between its crashes alerts, and one restart does not
+    interval: 1m
+    input_series:
+      - series: process_start_time_seconds{namespace="berth", job="berth-controller", instance="a"}
+        values: 0 stale 120 stale _ 300 stale _ _ 540
+      - series: process_start_time_seconds{namespace="berth", job="berth-controller", instance="b"}
+        values: 0x4 300x4
+    alert_rule_test:
+      - {eval_time: 8m, alertname: BerthControllerRestarting, exp_alerts: []}
+      - eval_time: 9m
+        alertname: BerthControllerRestarting
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: berth, job: berth-controller, instance: a}
+            exp_annotations: {summary: The controller a keeps restarting.}

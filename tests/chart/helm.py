@@ -2,12 +2,16 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import yaml
 
 from hack.deploy import CHART
 from hack.process import Process
 from hack.tools import binary
+
+# `helm package` of the chart as it was first released. Its installs must upgrade in place.
+FIRST_RELEASE = Path(__file__).with_name("first-release.tgz")
 
 # Every option that needs no other project's CRDs, and then those that do.
 BUILT_IN_OPTIONS = {
@@ -58,9 +62,11 @@ class Release:
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
         )
 
-    def install(self, chart=CHART, **values):
+    def install(self, chart=CHART, *flags, **values):
         """Returns the notes. The scheduler is named after the release unless the values say otherwise."""
-        return helm("install", self.name, chart, *self._flags, values={"schedulerName": self.name, **values})
+        return helm(
+            "install", self.name, chart, *self._flags, *flags, values={"schedulerName": self.name, **values}
+        )
 
     def start_upgrade(self, directory, **values):
         """Helm waits for the hook, so it runs in the background."""
@@ -69,12 +75,15 @@ class Release:
         command = [binary("helm"), "upgrade", self.name, CHART, *self._flags, f"--values={path}"]
         return Process(command, directory / "helm.log")
 
-    def upgrade_unchecked(self, **values):
+    def start_uninstall(self, directory):
+        return Process([binary("helm"), "uninstall", self.name, *self._flags], directory / "helm.log")
+
+    def upgrade_unchecked(self, *flags, **values):
         values = {"schedulerName": self.name, **values}
-        helm("upgrade", self.name, CHART, "--no-hooks", *self._flags, values=values)
+        helm("upgrade", self.name, CHART, "--no-hooks", *self._flags, *flags, values=values)
 
     def helm(self, command, *args):
-        return helm(command, self.name, *args, *self._flags)
+        return helm(*command.split(), self.name, *args, *self._flags)
 
     def get(self, kind, suffix="", api_version="v1"):
         reference = {"apiVersion": api_version, "kind": kind, "name": self.name + suffix}

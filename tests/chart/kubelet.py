@@ -28,7 +28,12 @@ class Container(Process):
             spec["serviceAccountName"], namespace
         )
         self.address = listen or f"127.0.0.1:{free_port()}"
-        flags = [f"--kubeconfig={kubeconfig}", f"--listen={self.address}"]
+        flags = [f"--kubeconfig={kubeconfig}"]
+        if args[0] != "cleanup":
+            flags.append(f"--listen={self.address}")
+        if args[0] == "controller":  # Its `--listen` is the webhook's.
+            self.address = f"127.0.0.1:{free_port()}"
+            flags.append(f"--metrics-listen={self.address}")
         super().__init__([BERTH, *args, *flags], root / "log", cwd=root)
 
     def get(self, path):

@@ -65,8 +65,8 @@ def test_their_life_across_releases(cluster):
 
     first.upgrade_unchecked(installCRDs=False)
     first.upgrade_unchecked()
-    first.helm("uninstall")
-    second.helm("uninstall")
+    first.helm("uninstall", "--no-hooks")
+    second.helm("uninstall", "--no-hooks")
     first.install()
     assert identities() == installed
 

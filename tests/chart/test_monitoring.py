@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from hack.berth import BERTH
 from hack.deploy import CHART, ROOT
 from hack.process import Process, free_port
 from hack.tools import binary
@@ -98,10 +99,14 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     )
     cluster.create(*(yaml.safe_load(path.read_text()) for path in (CHART / "definitions").iterdir()))
     daemon = berth()
+    controller_port = free_port()
+    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--metrics-listen=127.0.0.1:{controller_port}"]
+    supervise(Process([BERTH, "controller", *flags], tmp_path / "controller.log"))
     tls = {"scheme": "https", "tls_config": {"insecure_skip_verify": True}}
     # Discovery by pod annotations puts both schedulers in one job, so kube-scheduler is in berth's too.
     jobs = [
         scrape("berth", "berth-metrics", daemon.port),
+        scrape("controller", "berth-controller", controller_port),
         scrape("beside-berth", "berth-metrics", port, **tls),
         scrape("alone", "kube-scheduler", port, **tls),
     ]
@@ -124,7 +129,11 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     attempts = prometheus.query(dict(queries)["Attempts"])
     assert {series["metric"]["profile"] for series in attempts} == {"berth"}
 
+    for series in "berth_controller_ready", "process_start_time_seconds":
+        eventually(lambda series=series: prometheus.query(series + '{job="berth-controller"} > 0'))
     assert [rule["alert"] for rule in rules if prometheus.query(rule["expr"])] == []
     expressions = " ".join([rule["expr"] for rule in rules] + [expression for _, expression in queries])
     used = {name.removesuffix("_bucket") for name in re.findall(r"(\w+)\{", expressions)}
-    assert used <= set(re.findall(r"^# TYPE (\w+)", daemon.get("/metrics")[1], re.MULTILINE))
+    assert used - {"berth_controller_ready"} <= set(
+        re.findall(r"^# TYPE (\w+)", daemon.get("/metrics")[1], re.MULTILINE)
+    )

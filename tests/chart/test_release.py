@@ -14,7 +14,7 @@ import yaml
 from hack.controlplane import ControlPlane
 from hack.deploy import CHART, MANIFESTS
 from hack.tools import binary
-from tests.chart.helm import BUILT_IN_OPTIONS, HelmError, Release, render
+from tests.chart.helm import BUILT_IN_OPTIONS, FIRST_RELEASE, HelmError, Release, render
 from tests.chart.kubelet import Container
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
@@ -47,20 +47,30 @@ def run(cluster, supervise, tmp_path):
 
 
 @pytest.fixture
-def upgrade(cluster, release, run, supervise, tmp_path):
-    """Runs `helm upgrade` and its hook; returns Helm's exit status and the check's process."""
+def run_hook(cluster, release, run, supervise):
+    """Runs the hook that Helm waits for; returns Helm's exit status and the hook's process."""
 
-    def upgrade(**values):
-        helm = supervise(release.start_upgrade(tmp_path, **values))
+    def run_hook(helm, component):
+        supervise(helm)
         (pod,) = eventually(
-            lambda: [each for each in release.list("Pod", component="check") if is_pending(each)]
+            lambda: [each for each in release.list("Pod", component=component) if is_pending(each)]
         )
-        check = run(pod)
-        phase = "Failed" if check.wait() else "Succeeded"
+        hook = run(pod)
+        phase = "Failed" if hook.wait() else "Succeeded"
         cluster.patch(pod, {"status": {"phase": phase}}, subresource="status")
-        return helm.wait(), check
+        return helm.wait(), hook
 
-    return upgrade
+    return run_hook
+
+
+@pytest.fixture
+def upgrade(release, run_hook, tmp_path):
+    return lambda **values: run_hook(release.start_upgrade(tmp_path, **values), "check")
+
+
+@pytest.fixture
+def uninstall(release, run_hook, tmp_path):
+    return lambda: run_hook(release.start_uninstall(tmp_path), "cleanup")
 
 
 def is_pending(pod):
@@ -158,6 +168,59 @@ def test_an_upgrade_may_add_a_permission(cluster, release, upgrade, tmp_path):
     assert release.list("ClusterRoleBinding", "rbac.authorization.k8s.io/v1", "check") == []
 
 
+def test_an_install_of_the_first_release_upgrades_in_place(release, upgrade):
+    def deployments():
+        return {each["metadata"]["uid"] for each in release.list("Deployment", "apps/v1")}
+
+    def prioritized():
+        return [pod for pod in release.list("Pod") if pod["spec"]["priority"] == 1_000_000_000]
+
+    release.install(FIRST_RELEASE, **BUILT_IN_OPTIONS)
+    before = deployments()
+
+    status, check = upgrade(**BUILT_IN_OPTIONS, commonLabels={"team": "a"}, podLabels={"tier": "b"})
+
+    assert (status, check.returncode) == (0, 0)
+    assert deployments() == before
+    eventually(
+        lambda: {pod["spec"]["containers"][0]["name"] for pod in prioritized()} == {"scheduler", "controller"}
+    )
+
+
+def test_reusing_the_first_releases_values_gives_the_new_defaults(release):
+    release.install(FIRST_RELEASE)
+    release.upgrade_unchecked("--reuse-values")
+    reused = release.helm("get manifest")
+    release.upgrade_unchecked()
+    assert release.helm("get manifest") == reused
+
+
+def test_an_uninstall_removes_its_own_taints_and_no_others(cluster, release, uninstall):
+    release.install()
+    (toleration,) = release.get("Deployment", "", "apps/v1")["spec"]["template"]["spec"]["tolerations"]
+    ours, theirs = ({"key": toleration["key"] + suffix, "effect": "NoSchedule"} for suffix in ("", "-gpu"))
+    node = cluster.create({"node": "tainted"})
+    cluster.patch(node, {"spec": {"taints": [ours, theirs]}})
+
+    status, cleanup = uninstall()
+
+    assert (status, cleanup.returncode) == (0, 0)
+    assert cluster.get(node)["spec"]["taints"] == [theirs]
+    cluster.delete(node)
+
+
+def test_a_cleanup_that_fails_leaves_no_rights_behind(cluster, release, supervise, tmp_path):
+    release.install()
+    helm = supervise(release.start_uninstall(tmp_path))
+    (job,) = eventually(lambda: release.list("Job", "batch/v1", "cleanup"))
+
+    cluster.patch(job, {"spec": {"activeDeadlineSeconds": 1}})
+
+    assert helm.wait() != 0
+    assert release.list("ClusterRoleBinding", "rbac.authorization.k8s.io/v1") == []
+    assert release.list("ServiceAccount") == []
+
+
 def test_old_pods_keep_their_config_while_a_rollout_is_stuck_and_after_a_rollback(cluster, release):
     release.install()
     eventually(lambda: len(release.list("Pod", component="scheduler")) == 2)
@@ -193,7 +256,7 @@ def test_a_config_that_no_pod_uses_goes_with_the_next_upgrade(release):
     assert kept not in first
 
 
-def test_every_option_installs_the_certificate_is_stable_and_uninstall_leaves_nothing(release):
+def test_every_option_installs_the_certificate_is_stable_and_uninstall_leaves_nothing(release, uninstall):
     release.install(**BUILT_IN_OPTIONS)
     eventually(lambda: len(release.list("Pod")) == 4)  # Pod Security admitted them.
 
@@ -205,7 +268,7 @@ def test_every_option_installs_the_certificate_is_stable_and_uninstall_leaves_no
     release.upgrade_unchecked(**{**BUILT_IN_OPTIONS, "binPacking": False})
     assert certificate() == before
 
-    release.helm("uninstall")
+    assert uninstall()[0] == 0
 
     kinds = {(each["kind"], each["apiVersion"]) for each in render(BUILT_IN_OPTIONS).values()}
     assert [each for kind in kinds for each in release.list(*kind)] == []

@@ -74,8 +74,9 @@ def test_placement_values_reach_every_pod():
         "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [prefer]}},
     }
     specs = pod_specs(render({**ALL_OPTIONS, **values}))
-    assert specs.keys() == {"berth", "berth-check", "berth-controller"}
+    assert specs.keys() == {"berth", "berth-check", "berth-cleanup", "berth-controller"}
     for spec in specs.values():
+        assert spec["tolerations"].pop()["key"].endswith("/berth-preemption-berth")
         assert {field: spec[field] for field in values} == values
 
 
@@ -89,7 +90,7 @@ def test_the_check_runs_with_the_schedulers_environment_but_not_its_anti_affinit
     }
     specs = pod_specs(render(values))
     for spec in specs["berth"], specs["berth-check"]:
-        assert spec["containers"][0]["env"] == values["extraEnv"]
+        assert spec["containers"][0]["env"][2:] == values["extraEnv"]
         assert spec["containers"][0]["volumeMounts"][-1:] == values["extraVolumeMounts"]
         assert spec["volumes"][-1:] == values["extraVolumes"]
     assert specs["berth"]["affinity"] == values["affinity"]
@@ -141,9 +142,14 @@ def test_the_webhook_is_off_by_default_and_the_controller_then_needs_no_certific
     manifests = render({"webhook": {"hostNetwork": True}, "networkPolicy": {"enabled": True}})
     assert [key for key in manifests if "webhook" in "".join(key).lower()] == []
     spec = pod_specs(manifests)["berth-controller"]
-    assert spec["containers"][0]["args"] == ["controller", "--gang-jobs", "--log-level=info"]
+    assert spec["containers"][0]["args"] == [
+        "controller",
+        "--gang-jobs",
+        "--metrics-listen=:10269",
+        "--log-level=info",
+    ]
     assert not spec.keys() & {"volumes", "hostNetwork"}
-    assert "ingress" not in manifests["NetworkPolicy", "berth-controller"]["spec"]
+    assert manifests["NetworkPolicy", "berth-controller"]["spec"]["ingress"] == [{"ports": [{"port": 10269}]}]
 
 
 def test_without_gang_jobs_the_controller_runs_only_for_the_webhook():
@@ -166,8 +172,10 @@ def test_on_the_host_network_the_port_is_the_same_all_the_way():
     spec = pod_specs(manifests)["berth-controller"]
     assert spec["hostNetwork"] is True
     assert "--listen=:10270" in spec["containers"][0]["args"]
-    assert spec["containers"][0]["ports"] == [{"name": "webhook", "containerPort": 10270}]
-    assert manifests["NetworkPolicy", "berth-controller"]["spec"]["ingress"] == [{"ports": [{"port": 10270}]}]
+    assert spec["containers"][0]["ports"][1:] == [{"name": "webhook", "containerPort": 10270}]
+    assert manifests["NetworkPolicy", "berth-controller"]["spec"]["ingress"][1:] == [
+        {"ports": [{"port": 10270}]}
+    ]
     assert manifests["Deployment", "berth-controller"]["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
 
 
@@ -201,9 +209,12 @@ def test_cert_manager_issues_the_secret_that_the_controller_mounts():
     assert "Secret" not in {kind for kind, _ in manifests}
 
 
-def test_the_service_monitor_finds_the_metrics_port():
+@pytest.mark.parametrize(
+    ("name", "job"), [("berth", "berth-metrics"), ("berth-controller", "berth-controller")]
+)
+def test_the_service_monitor_finds_the_metrics_port(name, job):
     manifests = render({"serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}}})
-    monitor, service = manifests["ServiceMonitor", "berth"], manifests["Service", "berth-metrics"]
+    monitor, service = manifests["ServiceMonitor", name], manifests["Service", job]
     assert monitor["metadata"]["labels"]["release"] == "monitoring"
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
@@ -229,6 +240,13 @@ def plugin_args(plugin, **args):
         ({"extraSchedulerNames": ["Ray"]}, "/extraSchedulerNames/0"),
         ({"extraSchedulerNames": ["berth"]}, "already a profile named berth"),
         ({"extraSchedulerNames": ["default-scheduler"]}, "belongs to the cluster's own scheduler"),
+        ({"commonLabels": {"app.kubernetes.io/name": "a"}}, "commonLabels: the chart sets"),
+        ({"podLabels": {"app.kubernetes.io/instance": "a"}}, "podLabels: the chart sets"),
+        ({"podAnnotations": {"a": True}}, "/podAnnotations/a"),
+        ({"fullnameOverride": "My Scheduler"}, "/fullnameOverride"),
+        ({"serviceAccount": {"create": False}}, "name the account to use"),
+        ({"serviceAccount": {"name": "berth-check"}}, "for another purpose"),
+        ({"webhook": {"enabled": True, "port": 10269}}, "are both 10269"),
         ({"installCRDs": "always"}, "/installCRDs"),
         ({"config": {"leaderElection": {"leaderElect": False}}}, "leaderElection.leaderElect"),
         ({"config": {"leaderElection": {"resourceName": "other"}}}, "leaderElection.resourceName"),

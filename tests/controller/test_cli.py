@@ -18,6 +18,7 @@ from scheduler.cli.controller import controller
         ("--scheduler-name=Not Valid", "DNS name"),
         ("--listen=9443", "HOST:PORT"),
         ("--listen=127.0.0.1:70000", "HOST:PORT"),
+        ("--metrics-listen=10269", "HOST:PORT"),
         ("--cert-dir=absent", "No such file"),
         ("--cert-dir=mismatched", "not a matching PEM pair"),
         ("--kubeconfig=other", "other"),

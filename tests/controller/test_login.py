@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from hack.berth import BERTH
+from hack.certificates import Authority
 from hack.process import Process, free_port, is_listening
 
 
@@ -36,6 +37,20 @@ def test_a_rejected_token_is_read_again(cluster, start, tmp_path):
     token.write_text(cluster.control_plane.token)
 
     process.wait_until(lambda: is_listening(port))
+
+
+def test_a_changed_ca_file_is_read_again(cluster, start, tmp_path, monkeypatch):
+    hurry = "from scheduler.kube import credentials\ncredentials.REREAD_PERIOD = 0.5\n"
+    (tmp_path / "sitecustomize.py").write_text(hurry)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    authority = shutil.copy(Authority(tmp_path / "other").certificate, tmp_path / "ca.crt")
+    process, port = start({"token": cluster.control_plane.token}, **{"certificate-authority": str(authority)})
+    process.wait_until(lambda: "ClientConnectorCertificateError" in process.output())
+    assert not is_listening(port)
+
+    shutil.copy(cluster.control_plane.authority.certificate, authority)
+
+    process.wait_until(lambda: is_listening(port), timeout=60)
 
 
 def test_a_proxy_that_is_down_puts_no_secret_in_the_log(start):

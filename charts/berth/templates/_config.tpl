@@ -59,7 +59,23 @@
     {{- $_ := set $files $file $source -}}
   {{- end -}}
 {{- end -}}
+{{- /* A post-renderer may move the last file to the end of its document, where Helm changes blank lines. */ -}}
+{{- $last := keys $files | sortAlpha | last -}}
+{{- if regexMatch "(^|\\n)\\s*\\n$" (get $files $last) -}}
+  {{- $_ := set $files (print $last ".end") "" -}}
+{{- end -}}
 {{- toJson $files -}}
+{{- end }}
+
+{{/*
+A ConfigMap's files, for any place but the end of its document. Helm trims the end of a document around a post-renderer,
+which would cost a block of text its last newline. A quoted line is also safe from renderers that edit text.
+*/}}
+{{- define "berth.configData" -}}
+data:
+  {{- range $file, $text := . }}
+  {{ $file }}: {{ quote $text }}
+  {{- end }}
 {{- end }}
 
 {{- define "berth.configName" -}}

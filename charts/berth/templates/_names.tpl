@@ -1,6 +1,8 @@
 {{/* The stem of namespaced objects' names. It leaves room for a suffix within 63 characters. */}}
 {{- define "berth.fullname" -}}
-{{- $name := include "berth.prefixed" .Release.Name | replace "." "-" -}}
+{{- $prefix := .Values.nameOverride | default "berth" -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" $prefix .Release.Name) (hasPrefix $prefix .Release.Name) -}}
+{{- $name = .Values.fullnameOverride | default $name | replace "." "-" -}}
 {{- if gt (len $name) 45 -}}
 {{- printf "%s-%s" (trunc 36 $name) (sha256sum $name | trunc 8) -}}
 {{- else -}}
@@ -13,11 +15,31 @@ The stem of cluster-wide objects' names. It comes from schedulerName, so that He
 with the same one: that would hold another Lease and compete for the same pods.
 */}}
 {{- define "berth.clusterName" -}}
-{{- include "berth.prefixed" .Values.schedulerName -}}
+{{- $name := .Values.schedulerName -}}
+{{- ternary $name (printf "berth-%s" $name) (hasPrefix "berth" $name) -}}
 {{- end }}
 
-{{- define "berth.prefixed" -}}
-{{- ternary . (printf "berth-%s" .) (hasPrefix "berth" .) -}}
+{{/*
+`helm upgrade --reuse-values` renders with an older chart's defaults. So here and elsewhere, a value that the first
+release of the chart lacked may be missing, and its default is repeated where it is read.
+*/}}
+{{- define "berth.serviceAccountName" -}}
+{{- $account := .Values.serviceAccount | default dict -}}
+{{- $fullname := include "berth.fullname" . -}}
+{{- if not (or $account.name (dig "create" true $account)) -}}
+  {{- fail "serviceAccount.name: name the account to use, or set serviceAccount.create" -}}
+{{- end -}}
+{{- range list "check" "cleanup" "controller" -}}
+  {{- if eq ($account.name | default "") (printf "%s-%s" $fullname .) -}}
+    {{- fail (printf "serviceAccount.name: the chart makes %s for another purpose; choose another name" $account.name) -}}
+  {{- end -}}
+{{- end -}}
+{{- $account.name | default $fullname -}}
+{{- end }}
+
+{{/* The class that the chart makes if the values name none. */}}
+{{- define "berth.priorityClassName" -}}
+{{- include "berth.clusterName" . }}-system
 {{- end }}
 
 {{/* The metrics Service, and so the `job` label that a ServiceMonitor gives to berth's series. */}}
@@ -25,6 +47,7 @@ with the same one: that would hold another Lease and compete for the same pods.
 {{- include "berth.fullname" . }}-metrics
 {{- end }}
 
+{{/* Also the controller's metrics Service, and so the `job` label of its series. */}}
 {{- define "berth.controllerName" -}}
 {{- include "berth.fullname" . }}-controller
 {{- end }}
@@ -40,7 +63,10 @@ with the same one: that would hold another Lease and compete for the same pods.
 {{- $tls.existingSecret | default (print (include "berth.webhookName" .) (ternary "-cert" "-tls" $tls.certManager)) -}}
 {{- end }}
 
-{{/* Takes (list $ COMPONENT). */}}
+{{/*
+No value changes these. A Deployment's selector is immutable, and berth finds its own pods and config by them.
+Takes (list $ COMPONENT).
+*/}}
 {{- define "berth.selectorLabels" -}}
 app.kubernetes.io/name: berth
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
@@ -49,8 +75,17 @@ app.kubernetes.io/component: {{ last . }}
 
 {{/* Takes (list $ COMPONENT). */}}
 {{- define "berth.labels" -}}
-{{ include "berth.selectorLabels" . }}
-app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+{{- $root := first . -}}
+{{- $selector := include "berth.selectorLabels" . | fromYaml -}}
+{{- range $value := list "commonLabels" "podLabels" -}}
+  {{- range $key, $_ := $selector -}}
+    {{- if hasKey (get $root.Values $value | default dict) $key -}}
+      {{- fail (printf "%s: the chart sets %s; remove it" $value $key) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $version := dict "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- mergeOverwrite $selector $version ($root.Values.commonLabels | default dict) | toYaml -}}
 {{- end }}
 
 {{/* Name, namespace and labels of a namespaced object. Takes (list $ COMPONENT NAME). */}}
@@ -71,6 +106,10 @@ labels:
 {{- $image := .Values.image -}}
 {{- $suffix := regexFind "(:[^:/@]+)?(@.+)?$" $image.repository -}}
 {{- $name := trimSuffix $suffix $image.repository -}}
+{{- /* As in Docker, the first part of a name is a registry if it looks like a host. */ -}}
+{{- if and (.Values.global).imageRegistry (not (regexMatch "^(localhost|[^/]*[.:][^/]*)/" $name)) -}}
+  {{- $name = printf "%s/%s" (trimSuffix "/" .Values.global.imageRegistry) $name -}}
+{{- end -}}
 {{- if $image.digest -}}
 {{ $name }}@{{ $image.digest }}
 {{- else if $image.tag -}}

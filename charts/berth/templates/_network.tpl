@@ -11,3 +11,7 @@ dnsPolicy: ClusterFirst
 {{- define "berth.metricsPort" -}}
 {{- .Values.metricsPort | default 10259 -}}
 {{- end }}
+
+{{- define "berth.controllerMetricsPort" -}}
+{{- .Values.controller.metricsPort | default 10269 -}}
+{{- end }}

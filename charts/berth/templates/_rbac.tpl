@@ -1,6 +1,6 @@
 {{/*
 A ServiceAccount with all that the scheduler may do. The pre-upgrade check gets a copy.
-Takes (dict "root" $ "component" COMPONENT "suffix" NAME_SUFFIX "annotations" ANNOTATIONS).
+Takes (dict "root" $ "component" COMPONENT "suffix" NAME_SUFFIX "annotations" HOOK_ANNOTATIONS).
 */}}
 {{- define "berth.schedulerIdentity" -}}
 {{- $name := print (include "berth.fullname" .root) .suffix -}}
@@ -10,11 +10,17 @@ Takes (dict "root" $ "component" COMPONENT "suffix" NAME_SUFFIX "annotations" AN
 {{- with .annotations }}{{ $_ := set $common "annotations" . }}{{ end -}}
 {{- $namespaced := merge (dict "name" $name "namespace" .root.Release.Namespace) $common | toYaml -}}
 {{- $clusterWide := merge (dict "name" $clusterName) $common | toYaml -}}
+{{- $options := .root.Values.serviceAccount | default dict -}}
+{{- $account := ternary $name (include "berth.serviceAccountName" .root) (ne .suffix "") -}}
+{{- if or .suffix (dig "create" true $options) -}}
+{{- $metadata := set (fromYaml $namespaced) "name" $account -}}
+{{- with $options.annotations }}{{ $_ := merge $metadata (dict "annotations" .) }}{{ end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- $namespaced | nindent 2 }}
+  {{- toYaml $metadata | nindent 2 }}
 ---
+{{ end -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -41,6 +47,12 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- if include "berth.taints" .root }}
+  # The preemption taint. An admission policy refuses every other change.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  {{- end }}
   # Volumes
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
@@ -52,8 +64,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [list, watch]
+  # From Kubernetes 1.36, allocating a claim also needs resourceclaims/binding.
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims, resourceclaims/status]
+    resources: [resourceclaims, resourceclaims/binding, resourceclaims/status]
     verbs: [patch]
   # Gangs and quota
   - apiGroups: [batch]
@@ -80,7 +93,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- $clusterWide | nindent 2 }}
-{{ include "berth.grant" (list .root "ClusterRole" $clusterName $name) }}
+{{ include "berth.grant" (list .root "ClusterRole" $clusterName $account) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -100,7 +113,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- $namespaced | nindent 2 }}
-{{ include "berth.grant" (list .root "Role" $name $name) }}
+{{ include "berth.grant" (list .root "Role" $name $account) }}
+{{- if include "berth.taints" .root }}
+---
+{{ include "berth.taintPolicy" (list .root (fromYaml $clusterWide) $account) }}
+{{- end }}
 {{- end }}
 
 {{/* The body of a binding. Takes (list $ ROLE_KIND ROLE SERVICE_ACCOUNT). */}}
@@ -111,6 +128,6 @@ roleRef:
   name: {{ index . 2 }}
 subjects:
   - kind: ServiceAccount
-    name: {{ last . }}
+    name: {{ last . | quote }}
     namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}

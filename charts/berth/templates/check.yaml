@@ -8,12 +8,11 @@ RBAC is updated, so the check has its own copy of the new rules: else no upgrade
 ---
 apiVersion: v1
 kind: ConfigMap
+{{ include "berth.configData" (include "berth.files" . | fromJson) }}
 metadata:
   {{- include "berth.metadata" (list . "check" $name) | nindent 2 }}
   annotations:
     {{- toYaml $hook | nindent 4 }}
-data:
-  {{- include "berth.files" . | fromJson | toYaml | nindent 2 }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -31,23 +30,16 @@ spec:
   ttlSecondsAfterFinished: 86400
   template:
     metadata:
-      labels:
-        {{- include "berth.labels" (list . "check") | nindent 8 }}
+      {{- include "berth.podMetadata" (list . "check") | nindent 6 }}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
       {{- include "berth.network" .Values.hostNetwork | nindent 6 }}
-      {{- /* A rule that keeps berth's pods apart must not leave the check without a node. */}}
-      {{- $values := set (deepCopy .Values) "affinity" (omit (.Values.affinity | default dict) "podAntiAffinity") }}
-      {{- include "berth.pod" (dict "Values" $values) | nindent 6 }}
+      {{- include "berth.pod" (list . "check") | nindent 6 }}
       containers:
         - name: check
           args:
             - check
-            - --config=/etc/berth/config.yaml
-            {{- if .Values.plugins }}
-            - --plugin-dir=/etc/berth
-            {{- end }}
-            - --log-level={{ .Values.logLevel }}
+            {{- include "berth.schedulerFlags" . | nindent 12 }}
           {{- include "berth.schedulerContainer" . | nindent 10 }}
       {{- include "berth.schedulerVolumes" (list . $name) | nindent 6 }}

@@ -1,5 +1,9 @@
 {{- $fullname := include "berth.fullname" . }}
-{{- $configs := dict (include "berth.configName" .) (include "berth.files" . | fromJson) }}
+{{- $current := include "berth.configName" . }}
+
+{{- /* One that exists is immutable, so it keeps its content even if a post-renderer once altered that. */}}
+{{- $existing := lookup "v1" "ConfigMap" .Release.Namespace $current }}
+{{- $configs := dict $current ($existing.data | default (include "berth.files" . | fromJson)) }}
 
 {{- /*
 Helm deletes what a new revision leaves out, but the old pods need their ConfigMap to restart until the new
@@ -29,12 +33,11 @@ ones are ready, which may be never. So each revision also holds the ConfigMaps t
 ---
 apiVersion: v1
 kind: ConfigMap
+{{ include "berth.configData" $data }}
 metadata:
   {{- include "berth.metadata" (list $ "scheduler" $name) | nindent 2 }}
   annotations:
     # Argo CD renders without reading the cluster. This keeps an old config until the new pods are healthy.
     argocd.argoproj.io/sync-options: PruneLast=true
 immutable: true
-data:
-  {{- toYaml $data | nindent 2 }}
 {{- end }}

@@ -1,6 +1,10 @@
 {{- $webhook := .Values.webhook.enabled }}
 {{- if or $webhook .Values.gangJobs.enabled }}
 {{- $hostNetwork := or .Values.controller.hostNetwork (and $webhook .Values.webhook.hostNetwork) | default false }}
+{{- $metricsPort := include "berth.controllerMetricsPort" . }}
+{{- if and $webhook (eq $metricsPort (toString .Values.webhook.port)) }}
+  {{- fail (printf "controller.metricsPort and webhook.port are both %s; change one" $metricsPort) }}
+{{- end }}
 {{- $name := include "berth.controllerName" . }}
 {{- $metadata := include "berth.metadata" (list . "controller" $name) -}}
 apiVersion: v1
@@ -32,6 +36,8 @@ metadata:
   {{- $metadata | nindent 2 }}
 spec:
   replicas: {{ .Values.controller.replicaCount }}
+  # A pod that crashes just after it turns ready must not replace a working one.
+  minReadySeconds: 10
   strategy:
     type: RollingUpdate
     {{- /* A node's port fits one pod, so there may be no room for an extra one. */}}
@@ -43,12 +49,11 @@ spec:
       {{- include "berth.selectorLabels" (list . "controller") | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "berth.labels" (list . "controller") | nindent 8 }}
+      {{- include "berth.podMetadata" (list . "controller") | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
       {{- include "berth.network" $hostNetwork | nindent 6 }}
-      {{- include "berth.pod" . | nindent 6 }}
+      {{- include "berth.pod" (list . "controller") | nindent 6 }}
       {{- include "berth.spread" (list . "controller") | nindent 6 }}
       containers:
         - name: controller
@@ -61,21 +66,22 @@ spec:
             - --cert-dir=/etc/berth/tls
             - --listen=:{{ .Values.webhook.port }}
             {{- end }}
+            - --metrics-listen=:{{ $metricsPort }}
             - --log-level={{ .Values.logLevel }}
           {{- include "berth.container" . | nindent 10 }}
           resources:
             {{- toYaml .Values.controller.resources | nindent 12 }}
-          {{- if $webhook }}
+          {{- with .Values.controller.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- include "berth.probes" . | nindent 10 }}
           ports:
+            - name: metrics
+              containerPort: {{ $metricsPort }}
+          {{- if $webhook }}
             - name: webhook
               containerPort: {{ .Values.webhook.port }}
-          # The port opens once the controller has reached the API server.
-          readinessProbe:
-            tcpSocket: {port: webhook}
-            periodSeconds: 5
-          livenessProbe:
-            tcpSocket: {port: webhook}
-            initialDelaySeconds: 60
           # Keep answering until the API server has dropped this endpoint.
           lifecycle:
             preStop:

@@ -3,6 +3,9 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "berth.metadata" (list . "scheduler" $name) | nindent 2 }}
+  annotations:
+    # The next upgrade reads which CRDs this revision holds.
+    berth.scheduler/definitions: {{ include "berth.definitions" . | fromJson | keys | sortAlpha | join "," | quote }}
 spec:
   replicas: {{ .Values.replicaCount }}
   # A pod that crashes just after it turns ready must not replace a working one.
@@ -24,40 +27,26 @@ spec:
       {{- include "berth.selectorLabels" (list . "scheduler") | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "berth.labels" (list . "scheduler") | nindent 8 }}
+      {{- include "berth.podMetadata" (list . "scheduler") | nindent 6 }}
     spec:
-      serviceAccountName: {{ $name }}
+      serviceAccountName: {{ include "berth.serviceAccountName" . | quote }}
       {{- include "berth.network" .Values.hostNetwork | nindent 6 }}
-      {{- include "berth.pod" . | nindent 6 }}
+      {{- include "berth.pod" (list . "scheduler") | nindent 6 }}
       {{- include "berth.spread" (list . "scheduler") | nindent 6 }}
       containers:
         - name: scheduler
           args:
             - run
-            - --config=/etc/berth/config.yaml
-            {{- if .Values.plugins }}
-            - --plugin-dir=/etc/berth
-            {{- end }}
+            {{- include "berth.schedulerFlags" . | nindent 12 }}
             - --listen=:{{ include "berth.metricsPort" . }}
-            - --log-level={{ .Values.logLevel }}
+            {{- with .Values.extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           {{- include "berth.schedulerContainer" . | nindent 10 }}
           ports:
             - name: metrics
               containerPort: {{ include "berth.metricsPort" . }}
-          startupProbe:
-            httpGet: {path: /livez, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 60
-          livenessProbe:
-            httpGet: {path: /livez, port: metrics}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 5
-            timeoutSeconds: 5
+          {{- include "berth.probes" . | nindent 10 }}
       {{- include "berth.schedulerVolumes" (list . (include "berth.configName" .)) | nindent 6 }}
 ---
 {{ include "berth.disruptionBudget" (list . "scheduler" $name) }}

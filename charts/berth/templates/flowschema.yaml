@@ -1,6 +1,6 @@
 {{- if .Values.flowSchema.enabled }}
 {{- $name := include "berth.clusterName" . }}
-{{- $account := dict "name" (include "berth.fullname" .) "namespace" .Release.Namespace -}}
+{{- $account := dict "name" (include "berth.serviceAccountName" .) "namespace" .Release.Namespace -}}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:

@@ -27,8 +27,14 @@ spec:
     matchLabels:
       {{- include "berth.selectorLabels" (list . "controller") | nindent 6 }}
   policyTypes: [Ingress]
-  {{- if .Values.webhook.enabled }}
   ingress:
+    - ports:
+        - port: {{ include "berth.controllerMetricsPort" . }}
+      {{- with .Values.networkPolicy.metricsFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+  {{- if .Values.webhook.enabled }}
     - ports:
         - port: {{ .Values.webhook.port }}
   {{- end }}

@@ -1,5 +1,5 @@
 {{- if .Values.prometheusRule.enabled }}
-{{- /* Only berth_* series, and only this release's. */}}
+{{- /* Only berth's series, and only this release's. */}}
 {{- $job := include "berth.metricsName" . }}
 {{- $release := printf "namespace=%q, job=%q" .Release.Namespace $job -}}
 apiVersion: monitoring.coreos.com/v1
@@ -47,4 +47,35 @@ spec:
             severity: warning
           annotations:
             summary: Plugin {{ "{{ $labels.plugin }}" }} keeps failing in {{ "{{ $labels.extension_point }}" }}.
+        - alert: BerthKubeletRejections
+          {{- /* A series starts at its first rejection, which `increase` alone would miss. */}}
+          {{- $rejections := printf "berth_kubelet_rejections_total{%s}" $release }}
+          expr: >-
+            sum by (namespace, job, reason) (
+            ({{ $rejections }} unless last_over_time({{ $rejections }}[1h] offset 15m))
+            or increase({{ $rejections }}[15m])
+            ) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: A kubelet refused a pod that berth had bound, with the reason {{ "{{ $labels.reason }}" }}.
+        {{- if and (or .Values.webhook.enabled .Values.gangJobs.enabled) (ne (toString .Values.controller.replicaCount) "0") }}
+        {{- $job = include "berth.controllerName" . }}
+        {{- $release = printf "namespace=%q, job=%q" .Release.Namespace $job }}
+        - alert: BerthControllerDown
+          expr: absent(berth_controller_ready{ {{- $release -}} } == 1)
+          for: 5m
+          labels:
+            severity: warning
+            namespace: {{ .Release.Namespace | quote }}
+            job: {{ $job }}
+          annotations:
+            summary: No replica of the controller is ready, so gang Jobs wait and the webhook routes no pods.
+        - alert: BerthControllerRestarting
+          expr: changes(process_start_time_seconds{ {{- $release -}} }[30m]) > 2
+          labels:
+            severity: warning
+          annotations:
+            summary: The controller {{ "{{ $labels.instance }}" }} keeps restarting.
+        {{- end }}
 {{- end }}
