@@ -489,9 +489,9 @@ spec:
         - name: scheduler
           args:
             - run
+            - --listen=:10259
             - --config=/etc/berth/config.yaml
             - --log-level=info
-            - --listen=:10259
           image: "berth:0.1.0"
           imagePullPolicy: IfNotPresent
           command: [berth]

@@ -75,7 +75,7 @@ resources:
   requests:
     cpu: 500m
     memory: 512Mi
-# More flags for `berth run`, such as --bind-timeout=15s.
+# More flags for `berth run` and the pre-upgrade check, such as --bind-timeout=8s.
 extraArgs: []
 extraEnv: []
 extraVolumes: []

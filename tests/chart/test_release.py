@@ -154,6 +154,15 @@ def test_an_upgrade_with_a_bad_config_changes_nothing(cluster, release, run, upg
     assert place(cluster, release, "after")
 
 
+def test_an_upgrade_with_a_bad_flag_is_stopped_by_the_check(release, upgrade):
+    release.install()
+
+    status, check = upgrade(extraArgs=["--bind-timeout=soon"])
+
+    assert (status, check.returncode) == (1, 2)
+    assert "soon" in check.output()
+
+
 def test_an_upgrade_may_add_a_permission(cluster, release, upgrade, tmp_path):
     older = shutil.copytree(CHART, tmp_path / "older")
     rules = older / "templates" / "_rbac.tpl"

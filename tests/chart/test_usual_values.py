@@ -98,9 +98,12 @@ def test_the_global_registry_serves_an_image_that_names_none(repository, expecte
 
 def test_extra_flags_and_variables_go_to_their_own_container():
     variable = {"name": "A", "value": "b"}
-    specs = pod_specs(render({"extraArgs": ["--bind-timeout=15s"], "controller": {"extraEnv": [variable]}}))
+    specs = pod_specs(render({"extraArgs": ["--bind-timeout=8s"], "controller": {"extraEnv": [variable]}}))
     containers = {name: spec["containers"][0] for name, spec in specs.items()}
-    assert [name for name, each in containers.items() if "--bind-timeout=15s" in each["args"]] == ["berth"]
+    assert [name for name, each in containers.items() if "--bind-timeout=8s" in each["args"]] == [
+        "berth",
+        "berth-check",
+    ]
     assert [name for name, each in containers.items() if variable in each.get("env", [])] == [
         "berth-controller"
     ]

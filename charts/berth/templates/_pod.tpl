@@ -103,6 +103,9 @@ spec:
 - --no-preemption-taint
 {{- end }}
 - --log-level={{ .Values.logLevel }}
+{{- with .Values.extraArgs }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{/* `berth run` and `berth check` get the same environment and files, or the check would prove nothing. */}}

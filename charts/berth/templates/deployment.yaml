@@ -37,11 +37,8 @@ spec:
         - name: scheduler
           args:
             - run
-            {{- include "berth.schedulerFlags" . | nindent 12 }}
             - --listen=:{{ include "berth.metricsPort" . }}
-            {{- with .Values.extraArgs }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+            {{- include "berth.schedulerFlags" . | nindent 12 }}
           {{- include "berth.schedulerContainer" . | nindent 10 }}
           ports:
             - name: metrics
