@@ -1,5 +1,9 @@
 #!/bin/sh
-# Builds the image for this machine, or builds it for several and pushes it.
+# Builds the image.
+#   build      for this machine
+#   save FILE  the same, and writes it to an archive that `docker load` and `ctr images import` read
+#   push       for several platforms, and pushes it
+# It reads these variables:
 #   IMAGE      the name; without a tag it gets the chart's appVersion, which is what the chart looks for
 #   PLATFORMS  what to push
 #   BASE       another base image
@@ -42,12 +46,14 @@ push_with_manifest() {
 }
 
 action=${1:-}
+archive=${2:-}
 image=${IMAGE:-berth}
 platforms=${PLATFORMS:-linux/amd64,linux/arm64}
 case $action:$image in
     build:* | push:*/*) ;;
+    save:*) [ -n "$archive" ] || fail "usage: $0 save FILE" ;;
     push:*) fail "IMAGE=$image names no registry; try IMAGE=registry.example.com/berth" ;;
-    *) fail "usage: $0 build|push" ;;
+    *) fail "usage: $0 build | save FILE | push" ;;
 esac
 case ${image##*/} in
     *:*) ;;
@@ -57,10 +63,18 @@ engine=${ENGINE:-$(find_engine)}
 
 set -- ${BASE:+--build-arg "BASE=$BASE"} .
 case $action:$engine in
-    build:docker) docker build --tag "$image" "$@" ;;
-    build:podman | build:buildah) "$engine" build --tag "$image" "$@" ;;
+    build:docker | save:docker) docker build --tag "$image" "$@" ;;
+    build:podman | build:buildah | save:podman | save:buildah) "$engine" build --layers --tag "$image" "$@" ;;
     push:docker) push_with_docker "$@" ;;
     push:podman | push:buildah) push_with_manifest "$@" ;;
     *) fail "ENGINE=$engine is not docker, podman or buildah" ;;
+esac
+case $action:$engine in
+    save:docker) docker save --output "$archive" "$image" ;;
+    save:*)
+        # These engines do not overwrite an archive. Naming the image again drops their localhost/ prefix.
+        rm -f "$archive"
+        "$engine" push "$image" "docker-archive:$archive:$image"
+        ;;
 esac
 echo "$image"

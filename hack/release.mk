@@ -1,9 +1,9 @@
-# The image and the plain manifests. hack/image.sh reads these variables.
+# The image, the plain manifests and a release. hack/image.sh reads these variables.
 IMAGE ?= berth
 PLATFORMS ?= linux/amd64,linux/arm64
 export IMAGE PLATFORMS BASE ENGINE
 
-.PHONY: image push image-test deploy
+.PHONY: image push image-test deploy release
 
 image:
 	hack/image.sh build
@@ -16,3 +16,6 @@ image-test: $(VENV)
 
 deploy: $(VENV)
 	$(BIN)/python -m hack.deploy
+
+release: $(VENV)
+	$(BIN)/python -m hack.release
