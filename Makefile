@@ -3,10 +3,11 @@
 PYTHON ?= python3
 JOBS ?= 3
 ARGS ?=
+ROUNDS ?= 3
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: test lint format bytecode tools demo up bench parity parity-claims test-versions constraints
+.PHONY: test lint format bytecode tools demo up bench parity parity-claims test-versions e2e constraints
 
 test: lint tools
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
@@ -49,6 +50,9 @@ test-versions: $(VENV)
 		echo "Kubernetes $$version"; \
 		BERTH_KUBERNETES_VERSION=$$version $(BIN)/pytest tests/scenarios -k core.yaml $(ARGS); \
 	done
+
+e2e: $(VENV)
+	BERTH_E2E_ROUNDS=$(ROUNDS) $(BIN)/python -m hack.e2e $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

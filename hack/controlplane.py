@@ -1,4 +1,4 @@
-"""A real Kubernetes control plane on loopback. Nodes are API objects; no kubelet runs."""
+"""A real Kubernetes control plane on loopback. It starts no kubelet, so nodes are API objects."""
 
 import contextlib
 import http.client
@@ -37,18 +37,28 @@ class ControlPlane:
 
     `flags` go to kube-apiserver after ours, so they win. `etcd_data` is a directory from `save_etcd`
     to start from.
+
+    With `for_kubelet`, every default admission plugin is on, and kube-apiserver listens at the `kubernetes`
+    Service's own address, so that pods reach it without kube-proxy. That address is fixed, so the caller
+    needs a network namespace of its own.
     """
 
     def __init__(
-        self, flags: Sequence[str] = (), *, version: str | None = None, etcd_data: Path | None = None
+        self,
+        flags: Sequence[str] = (),
+        *,
+        version: str | None = None,
+        etcd_data: Path | None = None,
+        for_kubelet: bool = False,
     ) -> None:
         self.flags = list(flags)
         self.version = version
-        self.port = free_port()
+        self.host, self.port = ("127.64.0.1", 443) if for_kubelet else ("127.0.0.1", free_port())
         self.etcd_port = free_port()
-        self.url = f"https://127.0.0.1:{self.port}"
+        self.url = f"https://{self.host}:{self.port}"
         self.token = secrets.token_hex(16)
         self._etcd_data = etcd_data
+        self._disabled_admission = "" if for_kubelet else _DISABLED_ADMISSION
         self._serial = itertools.count()
         self._cleanup = contextlib.ExitStack()
 
@@ -56,7 +66,7 @@ class ControlPlane:
         try:
             self.directory = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="berth-")))
             self.authority = Authority(self.directory / "pki")
-            self._serving = self.authority.issue("kube-apiserver")
+            self._serving = self.authority.issue("kube-apiserver", hosts=(self.host, "localhost"))
             self._signing = self.authority.issue("service-accounts")
             self._tls = ssl.create_default_context(cafile=self.authority.certificate)
             (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
@@ -130,8 +140,8 @@ class ControlPlane:
         self.apiserver = self._spawn(
             binary("kube-apiserver", self.version),
             f"--etcd-servers=http://127.0.0.1:{self.etcd_port}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self.host}",
+            f"--advertise-address={self.host}",
             f"--secure-port={self.port}",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=127.64.0.0/16",
@@ -143,7 +153,7 @@ class ControlPlane:
             f"--service-account-issuer={self.url}",
             f"--service-account-key-file={self._signing.certificate}",
             f"--service-account-signing-key-file={self._signing.key}",
-            f"--disable-admission-plugins={_DISABLED_ADMISSION}",
+            f"--disable-admission-plugins={self._disabled_admission}",
             "--allow-privileged=true",
             *self.flags,
         )
@@ -181,7 +191,7 @@ class ControlPlane:
         scheduler = self._spawn(
             binary("kube-scheduler", self.version),
             f"--config={path}",
-            "--bind-address=127.0.0.1",
+            f"--bind-address={self.host}",
             f"--secure-port={port}",
             f"--tls-cert-file={self._serving.certificate}",
             f"--tls-private-key-file={self._serving.key}",
@@ -218,7 +228,7 @@ class ControlPlane:
     def _https(
         self, port: int, method: str, path: str, body: object, headers: Mapping[str, str]
     ) -> tuple[int, bytes]:
-        connection = http.client.HTTPSConnection("127.0.0.1", port, context=self._tls, timeout=120)
+        connection = http.client.HTTPSConnection(self.host, port, context=self._tls, timeout=120)
         with contextlib.closing(connection):
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = connection.getresponse()

@@ -17,6 +17,7 @@ _PACKAGES: dict[str, tuple[str, str | None]] = {
     "kube-apiserver": ("kubernetes-server", None),
     "kube-controller-manager": ("kubernetes-server", None),
     "kube-scheduler": ("kubernetes-server", None),
+    "kubelet": ("kubernetes-server", None),
     "kubectl": ("kubernetes-client", None),
     "etcd": ("etcd", "3.4.16"),
     "helm": ("kubernetes-helm", "4.2.0"),

@@ -1,4 +1,4 @@
-"""`make image-test`: builds the Dockerfile with buildah and runs it. It needs root and debootstrap.
+"""`make image-test`: builds a release with buildah and runs its image. It needs root and Debian.
 
 No image is pulled: the base is a minimal Debian, made once and kept in the tools directory.
 """
@@ -6,14 +6,15 @@ No image is pulled: the base is a minimal Debian, made once and kept in the tool
 import json
 import os
 import shutil
-import ssl
 import subprocess
 
 import pytest
+from filelock import FileLock
 
 from hack.deploy import ROOT
+from hack.images import STORE_LOCK, buildah_environment
 from hack.process import Process, free_port
-from hack.tools import TOOLS
+from hack.release import version
 from tests.chart.helm import Release
 from tests.harness.objects import node, pod
 from tests.harness.waiting import eventually
@@ -28,40 +29,28 @@ def buildah(*args):
     return subprocess.check_output(["buildah", *args], text=True).strip()
 
 
-def debian_root():
-    root = TOOLS / "image-base"
-    if not root.exists():
-        partial = TOOLS / "image-base.partial"
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        packages = "--include=python3,python3-venv,ca-certificates"
-        subprocess.run(["debootstrap", "--variant=minbase", packages, "bookworm", partial], check=True)
-        partial.rename(root)
-    return root
+@pytest.fixture(scope="module")
+def release_files():
+    """The directory that `make release` fills. buildah uses our own store for as long as it is in use."""
+    assert os.geteuid() == 0, __doc__
+    with FileLock(STORE_LOCK), pytest.MonkeyPatch.context() as environment:
+        for name, value in buildah_environment().items():
+            environment.setenv(name, value)
+        subprocess.run(["make", "release"], cwd=ROOT, check=True)
+        yield ROOT / "dist" / f"berth-{version(ROOT)}"
+        buildah("rm", "--all")
 
 
 @pytest.fixture(scope="module")
-def container(tmp_path_factory):
-    """A working container of the image, in a store of its own."""
-    assert os.geteuid() == 0 and shutil.which("buildah") and shutil.which("debootstrap"), __doc__
-    store = tmp_path_factory.mktemp("containers")
-    config = store / "storage.conf"
-    config.write_text(f'[storage]\ndriver = "vfs"\ngraphroot = "{store}/graph"\nrunroot = "{store}/run"\n')
-    with pytest.MonkeyPatch.context() as environment:
-        environment.setenv("CONTAINERS_STORAGE_CONF", str(config))
-        environment.setenv("BUILDAH_ISOLATION", "chroot")
-        base = buildah("from", "scratch")
-        buildah("add", base, debian_root(), "/")
-        # pip must trust whatever this machine trusts.
-        buildah("copy", base, os.path.realpath(ssl.get_default_verify_paths().cafile), "/etc/host-ca.crt")
-        buildah("config", "--env=PIP_CERT=/etc/host-ca.crt", base)
-        buildah("commit", "--rm", base, "berth-base")
-        subprocess.run(["make", "image", "ENGINE=buildah", "BASE=localhost/berth-base"], cwd=ROOT, check=True)
-        (name,) = (
-            each for each in buildah("images", "--format={{.Name}}:{{.Tag}}").split() if "/berth:" in each
-        )
-        yield buildah("from", "--pull-never", name)
-    shutil.rmtree(store)
+def container(release_files):
+    """A working container of the image, as it is read back from the release's archive."""
+    (archive,) = release_files.glob("*-image.tar")
+    return buildah("from", "--quiet", f"docker-archive:{archive}")
+
+
+def test_it_holds_the_releases_version(container):
+    script = "import importlib.metadata; print(importlib.metadata.version('berth-scheduler'))"
+    assert buildah("run", container, "python", "-c", script) == version(ROOT)
 
 
 def test_it_starts_berth_as_a_numbered_user(container):
