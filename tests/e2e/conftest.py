@@ -18,6 +18,9 @@ _NODE_PROCESSES = pytest.StashKey[list]()
 def pytest_runtest_call(item):
     """Every test also requires that no pod has been restarted or rejected."""
     result = yield
+    # A kubelet that has died reports neither.
+    for process in item.config.stash[_NODE_PROCESSES]:
+        process.check_running()
     assert item.funcargs["history"].restarted() == {}
     assert item.funcargs["history"].rejected() == {}
     return result

@@ -48,6 +48,8 @@ def start_kubelet(directory, kubeconfig):
         "cgroupDriver": "cgroupfs",
         "cgroupsPerQOS": False,
         "enforceNodeAllocatable": [],
+        # Without a cgroup for each pod, the kubelet's resize code can panic when a starting pod is deleted.
+        "featureGates": {"InPlacePodVerticalScaling": False},
         # These keep the kubelet from changing the machine, or from depending on how it is set up.
         "oomScoreAdj": 0,
         "maxOpenFiles": resource.getrlimit(resource.RLIMIT_NOFILE)[1],

@@ -107,7 +107,8 @@ def test_preempting_kube_schedulers_pod_gets_no_pod_rejected(cluster, namespace,
         cluster.create(urgent_pod(cluster, name, namespace))
         eventually(lambda: phase(cluster.pod(name, namespace)) != "Pending")
         outcome = phase(cluster.pod(name, namespace))
-        assert cluster.pod(victim["metadata"]["name"], namespace) is None
+        # The room is free once the victim has stopped, which is a moment before its object goes.
+        eventually(lambda: cluster.get(victim) is None)
         eventually(lambda: cluster.taints() == [])
         cluster.kubectl("delete", "pod", name, f"--namespace={namespace}")
         return outcome
