@@ -188,6 +188,13 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups/status]
     verbs: [patch]
+  # These operators create no pods until their Volcano PodGroup is enqueued, so only the job shows whose it is.
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [get]
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get]
 ---
 # Source: berth/templates/gangjobs.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2,14 +2,13 @@
 
 import asyncio
 import re
-import socket
 import ssl
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from scheduler.cli.options import FAILURE, Context, Kubeconfig, LogLevel, address, fail
+from scheduler.cli.options import FAILURE, Context, Kubeconfig, LogLevel, address, fail, listening_socket
 
 _LABEL = re.compile("[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
@@ -49,7 +48,7 @@ def controller(
     if lease is not None and not (_is_name(lease_namespace) and _is_name(lease_name)):
         raise typer.BadParameter(f"expected NAMESPACE/NAME, not {lease!r}", param_hint="--lease")
     host, port = address(listen)
-    probes = None if metrics_listen is None else _listener(metrics_listen)
+    probes = None if metrics_listen is None else listening_socket(metrics_listen, "--metrics-listen")
     key_pair = _key_pair(cert_dir) if cert_dir else None
 
     # kopf takes most of a second to import, which no other command should pay.
@@ -77,18 +76,6 @@ def controller(
         asyncio.run(operator.run(credentials, webhook, gang_jobs=gang_jobs, probes=probes))
     except* OSError as errors:
         fail(f"cannot serve on {listen}: {errors.exceptions[0]}", FAILURE)
-
-
-def _listener(text: str) -> socket.socket:
-    try:
-        host, port = address(text)
-        if not host and socket.has_dualstack_ipv6():
-            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except typer.BadParameter as error:
-        raise typer.BadParameter(error.message, param_hint="--metrics-listen") from None
-    except OSError as error:
-        fail(f"cannot listen on {text}: {error.strerror}", FAILURE)
 
 
 def _is_name(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Flags that several commands share, and how a command fails."""
 
 import re
+import socket
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
 
@@ -25,12 +26,22 @@ LogLevel = Annotated[
 ]
 
 
-def address(text: str) -> tuple[str, int]:
+def address(text: str, flag: str = "--listen") -> tuple[str, int]:
     """The host and port of `--listen`. No host means every address."""
     host, colon, port = text.rpartition(":")
     if not (colon and re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
-        raise typer.BadParameter(f"expected HOST:PORT, not {text!r}", param_hint="--listen")
+        raise typer.BadParameter(f"expected HOST:PORT, not {text!r}", param_hint=flag)
     return host.strip("[]"), int(port)
+
+
+def listening_socket(text: str, flag: str = "--listen") -> socket.socket:
+    host, port = address(text, flag)
+    try:
+        if not host and socket.has_dualstack_ipv6():
+            return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        fail(f"cannot listen on {text}: {error.strerror}", FAILURE)
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,6 @@ import gc
 import os
 import re
 import signal
-import socket
 import sys
 import threading
 from collections.abc import Awaitable, Callable
@@ -22,6 +21,7 @@ from scheduler.cli.options import (
     PluginDir,
     address,
     fail,
+    listening_socket,
     printable,
 )
 from scheduler.daemon.options import Options
@@ -58,18 +58,14 @@ def run(
     preemption_taint: PreemptionTaint = True,
 ) -> None:
     """Schedule the pods that name berth."""
-    host, port = address(listen)
+    address(listen)
     options = Options(preemption_taint, _seconds(bind_timeout))
     # For the start: by default SIGUSR2 kills, and a container's first process ignores SIGTERM.
     signal.signal(signal.SIGUSR2, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
     async def serve(daemon: "Daemon") -> int:
-        try:
-            listener = _listen(host, port)
-        except OSError as error:
-            fail(f"cannot listen on {listen}: {error.strerror}", FAILURE)
-        status = await daemon.run(listener)
+        status = await daemon.run(listening_socket(listen))
         # Python waits for every task and thread, and a plugin's may never end.
         last_resort = threading.Timer(_EXIT_PATIENCE, os._exit, [status])
         last_resort.daemon = True
@@ -179,9 +175,3 @@ def _seconds(duration: str | None) -> float | None:
             f"expected seconds, such as 25s, not {duration!r}", param_hint="--bind-timeout"
         )
     return seconds
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    if not host and socket.has_dualstack_ipv6():
-        return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
-    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

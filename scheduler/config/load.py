@@ -21,8 +21,6 @@ from scheduler.config.profile import (
 )
 from scheduler.config.settings import ClientConnection, Config, ExtenderConfig, LeaderElection
 
-__all__ = ["LIMITS", "ConfigError", "load_config", "parse_config"]
-
 _Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
 

@@ -15,7 +15,7 @@ import structlog
 from yarl import URL
 
 from scheduler.binder.bind_timeout import BindTimeout, longest_bind_timeout
-from scheduler.binder.writer import Writer
+from scheduler.binder.writer import Writer, code_of
 from scheduler.config import Config
 from scheduler.daemon.background import keep_running
 from scheduler.daemon.dump import dump
@@ -30,11 +30,13 @@ from scheduler.daemon.server import Health, serving
 from scheduler.daemon.tasks import Tasks
 from scheduler.engine.registry import Registry
 from scheduler.extender import Extender
-from scheduler.framework import NODES, PODS
-from scheduler.kube.client import Client
+from scheduler.framework import NODES, PODS, WriteError
+from scheduler.kube.client import Client, path
 from scheduler.kube.credentials import Credentials
+from scheduler.kube.errors import KubeError
 from scheduler.kube.lease import Elector, LeadershipLost
 from scheduler.kube.reflector import Reflector
+from scheduler.model.resource import Resource
 
 # Together these fit the 30 seconds that a pod has to terminate, with time left to release the Lease.
 _BINDS_GRACE = 18.0
@@ -108,10 +110,17 @@ class Daemon:
         self._writer = Writer(client, self._leading, bind_timeout)
         self._scheduler = Scheduler(config, registry, extenders, self._writer, metrics, options)
         self._scheduler.cache.subscribe(self._scheduler.outcomes.recorder.on_event)
+        self._scheduler.commons.read = self._read
         self._reflectors = [Reflector(client, feed.resource, feed) for feed in self._scheduler.cache.feeds()]
         self.permissions = Permissions(
             client, self._scheduler.commons, lease if self._elector else None, taints=options.preemption_taint
         )
+
+    async def _read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
+        try:
+            return await self._client.request("GET", path(resource, namespace, name))
+        except KubeError as error:
+            raise WriteError(str(error), code_of(error)) from error
 
     async def try_plugins(self) -> PluginReport:
         """For `berth check`. It writes nothing. Raises `KubeError`."""

@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.config import Config, ConfigError, load_config, parse_config
 from scheduler.config.documents import Document, DocumentError, read_documents, read_file
-from scheduler.config.load import LIMITS
+from scheduler.config.finding import LIMITS, find_config
 from scheduler.engine.registry import Registry
 from scheduler.framework import resource
 from scheduler.kube.client import Client, path
@@ -47,7 +47,9 @@ def from_file(file: Path | None, registry: Registry) -> Policy:
         pruned = _pruned(read_file(file, LIMITS), str(file), registry) if file else None
     except DocumentError as error:
         raise ConfigError(str(error)) from None
-    return pruned or Policy(load_config(file, registry.catalog()), str(file or "the default profile"))
+    return pruned or Policy(
+        load_config(file, registry.catalog(), offline=True), str(file or "the default profile")
+    )
 
 
 async def installed(client: Client, registry: Registry) -> tuple[list[Policy], list[str]]:
@@ -78,7 +80,7 @@ async def installed(client: Client, registry: Registry) -> tuple[list[Policy], l
 
 def _pruned(documents: list[Document], source: str, registry: Registry) -> Policy | None:
     """The config without the plugins that the registry lacks, or None if it names none."""
-    data = copy.deepcopy(documents[0].value) if documents else {}
+    data = copy.deepcopy(find_config(documents, source).document.value)
     known, left_out = registry.catalog().plugins, set[str]()
 
     def prune(holder: Any, key: str) -> bool:
@@ -99,7 +101,9 @@ def _pruned(documents: list[Document], source: str, registry: Registry) -> Polic
                 plugins[point] = {"enabled": [{"name": name}], "disabled": [{"name": "*"}]}
     if not left_out:
         return None
-    return Policy(parse_config(data, registry.catalog(), source), source, tuple(sorted(left_out)))
+    return Policy(
+        parse_config(data, registry.catalog(), source, offline=True), source, tuple(sorted(left_out))
+    )
 
 
 def _mappings(holder: Any, key: str) -> list[dict[str, Any]]:

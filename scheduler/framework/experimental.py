@@ -13,7 +13,7 @@ from scheduler.cache.table import Categories, NodeTable
 from scheduler.cache.trial import Trial
 from scheduler.framework.filters import Reads
 from scheduler.framework.gangs import INCOMPLETE, Gang, GangPlugin, GangTrial, Quorum
-from scheduler.framework.handle import cache_of
+from scheduler.framework.handle import cache_of, read_object
 from scheduler.framework.remedies import Repair
 from scheduler.framework.reprieve import evictable_room
 
@@ -43,4 +43,5 @@ __all__ = [
     "cache_of",
     "demand",
     "evictable_room",
+    "read_object",
 ]

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import structlog
@@ -13,7 +13,7 @@ from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filters import filters_of
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Status
-from scheduler.framework.writes import Write
+from scheduler.framework.writes import Write, WriteError
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.resource import Resource, T
@@ -43,6 +43,10 @@ class _Whole(Resource[Any]):
     """Equals no plain `Resource`, so that it gets a store apart from berth's trimmed objects of its kind."""
 
 
+async def _no_cluster(resource: Resource[Any], namespace: str, name: str) -> bytes:
+    raise WriteError("there is no cluster to read from")
+
+
 class Commons:
     """What the plugins of every profile share."""
 
@@ -52,6 +56,8 @@ class Commons:
         self.cache = cache
         self.host = host
         self.is_own_pod: Callable[[Pod], bool] = lambda pod: False
+        self.read: Callable[[Resource[Any], str, str], Awaitable[bytes]] = _no_cluster
+        """The JSON of one object, given its namespace and name. Raises `WriteError`."""
         self.needs: set[Need] = set()
         self.indexers: dict[tuple[Resource[Any], str], Handle] = {}
         self.unused: set[str] | None = None
@@ -187,3 +193,8 @@ class Handle:
 def cache_of(handle: Handle) -> Cache:
     """The cache itself: the node table, aggregates, nominations and trials."""
     return handle._cache
+
+
+async def read_object(handle: Handle, resource: Resource[Any], namespace: str, name: str) -> bytes:
+    """The JSON of one object of a kind that is not worth a watch. Raises `WriteError`."""
+    return await handle._commons.read(resource, namespace, name)

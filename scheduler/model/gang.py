@@ -38,6 +38,7 @@ class PodGroup(Object, kw_only=True):
     created: float = 0.0
     rules: GroupRules
     status: dict[str, Any] = {}
+    controller: wire.Owner | None = None
     annotated_for_berth: bool = False
     """It has one of berth's annotations. Operators copy a workload's annotations to its group."""
     scheduler_names: frozenset[str] = frozenset()
@@ -60,6 +61,10 @@ def group_of(pod: Pod) -> GroupRef | None:
     if annotations and (name := annotations.get(_VOLCANO_GROUP) or annotations.get(_VOLCANO_GROUP_TOO)):
         return GroupRef(True, pod.namespace, name)
     return None
+
+
+def scheduler_names_in(workload_json: str) -> frozenset[str]:
+    return frozenset(_SCHEDULER_NAME.findall(workload_json))
 
 
 def task_of(pod: Pod) -> str:
@@ -95,9 +100,10 @@ def _decode(json: Json) -> PodGroup:
         created=created,
         rules=rules,
         status=group.status or {},
+        controller=wire.decode_controller(meta.owner_references),
         annotated_for_berth=annotations.get(GANG_ANNOTATION) == "true"
         or not annotations.keys().isdisjoint((REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)),
-        scheduler_names=frozenset(_SCHEDULER_NAME.findall(annotations.get(_LAST_APPLIED, ""))),
+        scheduler_names=scheduler_names_in(annotations.get(_LAST_APPLIED, "")),
     )
 
 

@@ -71,7 +71,8 @@ def of_kind(manifests, kind):
     return [
         manifest
         for (each, _), manifest in manifests.items()
-        if each == kind and manifest["metadata"]["labels"]["app.kubernetes.io/component"] != "controller"
+        if each == kind
+        if manifest["metadata"]["labels"]["app.kubernetes.io/component"] not in ("controller", "cleanup")
     ]
 
 

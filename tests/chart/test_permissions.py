@@ -12,6 +12,10 @@ from tests.chart.test_render import config_of
 
 # Volcano's older CRD has no status subresource. With a newer one berth does without this.
 OPTIONAL = {Permission("patch", "scheduling.volcano.sh", "podgroups")}
+# Without these, a Volcano PodGroup that has no pods yet needs an annotation.
+KUBEFLOW_JOBS = ("jaxjobs", "mpijobs", "mxjobs", "paddlejobs", "pytorchjobs", "tfjobs", "xgboostjobs")
+OPTIONAL |= {Permission("get", "kubeflow.org", kind) for kind in KUBEFLOW_JOBS}
+OPTIONAL |= {Permission("get", "batch.volcano.sh", "jobs")}
 
 
 def granted(role):

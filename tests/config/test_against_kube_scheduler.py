@@ -87,6 +87,7 @@ def test_its_own_dump_can_be_simulated_but_not_run(kube_scheduler, tmp_path):
     (dump := tmp_path / "dump.yaml").write_bytes(kube_scheduler(HEADER.encode()).written)
     result = json.loads(command("simulate", full_node(tmp_path), "--config", dump, "-o", "json").stdout)
     assert [victim["name"] for victim in result["victims"]] == ["low"]
+    assert "low" in command("explain", "urgent", "-f", full_node(tmp_path), "--config", dump).stdout
     with pytest.raises(ConfigError, match="kube-scheduler's own Lease"):
         load_config(dump, CATALOG)
 

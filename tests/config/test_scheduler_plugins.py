@@ -108,3 +108,11 @@ def test_preemption_stays_off_unless_the_file_names_capacity_scheduling():
 def test_coscheduling_sorts_the_queue_only_if_the_file_names_it():
     with pytest.raises(ConfigError, match="exactly one queueSort plugin must be enabled, got none"):
         resolved(config(multiPoint=point([], ["PrioritySort"])))
+
+
+def test_explain_leaves_out_the_unknown_plugins_of_a_config_in_a_config_map(tmp_path):
+    data = {"config.yaml": json.dumps(scheduler_config(config(multiPoint=point(["Mine"]))))}
+    file = save(tmp_path / "config.yaml", {"apiVersion": "v1", "kind": "ConfigMap", "data": data})
+    assert (
+        "left out: Mine" in command("explain", "urgent", "-f", full_node(tmp_path), "--config", file).stdout
+    )

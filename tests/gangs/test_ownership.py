@@ -1,12 +1,12 @@
-"""berth writes to its own PodGroups and ElasticQuotas, and to no other scheduler's."""
+"""berth writes to its own PodGroups, and to no other scheduler's."""
 
 import json
 
 import pytest
 
-from tests.gangs.support import VOLCANO, X_K8S, definition, group, members, quota, with_args
-from tests.harness.objects import node, pod
+from tests.gangs.support import VOLCANO, X_K8S, definition, group, members, with_args
 from tests.harness.waiting import eventually, hold
+from tests.relay import Relay
 
 
 def annotated(name, annotations, api=VOLCANO):
@@ -73,11 +73,28 @@ def test_the_arg_settles_groups_of_unknown_owner(cluster, berth, enqueue):
     hold(settled)
 
 
-def test_a_quota_gets_a_status_only_where_berth_has_pods(cluster, berth):
-    ours, theirs = quota("default", {"cpu": 1}), quota("kube-public", {"cpu": 1})
-    foreign = pod("f", namespace="kube-public", requests={"cpu": 1}, nodeName="a", schedulerName="other")
-    cluster.create(definition(X_K8S, "ElasticQuota"), node("a"), ours, theirs, foreign)
-    berth()
-    cluster.create(pod("p", requests={"cpu": 1}))
-    eventually(lambda: cluster.get(ours).get("status") == {"used": {"cpu": "1"}})
-    hold(lambda: unwritten(cluster, [theirs]))
+def test_an_empty_volcano_group_goes_by_its_job_if_berth_may_read_that(cluster, berth):
+    def of_job(name, scheduler):
+        spec = {"pytorchReplicaSpecs": {"Worker": {"template": {"spec": {"schedulerName": scheduler}}}}}
+        kind = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob"}
+        cluster.create(job := {**kind, "metadata": {"name": name}, "spec": spec})
+        manifest = group(name, 2, api=VOLCANO)
+        owner = {**kind, "name": name, "uid": cluster.get(job)["metadata"]["uid"], "controller": True}
+        manifest["metadata"]["ownerReferences"] = [owner]
+        cluster.create(manifest)
+        return manifest
+
+    cluster.create(definition(VOLCANO, "PodGroup"), definition("kubeflow.org/v1", "PyTorchJob"))
+    theirs, forbidden, ours = (
+        of_job("theirs", "volcano"),
+        of_job("forbidden", "berth"),
+        of_job("ours", "berth"),
+    )
+    with Relay(cluster.control_plane) as relay:
+        relay.respond(403, "GET", "pytorchjobs/forbidden")
+        process = berth(kubeconfig=relay.kubeconfig())
+        eventually(lambda: phase(cluster, ours) == "Inqueue")
+        eventually(
+            lambda: "get pytorchjobs.kubeflow.org" in [line.get("permission") for line in process.logs()]
+        )
+        hold(lambda: unwritten(cluster, [theirs, forbidden]))

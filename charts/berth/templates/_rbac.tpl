@@ -85,6 +85,13 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups/status]
     verbs: [patch]
+  # These operators create no pods until their Volcano PodGroup is enqueued, so only the job shows whose it is.
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [get]
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get]
   {{- with .root.Values.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

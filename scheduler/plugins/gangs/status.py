@@ -52,7 +52,7 @@ class GroupStatus:
             self._recount.discard(ref)
             self._retell(ref, group, unplaced)
         pods = [*unplaced, *self._members.bound(ref), *self._members.finished(ref, group)]
-        if not self._ownership.is_ours(ref, group, pods):
+        if not await self._ownership.is_ours(ref, group, pods):
             return
         wanted = self._status(ref, group, pods)
         if any(group.status.get(field, 0) != value for field, value in wanted.items()):

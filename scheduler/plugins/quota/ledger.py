@@ -17,21 +17,15 @@ class Usage:
         self.totals: dict[str, Counter[str]] = {}
         self.pods: dict[str, Pod] = {}
         self.terminating: set[str] = set()
-        self.schedulers: Counter[tuple[str, str]] = Counter()
-        """The number of pods, by namespace and scheduler name."""
 
     def add(self, pod: Pod, node: NodeInfo) -> None:
         self.pods[pod.uid] = pod
-        self.schedulers[pod.namespace, pod.scheduler_name] += 1
         if pod.terminating:
             self.terminating.add(pod.uid)
         self.totals.setdefault(pod.namespace, Counter()).update(charge(pod))
 
     def remove(self, pod: Pod, node: NodeInfo) -> None:
         del self.pods[pod.uid]
-        self.schedulers[key := (pod.namespace, pod.scheduler_name)] -= 1
-        if not self.schedulers[key]:
-            del self.schedulers[key]
         self.terminating.discard(pod.uid)
         totals = self.totals[pod.namespace]
         totals.subtract(charge(pod))
@@ -65,10 +59,6 @@ class Ledger:
 
     def used(self, namespace: str) -> Counter[str]:
         return self._cache.aggregate(Usage).totals.get(namespace, Counter())
-
-    def has_our_pods(self, namespace: str) -> bool:
-        schedulers = self._cache.aggregate(Usage).schedulers
-        return any((namespace, name) in schedulers for name in self._cache.scheduler_names)
 
     def used_with(self, pod: Pod) -> Counter[str]:
         """With this pod placed, and the nominees of its namespace that go before it."""

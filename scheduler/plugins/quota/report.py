@@ -14,7 +14,6 @@ from scheduler.plugins.status_keeper import StatusKeeper
 class UsageReport:
     def __init__(self, handle: Handle, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._ours: set[str] = set()  # Namespaces with a quota in which berth's pods have been seen.
         self._keeper = StatusKeeper(handle, self._refresh)
         self.run = self._keeper.run
         handle.need(ELASTIC_QUOTAS, "patch", subresource="status")
@@ -45,13 +44,8 @@ class UsageReport:
                 self._keeper.mark(namespace)
             else:
                 self._keeper.forget(namespace)
-                self._ours.discard(namespace)
 
     async def _refresh(self, namespace: str) -> None:
-        """A quota names no scheduler. Where berth has placed nothing, its status is another's to keep."""
-        if namespace not in self._ours and not self._ledger.has_our_pods(namespace):
-            return
-        self._ours.add(namespace)
         for quota in list(self._ledger.quotas(namespace)):
             wanted = {name: format_amount(name, amount) for name, amount in self._used(quota).items()}
             if wanted != quota.used:
