@@ -9,8 +9,8 @@ from dataclasses import replace
 from benchmarks.gangs import GANGS
 from benchmarks.report import summary_of
 from benchmarks.workloads import NODES, PODS, TABLE, Workload
-from scheduler.engine.decisions import Placement
-from scheduler.offline import OfflineScheduler
+from scheduler.core.decisions import Placement
+from scheduler.simulation.memory import MemoryCluster
 
 _SHAPES = {workload.name: workload for workload in TABLE}
 _SIZES = ((500, 5000), (5000, 5000), (5000, 50_000))  # Nodes, and running pods.
@@ -49,8 +49,8 @@ def _timings(nodes: int, running: int) -> dict[str, float]:
     return timings
 
 
-def loaded(workload: Workload) -> OfflineScheduler:
-    scheduler = OfflineScheduler()
+def loaded(workload: Workload) -> MemoryCluster:
+    scheduler = MemoryCluster()
     for collection, manifests in workload.stages():
         for manifest in manifests:
             if collection == NODES:
@@ -64,7 +64,7 @@ def loaded(workload: Workload) -> OfflineScheduler:
     return scheduler
 
 
-def drain(scheduler: OfflineScheduler) -> list[float]:
+def drain(scheduler: MemoryCluster) -> list[float]:
     """The CPU seconds of each decision, up to and including the assumption."""
     gc.collect()
     seconds: list[float] = []

@@ -14,11 +14,11 @@ from typing import Any
 
 import structlog
 
-from scheduler.engine import faults
-from scheduler.engine.registry import Registry
-from scheduler.engine.vetting import mistakes, place_of
 from scheduler.framework import Plugin
 from scheduler.plugins.defaults import DEFAULT_PLUGINS, IDLE_POINTS
+from scheduler.runtime import faults
+from scheduler.runtime.registry import Registry
+from scheduler.runtime.validation import mistakes, place_of
 
 ENTRY_POINT_GROUP = "berth.plugins"
 

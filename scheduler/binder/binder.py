@@ -12,7 +12,7 @@ from scheduler.binder.permits import WaitingPod
 from scheduler.binder.writer import MERGE, SLOTS, Lane, Writer, code_of
 from scheduler.extender import Extender, ExtenderError
 from scheduler.framework import Node, Pod, Status, Write, WriteError
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
 from scheduler.kube.client import path
 from scheduler.kube.errors import KubeError
 
@@ -32,7 +32,7 @@ class Placement(Protocol):
     @property
     def waits(self) -> Mapping[str, float]: ...
 
-    def misfit(self) -> str | None: ...
+    def recheck(self) -> str | None: ...
     def release(self) -> None: ...
     def pre_bind(self) -> Awaitable[None]: ...
     def bind(self) -> Awaitable[None]: ...
@@ -79,7 +79,7 @@ class Binder:
             )
 
     async def complete(self, placement: Placement, on_permit: Callable[[], None]) -> None:
-        """Bind an accepted pod, or release it and raise `Halt`."""
+        """Bind an accepted pod, or release it and raise `StatusError`."""
         uid = placement.pod.uid
         try:
             await self._prepare(placement, on_permit)
@@ -87,7 +87,7 @@ class Binder:
                 await self._bind_by_extender(self._extender, placement)
             else:
                 await placement.bind()
-        except Halt:
+        except StatusError:
             placement.release()
             raise
         except asyncio.CancelledError:
@@ -95,7 +95,7 @@ class Binder:
             if task is None or task.cancelling():
                 raise
             placement.release()
-            raise Halt("", Status.error("a plugin awaited something that was cancelled")) from None
+            raise StatusError("", Status.error("a plugin awaited something that was cancelled")) from None
         finally:
             del self._placements[uid]
             self._waiting.pop(uid, None)
@@ -114,7 +114,7 @@ class Binder:
                 on_permit()
                 await placement.pre_bind()
         except TimeoutError:
-            raise Halt("", Status.error(self._called_off[uid])) from None
+            raise StatusError("", Status.error(self._called_off[uid])) from None
         finally:
             self._parked.pop(uid, None)
 
@@ -122,8 +122,8 @@ class Binder:
         pod, node_name = placement.pod, placement.node.name
         await self._writer.slots.acquire(Lane.BIND)
         try:
-            if cause := placement.misfit() or self._writer.obstacle():
-                raise Halt("", Status.error(cause))
+            if cause := placement.recheck() or self._writer.obstacle():
+                raise StatusError("", Status.error(cause))
             await extender.bind(pod, node_name)
             return
         except ExtenderError as error:
@@ -131,7 +131,7 @@ class Binder:
         finally:
             self._writer.slots.release(Lane.BIND)
         if not await is_bound(self._writer, pod, node_name, time.monotonic() + in_doubt_for):
-            raise Halt("", Status.error(cause))
+            raise StatusError("", Status.error(cause))
 
     def call_off(self, uid: str, cause: str) -> None:
         """End a pod's wait at Permit or PreBind. A binding that is past those takes its course."""
@@ -156,13 +156,13 @@ class Binder:
     def reject(self, plugin: str, pod: Pod, status: Status) -> bool:
         """False if the pod does not wait at Permit."""
         waiting = self._waiting.get(pod.uid)
-        return waiting is not None and waiting.reject(Halt(plugin, status))
+        return waiting is not None and waiting.reject(StatusError(plugin, status))
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         placement = self._placements.get(pod.uid)
         if placement is None or placement.node.name != node_name:
             raise ValueError(f"pod {pod.key} has not been placed on node {node_name}")
-        await post_binding(self._writer, pod, node_name, placement.misfit)
+        await post_binding(self._writer, pod, node_name, placement.recheck)
 
     async def write(self, write: Write) -> dict[str, Any]:
         name = write.name if write.verb != "create" or write.subresource else ""

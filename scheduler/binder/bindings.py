@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from scheduler.binder.writer import Lane, Writer, code_of
 from scheduler.framework import PODS, Pod, Status
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
 from scheduler.kube.client import path
 from scheduler.kube.errors import ApiError, Fenced, KubeError, ReplyLost
 
@@ -20,8 +20,8 @@ _TOO_SLOW = (
 )
 
 
-async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callable[[], str | None]) -> None:
-    """Returns once the pod is known to be bound there, and raises `Halt` once it is known not to be.
+async def post_binding(writer: Writer, pod: Pod, node_name: str, recheck: Callable[[], str | None]) -> None:
+    """Returns once the pod is known to be bound there, and raises `StatusError` once it is known not to be.
 
     A binding names the pod's UID and is refused for a pod that has a node, so repeating it is safe.
     It also names the pod's version. One that is held up on its way is thus void as soon as anybody,
@@ -39,7 +39,7 @@ async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callabl
 
     def fence() -> bool:
         nonlocal cause, sent_at
-        cause = misfit() or writer.obstacle()  # In this order, since a recheck takes time.
+        cause = recheck() or writer.obstacle()  # In this order, since a recheck takes time.
         sent_at = time.monotonic()
         return not cause and writer.bind_timeout.allows(timeout)
 
@@ -72,7 +72,7 @@ async def post_binding(writer: Writer, pod: Pod, node_name: str, misfit: Callabl
                 in_doubt_until = in_doubt_until or time.monotonic()
             break
     if in_doubt_until is None or not await is_bound(writer, pod, node_name, in_doubt_until):
-        raise Halt("", Status.error(cause))
+        raise StatusError("", Status.error(cause))
 
 
 def _may_yet_land(error: KubeError) -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from scheduler.framework import Code, Pod, Status
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
 
 _LONGEST_WAIT = 15 * 60.0
 
@@ -19,7 +19,7 @@ class WaitingPod:
         self.pod = pod
         self._on_end = on_end
         self._since = time.monotonic()
-        self._verdict: asyncio.Future[Halt | None] = loop.create_future()
+        self._verdict: asyncio.Future[StatusError | None] = loop.create_future()
         self._timers = {
             plugin: loop.call_later(min(timeout, _LONGEST_WAIT), self._time_out, plugin, timeout)
             for plugin, timeout in timeouts.items()
@@ -34,16 +34,16 @@ class WaitingPod:
             if not self._timers:
                 self._settle(None)
 
-    def reject(self, halt: Halt) -> bool:
+    def reject(self, failure: StatusError) -> bool:
         """False if the pod has been let through already."""
-        return self._settle(halt)
+        return self._settle(failure)
 
     async def wait(self) -> None:
         result = Code.UNSCHEDULABLE.value  # If the wait is called off.
         try:
-            if halt := await self._verdict:
-                result = halt.status.code.value
-                raise halt
+            if failure := await self._verdict:
+                result = failure.status.code.value
+                raise failure
             result = "Success"
         finally:
             self._on_end(result, time.monotonic() - self._since)
@@ -51,9 +51,9 @@ class WaitingPod:
 
     def _time_out(self, plugin: str, timeout: float) -> None:
         message = f"rejected due to timeout after waiting {timeout:g}s at plugin {plugin}"
-        self._settle(Halt(plugin, Status.unschedulable(message)))
+        self._settle(StatusError(plugin, Status.unschedulable(message)))
 
-    def _settle(self, verdict: Halt | None) -> bool:
+    def _settle(self, verdict: StatusError | None) -> bool:
         while self._timers:
             self._timers.popitem()[1].cancel()
         if self._verdict.done():

@@ -9,7 +9,7 @@ from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, Plug
 from scheduler.cli.simulate import Output, offline_work
 
 if TYPE_CHECKING:
-    from scheduler.engine.registry import Registry
+    from scheduler.runtime.registry import Registry
 
 
 def explain(

@@ -136,11 +136,11 @@ def _with_daemon(
     from scheduler.binder.bind_timeout import longest_bind_timeout
     from scheduler.config import ConfigError, load_config
     from scheduler.daemon.daemon import assembled
-    from scheduler.engine.profile import SetupError
     from scheduler.extender import ExtenderError
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.errors import CredentialsError
     from scheduler.loading import LoadError, load_registry
+    from scheduler.runtime.framework import SetupError
 
     async def main() -> int:
         registry = load_registry(plugin_dir)

@@ -71,9 +71,9 @@ def offline_work() -> Iterator[Callable[[int, int], None]]:
     from scheduler import logs
     from scheduler.cli.terminal import log_line
     from scheduler.config import ConfigError
-    from scheduler.engine.profile import SetupError
     from scheduler.kube.errors import CredentialsError
     from scheduler.loading import LoadError
+    from scheduler.runtime.framework import SetupError
     from scheduler.simulation.objects import InputError
 
     logs.configure("warning")

@@ -29,8 +29,8 @@ def snapshot(
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.errors import KubeError
     from scheduler.loading import load_registry
-    from scheduler.offline import OfflineScheduler
     from scheduler.simulation import kinds
+    from scheduler.simulation.memory import MemoryCluster
     from scheduler.simulation.snapshot import take
 
     async def read() -> tuple[list[bytes], list[str]]:
@@ -40,7 +40,7 @@ def snapshot(
             if not config:
                 policies, notes = await policy.installed(client, registry)
             policies.append(policy.from_file(None, registry))
-            needed = kinds.needed_by(OfflineScheduler(each.config, registry) for each in policies)
+            needed = kinds.needed_by(MemoryCluster(each.config, registry) for each in policies)
             notes += [note for each in policies for note in each.caveats()]
             notes += [f"The data of {k} is left out." for k in needed if str(k) in ("configmaps", "secrets")]
             return await take(client, needed), notes

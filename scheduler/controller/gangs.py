@@ -11,13 +11,13 @@ import msgspec
 import structlog
 
 from scheduler.controller.groups import Blocked, Group, Groups
-from scheduler.controller.jobs import Job
 from scheduler.controller.watches import Watches
 from scheduler.controller.workqueue import WorkQueue
+from scheduler.gangs.jobs import Job
+from scheduler.gangs.podgroups import GANG_ANNOTATION, GROUP_LABEL, POD_GROUPS
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.reflector import Reflector
-from scheduler.model.gang import GANG_ANNOTATION, GROUP_LABEL, POD_GROUPS
 from scheduler.model.resource import Json, Object, Resource
 
 _WORKERS = 4

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 import structlog
 
-from scheduler.controller.jobs import TOPOLOGY, Described, Job, Metadata
+from scheduler.gangs.jobs import TOPOLOGY, Described, Job, Metadata
+from scheduler.gangs.podgroups import GROUP_LABEL, POD_GROUPS
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
 from scheduler.kube.listing import PAGE_SIZE
-from scheduler.model.gang import GROUP_LABEL, POD_GROUPS
 from scheduler.model.pod_decoding import PODS
 from scheduler.model.unstructured import resource
 from scheduler.model.wire import Wire

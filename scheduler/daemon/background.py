@@ -3,34 +3,34 @@
 import asyncio
 import time
 
-from scheduler.engine import alarm
-from scheduler.engine.profile import Profile
+from scheduler.runtime import alarm
+from scheduler.runtime.framework import Framework
 
 _FIRST_DELAY = 1.0
 _MAX_DELAY = 60.0
 
 
-async def keep_running(profile: Profile, name: str) -> None:
+async def keep_running(framework: Framework, name: str) -> None:
     """Attends to one plugin for as long as the daemon lives."""
-    profile.mention_unused_plugins()
-    if name not in profile.guards:
-        await _restarting(profile, name)
+    framework.mention_unused_plugins()
+    if name not in framework.guards:
+        await _restarting(framework, name)
         return
-    profile.attach(name, asyncio.get_running_loop())
+    framework.attach(name, asyncio.get_running_loop())
     with alarm.held():  # Else each call into the plugin would have to borrow the signal.
-        await _restarting(profile, name)
+        await _restarting(framework, name)
         await asyncio.Event().wait()
 
 
-async def _restarting(profile: Profile, name: str) -> None:
+async def _restarting(framework: Framework, name: str) -> None:
     delay = _FIRST_DELAY
     while True:
         started = time.monotonic()
         try:
-            await profile.run(name)
+            await framework.run(name)
             return
         except Exception as error:
-            profile.failed(name, "Run", error)
+            framework.failed(name, "Run", error)
         if time.monotonic() - started > _MAX_DELAY:
             delay = _FIRST_DELAY
         await asyncio.sleep(delay)

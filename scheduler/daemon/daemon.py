@@ -28,7 +28,6 @@ from scheduler.daemon.plugin_check import PluginReport, try_plugins
 from scheduler.daemon.scheduling import Scheduler
 from scheduler.daemon.server import Health, serving
 from scheduler.daemon.tasks import Tasks
-from scheduler.engine.registry import Registry
 from scheduler.extender import Extender
 from scheduler.framework import NODES, PODS, WriteError
 from scheduler.kube.client import Client, path
@@ -37,6 +36,7 @@ from scheduler.kube.errors import KubeError
 from scheduler.kube.lease import Elector, LeadershipLost
 from scheduler.kube.reflector import Reflector
 from scheduler.model.resource import Resource
+from scheduler.runtime.registry import Registry
 
 # Together these fit the 30 seconds that a pod has to terminate, with time left to release the Lease.
 _BINDS_GRACE = 18.0
@@ -110,10 +110,10 @@ class Daemon:
         self._writer = Writer(client, self._leading, bind_timeout)
         self._scheduler = Scheduler(config, registry, extenders, self._writer, metrics, options)
         self._scheduler.cache.subscribe(self._scheduler.outcomes.recorder.on_event)
-        self._scheduler.commons.read = self._read
+        self._scheduler.shared.read = self._read
         self._reflectors = [Reflector(client, feed.resource, feed) for feed in self._scheduler.cache.feeds()]
         self.permissions = Permissions(
-            client, self._scheduler.commons, lease if self._elector else None, taints=options.preemption_taint
+            client, self._scheduler.shared, lease if self._elector else None, taints=options.preemption_taint
         )
 
     async def _read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:

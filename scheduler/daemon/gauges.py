@@ -8,10 +8,10 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from scheduler.cache.cache import Cache
-from scheduler.engine.profile import Profile
 from scheduler.kube.reflector import Reflector
-from scheduler.queue.entry import Place, QueuedPod
 from scheduler.queue.queue import SchedulingQueue
+from scheduler.queue.unit import Place, QueuedPod
+from scheduler.runtime.framework import Framework
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 
@@ -19,7 +19,7 @@ _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 def read_gauges(
     cache: Cache,
     queue: SchedulingQueue,
-    profiles: Iterable[Profile],
+    profiles: Iterable[Framework],
     reflectors: Iterable[Reflector[Any]],
     *,
     leading: bool,
@@ -60,9 +60,9 @@ def read_gauges(
             "Calls of each plugin. Filter and Score count once for each node.",
             ["plugin", "extension_point", "profile"],
             {
-                (*key, profile.name): count
-                for profile in profiles
-                for key, count in profile.evaluations.items()
+                (*key, framework.name): count
+                for framework in profiles
+                for key, count in framework.evaluations.items()
             },
             CounterMetricFamily,
         ),

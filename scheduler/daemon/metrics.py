@@ -11,7 +11,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from scheduler.daemon.histogram import Histogram
-from scheduler.engine.observer import Observer
+from scheduler.runtime.observer import Observer
 from scheduler.version import version
 
 

@@ -8,7 +8,7 @@ import structlog
 
 from scheduler.binder.recorder import EVENTS
 from scheduler.framework import PODS
-from scheduler.framework.handle import Commons, Need
+from scheduler.framework.handle import Need, SharedState
 from scheduler.kube import access, discovery
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client
@@ -31,11 +31,11 @@ _log = structlog.get_logger()
 
 class Permissions:
     def __init__(
-        self, client: Client, commons: Commons, lease: tuple[str, str] | None, *, taints: bool
+        self, client: Client, shared: SharedState, lease: tuple[str, str] | None, *, taints: bool
     ) -> None:
         self._client = client
-        reads = [Need(verb, feed.resource) for feed in commons.cache.feeds() for verb in ("list", "watch")]
-        writes = sorted(commons.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
+        reads = [Need(verb, feed.resource) for feed in shared.cache.feeds() for verb in ("list", "watch")]
+        writes = sorted(shared.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
         self._resources = {
             Permission(need.verb, need.resource.group, need.resource.plural, need.subresource): need.resource
             for need in (*reads, *_BINDER_NEEDS, *writes)

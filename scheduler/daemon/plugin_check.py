@@ -12,16 +12,16 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cache.cache import Cache
-from scheduler.engine import faults
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.profile import Profile
-from scheduler.engine.steps import Step
 from scheduler.framework import PODS, Pod
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
 from scheduler.kube.listing import list_all
 from scheduler.model.quantity import INT64_MAX
+from scheduler.runtime import faults
+from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.runtime.framework import Framework
+from scheduler.runtime.steps import Step
 
 _PODS_TRIED = 5
 # A plugin may rightly count on what berth's own pods have, such as a label. These are mistakes on any pod.
@@ -41,24 +41,24 @@ class PluginReport:
     """Such as `SameRack at PreBind`."""
 
 
-async def try_plugins(client: Client, cache: Cache, profiles: Mapping[str, Profile]) -> PluginReport:
+async def try_plugins(client: Client, cache: Cache, profiles: Mapping[str, Framework]) -> PluginReport:
     report = PluginReport()
-    trials = [_Trial(profile, cache, report) for profile in profiles.values() if profile.guards]
+    trials = [_Trial(framework, cache, report) for framework in profiles.values() if framework.guards]
     for feed in cache.feeds() if trials else ():
         for obj in await list_all(client, feed.resource):
             feed.put(obj)
     for trial in trials:
-        pods = [whole for pod in _samples(cache, trial.profile) if (whole := await _as_new(client, pod))]
+        pods = [whole for pod in _samples(cache, trial.framework) if (whole := await _as_new(client, pod))]
         for pod in pods or [PODS.decode(msgspec.json.encode(_SAMPLE))]:
             trial.run(pod)
         report.not_called += [each for each in trial.not_called() if each not in report.not_called]
     return report
 
 
-def _samples(cache: Cache, profile: Profile) -> list[Pod]:
+def _samples(cache: Cache, framework: Framework) -> list[Pod]:
     """One pod from each of a few workloads: the profile's own if it has any, and waiting ones first."""
     usable = [pod for pod in cache.pods if not (pod.terminating or pod.unreadable or pod.unsupported)]
-    pods = [pod for pod in usable if pod.scheduler_name == profile.name] or usable
+    pods = [pod for pod in usable if pod.scheduler_name == framework.name] or usable
     by_workload = {pod.controller.uid if pod.controller else pod.uid: pod for pod in pods}
     return sorted(by_workload.values(), key=lambda pod: (bool(pod.node_name), -pod.created))[:_PODS_TRIED]
 
@@ -76,59 +76,59 @@ async def _as_new(client: Client, pod: Pod) -> Pod | None:
 
 
 class _Trial:
-    def __init__(self, profile: Profile, cache: Cache, report: PluginReport) -> None:
-        self.profile = profile
+    def __init__(self, framework: Framework, cache: Cache, report: PluginReport) -> None:
+        self.framework = framework
         self._cache = cache
         self._report = report
         self._pod: Pod | None = None
         self._called: set[tuple[str, str]] = set()
-        profile.on_failure, profile.on_result = self._failed, self._returned
+        framework.on_failure, framework.on_result = self._failed, self._returned
 
     def run(self, pod: Pod) -> None:
         self._pod = pod
         self._report.pods += 1
-        pod = replace(pod, scheduler_name=self.profile.name)
+        pod = replace(pod, scheduler_name=self.framework.name)
         # A copy that fits nowhere is how PostFilter gets its turn in a cluster that has room.
         too_large = {**pod.requests, "cpu": INT64_MAX}
         with self._cache.trial() as trial:
             trial.remove(pod)
-            if self.profile.gate(pod) is None:
-                self.profile.sort_key(pod)
+            if self.framework.gate(pod) is None:
+                self.framework.sort_key(pod)
                 for each in (pod, replace(pod, requests=too_large)):
-                    with contextlib.suppress(Halt):
+                    with contextlib.suppress(StatusError):
                         self._schedule(each)
 
     def not_called(self) -> Iterator[str]:
-        for steps in self.profile.steps.values():
+        for steps in self.framework.steps.values():
             for step in steps:
                 if not step.built_in and (step.plugin, step.point) not in self._called:
                     yield f"{step.plugin} at {step.point}"
 
     def _schedule(self, pod: Pod) -> None:
-        profile, attempt = self.profile, Attempt(self.profile, self._cache, pod)
-        nodes = attempt.feasible()
+        framework, cycle = self.framework, SchedulingCycle(self.framework, self._cache, pod)
+        nodes = cycle.feasible()
         if not nodes:
-            attempt.post_filter()
-            if attempt.filters.rejection or pod.requests.get("cpu") == INT64_MAX:
+            cycle.post_filter()
+            if cycle.filters.rejection or pod.requests.get("cpu") == INT64_MAX:
                 return
             # On a full cluster users' plugins would never be asked, so the nodes are taken to be empty.
-            nodes = attempt.filters.run(self._cache.table.all().after_freeing(self._cache.table.requested))
+            nodes = cycle.filters.run(self._cache.table.all().after_freeing(self._cache.table.requested))
             if not (nodes := nodes.after_freeing(None)):
                 return
-        nodes = nodes[: profile.nodes_to_score(len(self._cache.nodes))]
-        attempt.scores(nodes)
-        arguments = (attempt.state, pod, nodes[0])
+        nodes = nodes[: framework.nodes_to_score(len(self._cache.nodes))]
+        cycle.scores(nodes)
+        arguments = (cycle.state, pod, nodes[0])
         with self._cache.trial() as trial:
             trial.add(pod, nodes[0].name)
             try:
-                for step in (*profile.steps["reserve"], *profile.steps["permit"]):
-                    status = profile.call(step, *arguments)
+                for step in (*framework.steps["reserve"], *framework.steps["permit"]):
+                    status = framework.call(step, *arguments)
                     if status is not None and status.is_rejection:
                         break
             finally:
-                for step in profile.steps["unreserve"]:
-                    with contextlib.suppress(Halt):
-                        profile.call(step, *arguments)
+                for step in framework.steps["unreserve"]:
+                    with contextlib.suppress(StatusError):
+                        framework.call(step, *arguments)
 
     def _returned(self, step: Step, arguments: tuple[Any, ...], result: object) -> None:
         self._called.add((step.plugin, step.point))
@@ -137,7 +137,7 @@ class _Trial:
         pod, report = self._pod, self._report
         place = faults.locate(error, None)
         text = f"{place}: {message}" if place else message
-        borrowed = pod is not None and pod.scheduler_name != self.profile.name
+        borrowed = pod is not None and pod.scheduler_name != self.framework.name
         found = report.warnings if borrowed and not isinstance(error, _MISTAKES) else report.failures
         if not any(each.startswith(text) for each in found):
             found.append(f"{text} (pod {pod.key})" if pod else text)

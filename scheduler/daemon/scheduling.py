@@ -16,23 +16,23 @@ from scheduler.binder.writer import Writer
 from scheduler.cache.cache import Cache
 from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Event
 from scheduler.config import Config
+from scheduler.core.decisions import Decision
+from scheduler.core.schedule_gang import GangDecision
+from scheduler.core.schedule_one import Engine
+from scheduler.daemon.effects import Outcomes
 from scheduler.daemon.metrics import Metrics
 from scheduler.daemon.options import Options
-from scheduler.daemon.outcomes import Outcomes
 from scheduler.daemon.own_pods import OwnPods
 from scheduler.daemon.tasks import Tasks
-from scheduler.engine.consulting import Consulting, consult
-from scheduler.engine.decisions import Decision
-from scheduler.engine.engine import Engine
-from scheduler.engine.gangs.decider import GangDecision
-from scheduler.engine.registry import Registry
 from scheduler.extender import Extender
 from scheduler.framework import Pod, Status, Write, WriteError
-from scheduler.framework.handle import Commons
+from scheduler.framework.handle import SharedState
 from scheduler.model.preemption_taint import preemption_taint_key
-from scheduler.plugins.quota.capacity_scheduling import CapacityScheduling
-from scheduler.queue.entry import Place, QueuedPod
 from scheduler.queue.queue import SchedulingQueue
+from scheduler.queue.unit import Place, QueuedPod
+from scheduler.runtime.extender_calls import Consulting, consult
+from scheduler.runtime.registry import Registry
+from scheduler.teams.capacity_scheduling import CapacityScheduling
 
 _SLICE = 0.002  # Of deciding, before I/O gets a turn.
 # Extenders see pods one at a time, as under kube-scheduler, unless one is slower than this.
@@ -72,11 +72,11 @@ class Scheduler:
         self.tasks = Tasks()
         self.cache = Cache({profile.scheduler_name for profile in config.profiles})
         election = config.leader_election  # The loop that runs plugins also renews the Lease.
-        self.commons = Commons(
+        self.shared = SharedState(
             self.cache, self, election.renew_deadline / 4 if election.leader_elect else math.inf
         )
-        self.commons.is_own_pod = OwnPods(self.cache.pods, election.resource_namespace).includes
-        self.engine = Engine(config, registry, self.commons, extenders=extenders, observer=metrics)
+        self.shared.is_own_pod = OwnPods(self.cache.pods, election.resource_namespace).includes
+        self.engine = Engine(config, registry, self.shared, extenders=extenders, observer=metrics)
         self.queue = SchedulingQueue(
             self.engine.profiles,
             initial_backoff=config.pod_initial_backoff_seconds,

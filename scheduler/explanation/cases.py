@@ -11,7 +11,6 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cache.cache import Feed
-from scheduler.engine.registry import Registry
 from scheduler.explanation.policy import Policy, from_file, installed
 from scheduler.framework import NODES, PODS, resource
 from scheduler.kube import wire
@@ -20,8 +19,9 @@ from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
 from scheduler.kube.listing import list_all
 from scheduler.model.resource import T
-from scheduler.offline import OfflineScheduler
+from scheduler.runtime.registry import Registry
 from scheduler.simulation import cluster, kinds, reading
+from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Manifest, dig
 from scheduler.simulation.simulation import offline_caveats
 
@@ -36,7 +36,7 @@ class Unanswerable(Exception):
 @dataclass
 class Case:
     manifest: Manifest
-    scheduler: OfflineScheduler
+    scheduler: MemoryCluster
     policy: Policy
     gaps: list[str]
     """What the real scheduler takes into account and this one cannot, so that the verdict may be wrong."""
@@ -56,7 +56,7 @@ def from_files(
     files: Sequence[Path], namespace: str, name: str, config: Path | None, registry: Registry
 ) -> Case:
     policy = from_file(config, registry)
-    scheduler = OfflineScheduler(policy.config, registry)
+    scheduler = MemoryCluster(policy.config, registry)
     objects = reading.read(files, kinds.needed_by([scheduler]), namespace)
     cluster.complete(objects)
     pod = objects.get(PODS, name, namespace)
@@ -86,9 +86,7 @@ async def from_cluster(
         releases, gaps = await installed(client, registry)
         if serving := next((each for each in releases if each.serves(scheduler_name)), None):
             policy, gaps = serving, []
-    case = Case(
-        manifest, OfflineScheduler(policy.config, registry), policy, gaps + _caveats(policy, registry)
-    )
+    case = Case(manifest, MemoryCluster(policy.config, registry), policy, gaps + _caveats(policy, registry))
     await _fill(client, case)
     if not dig(manifest, "spec").get("nodeName") and (doubt := await _absence(client, case)):
         case.notes.append(doubt)

@@ -6,18 +6,18 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.decisions import Placement
-from scheduler.engine.profile import Profile
+from scheduler.core.decisions import Placement
 from scheduler.explanation.cases import Case
 from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.suggestions import Adviser, Suggestion, shortages
 from scheduler.framework import PODS, Code, Node, Pod
 from scheduler.framework.experimental import Cache, demand
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import untolerated
-from scheduler.offline import OfflineScheduler
+from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.runtime.framework import Framework
+from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import dig
 from scheduler.simulation.simulation import Victim, gate_of
 
@@ -53,7 +53,7 @@ def explain(case: Case) -> Explanation:
     """The pod is judged as if it were waiting, whatever has become of it. This uses up the case."""
     scheduler, cache = case.scheduler, case.scheduler.cache
     actual = PODS.decode(msgspec.json.encode(case.manifest))
-    pod, profile = _as_waiting(case), scheduler.engine.profiles[case.profile_name]
+    pod, framework = _as_waiting(case), scheduler.engine.profiles[case.profile_name]
     result = Explanation(
         namespace=pod.namespace,
         name=pod.name,
@@ -65,16 +65,16 @@ def explain(case: Case) -> Explanation:
         result.reason = refusal.message
         result.nodes = [NodeVerdict(name, [refusal.message], {}) for name in sorted(cache.nodes.keys())]
     else:
-        reasons = _nearest_first(cache, pod, every_reason(profile, cache, pod))
-        scores = _scores(profile, cache, pod)
+        reasons = _nearest_first(cache, pod, every_reason(framework, cache, pod))
+        scores = _scores(framework, cache, pod)
         result.nodes = [
             NodeVerdict(name, list(dict.fromkeys(each.status.message for each in own)), scores.get(name, {}))
             for name, own in reasons.items()
         ]
         result.obstacles = {node.name: _obstacles(cache, pod, node) for node in cache.nodes}
-        gate = gate_of(profile, pod)
+        gate = gate_of(framework, pod)
         if not actual.node_name and (gate or all(reasons.values())):
-            result.suggestions = Adviser(profile, cache, pod).suggest(reasons)
+            result.suggestions = Adviser(framework, cache, pod).suggest(reasons)
         if gate:
             result.verdict, result.reason = "gated", gate
         elif not actual.node_name:
@@ -115,12 +115,12 @@ def _as_waiting(case: Case) -> Pod:
     return pod
 
 
-def _decide(scheduler: OfflineScheduler, pod: Pod, result: Explanation) -> None:
+def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
     """Fills in the engine's own decision. That stays in the cache, so nothing may be read after it."""
     try:
         result.gang = scheduler.gang_verdict(pod)
-    except Halt as halt:
-        result.gang = str(halt)
+    except StatusError as failure:
+        result.gang = str(failure)
     decisions = {each.pod.uid: each for each in scheduler.decide(pod)}
     if pod.uid not in decisions:  # A member beyond its gang's minimum has its turn after the gang.
         decisions = {each.pod.uid: each for each in scheduler.decide(pod)}
@@ -140,14 +140,14 @@ def _decide(scheduler: OfflineScheduler, pod: Pod, result: Explanation) -> None:
         result.verdict, result.node = "preempts", scheduler.cache.nominated_node(pod) or None
 
 
-def _scores(profile: Profile, cache: Cache, pod: Pod) -> dict[str, dict[str, int]]:
+def _scores(framework: Framework, cache: Cache, pod: Pod) -> dict[str, dict[str, int]]:
     """By node and plugin. Empty if a plugin fails, which the decision reports where it matters."""
-    with contextlib.suppress(Halt):
-        attempt = Attempt(profile, cache, pod)
-        if nodes := attempt.feasible(exhaustive=True):
+    with contextlib.suppress(StatusError):
+        cycle = SchedulingCycle(framework, cache, pod)
+        if nodes := cycle.feasible(exhaustive=True):
             columns = {
-                plugin: (np.broadcast_to(column, len(nodes)) * profile.weights[plugin]).tolist()
-                for plugin, column in attempt.scores(nodes).items()
+                plugin: (np.broadcast_to(column, len(nodes)) * framework.weights[plugin]).tolist()
+                for plugin, column in cycle.scores(nodes).items()
             }
             return {node.name: {each: columns[each][i] for each in columns} for i, node in enumerate(nodes)}
     return {}

@@ -10,10 +10,10 @@ import msgspec
 from scheduler.config import Config, ConfigError, load_config, parse_config
 from scheduler.config.documents import Document, DocumentError, read_documents, read_file
 from scheduler.config.finding import LIMITS, find_config
-from scheduler.engine.registry import Registry
 from scheduler.framework import resource
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
+from scheduler.runtime.registry import Registry
 from scheduler.simulation.kinds import DEPLOYMENTS
 from scheduler.simulation.objects import dig
 

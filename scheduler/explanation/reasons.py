@@ -3,11 +3,11 @@
 import copy
 from typing import NamedTuple
 
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.profile import Profile
 from scheduler.framework import Diagnosis, Pod, Status
 from scheduler.framework.experimental import Cache
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
+from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.runtime.framework import Framework
 
 
 class Reason(NamedTuple):
@@ -15,40 +15,40 @@ class Reason(NamedTuple):
     status: Status
 
 
-def every_reason(profile: Profile, cache: Cache, pod: Pod) -> dict[str, list[Reason]]:
+def every_reason(framework: Framework, cache: Cache, pod: Pod) -> dict[str, list[Reason]]:
     """By node name. A plugin that rejects the pod as such, or fails, is set aside to hear the others."""
     everywhere: list[Reason] = []
     while True:
         try:
-            attempt = Attempt(_without(profile, {each.plugin for each in everywhere}), cache, pod)
-            if attempt.filters.rejection is None:
-                return {name: everywhere + own for name, own in _by_node(attempt, cache).items()}
-            reason = Reason(*attempt.filters.rejection)
-        except Halt as halt:
-            reason = Reason(halt.plugin, halt.status)
+            cycle = SchedulingCycle(_without(framework, {each.plugin for each in everywhere}), cache, pod)
+            if cycle.filters.rejection is None:
+                return {name: everywhere + own for name, own in _by_node(cycle, cache).items()}
+            reason = Reason(*cycle.filters.rejection)
+        except StatusError as failure:
+            reason = Reason(failure.plugin, failure.status)
         if any(each.plugin == reason.plugin for each in everywhere):
             return {node.name: everywhere for node in cache.nodes}
         everywhere.append(reason)
 
 
-def _without(profile: Profile, plugins: set[str]) -> Profile:
-    reduced = copy.copy(profile)
+def _without(framework: Framework, plugins: set[str]) -> Framework:
+    reduced = copy.copy(framework)
     reduced.steps = {
         point: tuple(step for step in steps if step.plugin not in plugins)
-        for point, steps in profile.steps.items()
+        for point, steps in framework.steps.items()
     }
     return reduced
 
 
-def _by_node(attempt: Attempt, cache: Cache) -> dict[str, list[Reason]]:
+def _by_node(cycle: SchedulingCycle, cache: Cache) -> dict[str, list[Reason]]:
     nodes, filtered, narrowed = cache.table.all(), Diagnosis(cache.table), Diagnosis(cache.table)
     names = dict(zip(nodes.indices.tolist(), (node.name for node in nodes), strict=True))
     reasons: dict[str, list[Reason]] = {name: [] for name in names.values()}
-    attempt.filters.every_reason(nodes, filtered)
+    cycle.filters.every_reason(nodes, filtered)
     for plugin, status, rows in filtered.rejections:
         for row in rows.tolist():
             reasons[names[row]].append(Reason(plugin, status))
-    candidates = set(attempt.filters.candidates(narrowed).indices.tolist())
+    candidates = set(cycle.filters.candidates(narrowed).indices.tolist())
     for row in names.keys() - candidates:
         own = reasons[names[row]]
         if narrowed.plugins.isdisjoint(each.plugin for each in own):  # Else its filter has said it better.

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import msgspec
 
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.profile import Profile
 from scheduler.explanation import edits
 from scheduler.explanation.edits import Edit
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.framework import PODS, Node, Pod
 from scheduler.framework.experimental import Cache
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import Taint, untolerated
-from scheduler.plugins.quota.capacity_scheduling import CapacityScheduling
-from scheduler.plugins.quota.ledger import charge
+from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.runtime.framework import Framework
 from scheduler.simulation.objects import Manifest
 from scheduler.simulation.simulation import gate_of
+from scheduler.teams.capacity_scheduling import CapacityScheduling
+from scheduler.teams.quotas import charge
 
 _MOST_SHOWN = 5
 _MOST_TRIED = 50
@@ -33,13 +33,13 @@ class Suggestion:
 
 
 class Adviser:
-    def __init__(self, profile: Profile, cache: Cache, pod: Pod) -> None:
-        self._profile = profile
+    def __init__(self, framework: Framework, cache: Cache, pod: Pod) -> None:
+        self._framework = framework
         self._cache = cache
         self._pod = pod
         self._spec: Manifest = pod.raw["spec"]
         self._relaxations = edits.relaxations(self._spec)
-        self._over_quota = _over_quota(profile, pod)
+        self._over_quota = _over_quota(framework, pod)
         self._after: dict[Edit, dict[str, list[Reason]]] = {}
 
     def suggest(self, nearest_first: dict[str, list[Reason]]) -> list[Suggestion]:
@@ -83,7 +83,7 @@ class Adviser:
         options = self._relaxations.get(plugin, [])
         for edit in options:
             if edit not in self._after:
-                self._after[edit] = every_reason(self._profile, self._cache, self._changed([edit]))
+                self._after[edit] = every_reason(self._framework, self._cache, self._changed([edit]))
             if plugin not in dict(self._after[edit][node.name]):
                 return [edit]
         return options
@@ -96,17 +96,17 @@ class Adviser:
 
     def _fits(self, proposal: Iterable[Edit]) -> int:
         pod = self._changed(proposal)
-        if pod.unreadable or gate_of(self._profile, pod):
+        if pod.unreadable or gate_of(self._framework, pod):
             return 0
         try:
-            return len(Attempt(self._profile, self._cache, pod).feasible(exhaustive=True))
-        except Halt:
+            return len(SchedulingCycle(self._framework, self._cache, pod).feasible(exhaustive=True))
+        except StatusError:
             return 0
 
 
-def _over_quota(profile: Profile, pod: Pod) -> dict[str, int]:
+def _over_quota(framework: Framework, pod: Pod) -> dict[str, int]:
     """What the namespace's quotas leave of each resource of which the pod needs more."""
-    plugin = profile.plugins.get("CapacityScheduling")
+    plugin = framework.plugins.get("CapacityScheduling")
     if not isinstance(plugin, CapacityScheduling):
         return {}
     ledger, asked = plugin.ledger, charge(pod)

@@ -7,8 +7,8 @@ from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.handle import Handle
 from scheduler.framework.hints import OWN_POD, Hint
 from scheduler.framework.plugin import MAX_SCORE, Plugin
+from scheduler.framework.post_filter_results import Preemption
 from scheduler.framework.preemption import PreemptionContext, PreemptionEvaluator
-from scheduler.framework.remedies import Preemption
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Status
 from scheduler.framework.writes import Write, WriteError

@@ -14,7 +14,7 @@ from scheduler.cache.trial import Trial
 from scheduler.framework.filters import Reads
 from scheduler.framework.gangs import INCOMPLETE, Gang, GangPlugin, GangTrial, Quorum
 from scheduler.framework.handle import cache_of, read_object
-from scheduler.framework.remedies import Repair
+from scheduler.framework.post_filter_results import ProposedWrites
 from scheduler.framework.reprieve import evictable_room
 
 __all__ = [
@@ -34,9 +34,9 @@ __all__ = [
     "NodeTable",
     "PodCounts",
     "PodQuery",
+    "ProposedWrites",
     "Quorum",
     "Reads",
-    "Repair",
     "RowCounts",
     "SelectorIndex",
     "Trial",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scheduler.framework.plugin import Plugin
-from scheduler.model.gang import PodGroup, task_of
+from scheduler.gangs.podgroups import PodGroup, task_of
 from scheduler.model.pod import Pod
 
 INCOMPLETE = "PodGroupIncomplete"

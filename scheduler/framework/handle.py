@@ -47,7 +47,7 @@ async def _no_cluster(resource: Resource[Any], namespace: str, name: str) -> byt
     raise WriteError("there is no cluster to read from")
 
 
-class Commons:
+class SharedState:
     """What the plugins of every profile share."""
 
     def __init__(self, cache: Cache, host: Host, longest_call: float = math.inf) -> None:
@@ -67,9 +67,9 @@ class Commons:
 class Handle:
     """Use it only on the event loop, where berth calls the plugin. `wake` works from any thread."""
 
-    def __init__(self, commons: Commons, profile: str, plugin: str, args: object = None) -> None:
-        self._commons = commons
-        self._cache = commons.cache
+    def __init__(self, shared: SharedState, profile: str, plugin: str, args: object = None) -> None:
+        self._shared = shared
+        self._cache = shared.cache
         self._plugin = plugin
         self._args = args
         self._watched: list[Resource[Any]] = []
@@ -80,8 +80,8 @@ class Handle:
         self._loop: asyncio.AbstractEventLoop | None = None
         self.profile = profile
         self.log = structlog.get_logger(profile=profile, plugin=plugin)
-        self.nodes: Store[Node] = commons.cache.nodes
-        self.pods: Store[Pod] = commons.cache.pods
+        self.nodes: Store[Node] = shared.cache.nodes
+        self.pods: Store[Pod] = shared.cache.pods
         """Every pod that has not finished, whether it waits or has a node, of any scheduler."""
 
     # Setting up
@@ -99,7 +99,7 @@ class Handle:
         """Index a store by the keys that `indexer` gives each object. A name has one owner."""
         self._only_in_setup("add_indexer")
         resource = store._resource
-        owner = self._commons.indexers.setdefault((resource, name), self)
+        owner = self._shared.indexers.setdefault((resource, name), self)
         if owner is not self and (owner._plugin, owner._args) == (self._plugin, self._args):
             return store.index(name)  # The same plugin in another profile.
         if self._guard_indexer:
@@ -117,7 +117,7 @@ class Handle:
     def need(self, resource: Resource[Any], *verbs: str, subresource: str = "") -> None:
         """Declare writes, so that `berth check` and /readyz can name a missing permission."""
         self._only_in_setup("need")
-        self._commons.needs.update(Need(verb, resource, subresource) for verb in verbs)
+        self._shared.needs.update(Need(verb, resource, subresource) for verb in verbs)
 
     @staticmethod
     def _is_whole(resource: Resource[Any]) -> bool:
@@ -159,35 +159,35 @@ class Handle:
             raise TypeError("Handle.wake takes Pod objects")
         if self._loop:
             # Never at once: the caller may be a hint, in the middle of the queue's own work.
-            self._loop.call_soon_threadsafe(self._commons.host.wake, self._plugin, pods)
+            self._loop.call_soon_threadsafe(self._shared.host.wake, self._plugin, pods)
         elif self._set_up:
-            self._commons.host.wake(self._plugin, pods)
+            self._shared.host.wake(self._plugin, pods)
 
     def waiting_pods(self) -> list[Pod]:
         """The pods that this plugin holds at Permit."""
-        return self._commons.host.waiting_pods(self._plugin)
+        return self._shared.host.waiting_pods(self._plugin)
 
     def allow(self, pod: Pod) -> None:
         """End this plugin's hold on a pod that waits at Permit."""
-        self._commons.host.allow(self._plugin, pod)
+        self._shared.host.allow(self._plugin, pod)
 
     def reject(self, pod: Pod, status: Status) -> None:
         """Refuse a pod that waits at Permit."""
         if not isinstance(status, Status):
             raise TypeError("Handle.reject takes a Status")
-        self._commons.host.reject(self._plugin, pod, status)
+        self._shared.host.reject(self._plugin, pod, status)
 
     async def bind(self, pod: Pod, node: Node) -> None:
         """For Bind plugins: post the pod's binding, and return once it is known to have taken effect."""
         self._binding.add(pod.uid)
         try:
-            await self._commons.host.bind(pod, node.name)
+            await self._shared.host.bind(pod, node.name)
         finally:
             self._binding.discard(pod.uid)
 
     async def write(self, write: Write) -> dict[str, Any]:
         """Send a write and return the reply. Raises `WriteError`, also if this replica does not lead."""
-        return await self._commons.host.write(write)
+        return await self._shared.host.write(write)
 
 
 def cache_of(handle: Handle) -> Cache:
@@ -197,4 +197,4 @@ def cache_of(handle: Handle) -> Cache:
 
 async def read_object(handle: Handle, resource: Resource[Any], namespace: str, name: str) -> bytes:
     """The JSON of one object of a kind that is not worth a watch. Raises `WriteError`."""
-    return await handle._commons.read(resource, namespace, name)
+    return await handle._shared.read(resource, namespace, name)

@@ -10,7 +10,7 @@ from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filters import Reads
 from scheduler.framework.handle import Handle
 from scheduler.framework.hints import Hint
-from scheduler.framework.remedies import Preemption, Repair
+from scheduler.framework.post_filter_results import Preemption, ProposedWrites
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Status
 from scheduler.model.node import Node
@@ -70,7 +70,7 @@ class Plugin:
 
     def post_filter(
         self, state: CycleState, pod: Pod, diagnosis: Diagnosis
-    ) -> Preemption | Repair | Status | None:
+    ) -> Preemption | ProposedWrites | Status | None:
         """No node fits: propose a preemption, or add a Status's message to the refusal."""
         return None
 

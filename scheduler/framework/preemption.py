@@ -18,7 +18,7 @@ from scheduler.framework.diagnosis import Diagnosis, fit_message
 from scheduler.framework.filters import Filters, Reads, filters_of
 from scheduler.framework.handle import Handle, cache_of
 from scheduler.framework.known_victims import KnownVictims
-from scheduler.framework.remedies import Preemption, disruption
+from scheduler.framework.post_filter_results import Preemption, disruption
 from scheduler.framework.reprieve import evictable_room, reprieve_by_arithmetic, reprieve_by_trial
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Code, Status
@@ -265,7 +265,7 @@ class PreemptionEvaluator:
         self, ctx: PreemptionContext, pod: Pod, info: NodeInfo
     ) -> tuple[list[Pod], set[str]]:
         """The node's possible victims, and the UIDs of those that would break a budget, which come first."""
-        highest, is_own_pod = self.highest_victim_priority(pod), self.handle._commons.is_own_pod
+        highest, is_own_pod = self.highest_victim_priority(pod), self.handle._shared.is_own_pod
         pods = [
             other
             for other in sorted(info.pods.values(), key=_BY_NAME)

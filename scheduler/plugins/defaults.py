@@ -1,11 +1,11 @@
 """The built-in plugins, in kube-scheduler's default order and with its weights, after gangs and quota."""
 
 from scheduler.framework import Plugin
+from scheduler.gangs.coscheduling import Coscheduling
 from scheduler.plugins import devices, volumes
 from scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler.plugins.default_binder import DefaultBinder
 from scheduler.plugins.default_preemption import DefaultPreemption
-from scheduler.plugins.gangs.coscheduling import Coscheduling
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
@@ -15,9 +15,9 @@ from scheduler.plugins.node_resources_fit import NodeResourcesFit
 from scheduler.plugins.node_unschedulable import NodeUnschedulable
 from scheduler.plugins.pod_topology_spread import PodTopologySpread
 from scheduler.plugins.priority_sort import PrioritySort
-from scheduler.plugins.quota.capacity_scheduling import CapacityScheduling
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
+from scheduler.teams.capacity_scheduling import CapacityScheduling
 
 DEFAULT_PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (SchedulingGates, 0),

@@ -22,8 +22,8 @@ from scheduler.framework import (
 )
 from scheduler.framework.experimental import cache_of
 from scheduler.framework.preemption import Budgets
-from scheduler.model.gang import GroupRef, group_of
-from scheduler.plugins.gangs.members import Members
+from scheduler.gangs.members import Members
+from scheduler.gangs.podgroups import GroupRef, group_of
 
 
 class Veto(NamedTuple):

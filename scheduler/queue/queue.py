@@ -15,9 +15,9 @@ from itertools import takewhile
 
 from scheduler.framework import Pod
 from scheduler.framework.experimental import PENDING_PODS, Event
-from scheduler.queue.entry import Place, Policy, QueuedPod
 from scheduler.queue.heap import Heap
-from scheduler.queue.hinting import InFlightEvents, Parked, event_label, wakes
+from scheduler.queue.hints import InFlightEvents, UnschedulablePods, event_label, wakes
+from scheduler.queue.unit import Place, Policy, QueuedPod
 
 MAX_PARKED_SECONDS = 300.0
 
@@ -45,7 +45,7 @@ class SchedulingQueue:
         self._backoff: Heap[QueuedPod] = Heap()
         # Backoff only keeps a rejected pod from delaying others, so with no others it may go early.
         self._may_go_early: Heap[QueuedPod] = Heap()
-        self._parked = Parked()
+        self._parked = UnschedulablePods()
         self._alarms: Heap[QueuedPod] = Heap()
         self._missed = InFlightEvents()
 

@@ -8,10 +8,10 @@ import msgspec
 from scheduler.config.profile import DEFAULT_NAME
 from scheduler.framework import NODES, PODS, Node
 from scheduler.model.selecting import NAMESPACES
-from scheduler.offline import OfflineScheduler
 from scheduler.simulation.admission import Admission
 from scheduler.simulation.claims import complete_claims
 from scheduler.simulation.kinds import watched_by
+from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Entry, Objects, blank, dig
 from scheduler.simulation.workloads import Expansion
 
@@ -35,7 +35,7 @@ def complete(objects: Objects) -> None:
     objects.notes += _gaps(objects, nodes)
 
 
-def populate(scheduler: OfflineScheduler, objects: Objects) -> None:
+def populate(scheduler: MemoryCluster, objects: Objects) -> None:
     """Pods come last, and one that names no profile of the config is given to `main_profile`."""
     profiles = scheduler.engine.profiles
     for kind in sorted(watched_by(scheduler), key=lambda kind: kind == PODS):

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from scheduler.framework import resource
-from scheduler.model.gang import POD_GROUPS
+from scheduler.gangs.podgroups import POD_GROUPS
 from scheduler.model.resource import Resource
 from scheduler.model.selecting import NAMESPACES, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS
-from scheduler.offline import OfflineScheduler
+from scheduler.simulation.memory import MemoryCluster
 
 DAEMON_SETS = resource("apps/v1", "DaemonSet", "daemonsets")
 DEPLOYMENTS = resource("apps/v1", "Deployment", "deployments")
@@ -53,11 +53,11 @@ _KNOWN_GROUPS = frozenset(
 )
 
 
-def watched_by(scheduler: OfflineScheduler) -> list[Resource[Any]]:
+def watched_by(scheduler: MemoryCluster) -> list[Resource[Any]]:
     return [feed.resource for feed in scheduler.cache.feeds()]
 
 
-def needed_by(schedulers: Iterable[OfflineScheduler]) -> list[Resource[Any]]:
+def needed_by(schedulers: Iterable[MemoryCluster]) -> list[Resource[Any]]:
     """What their plugins watch, and what pods are made and defaulted from."""
     watched = [each for scheduler in schedulers for each in watched_by(scheduler)]
     return list(dict.fromkeys([*watched, *WORKLOADS, *_FOR_DEFAULTS]))

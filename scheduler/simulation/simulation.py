@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from scheduler.config import Config
-from scheduler.engine.decisions import Decision, Placement
-from scheduler.engine.profile import Profile
-from scheduler.engine.registry import Registry, overrides
+from scheduler.core.decisions import Decision, Placement
 from scheduler.framework import PODS, Pod
-from scheduler.framework.failure import Halt
-from scheduler.offline import OfflineScheduler
-from scheduler.queue.entry import QueuedPod
+from scheduler.framework.status_error import StatusError
+from scheduler.queue.unit import QueuedPod
+from scheduler.runtime.framework import Framework
+from scheduler.runtime.registry import Registry, overrides
 from scheduler.simulation.cluster import populate
+from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Objects
 from scheduler.simulation.summary import Summary, summarize
 
@@ -51,7 +51,7 @@ class Simulation:
 
     def __init__(self, config: Config, registry: Registry) -> None:
         self._now = 0.0
-        self.scheduler = OfflineScheduler(config, registry, clock=lambda: self._now)
+        self.scheduler = MemoryCluster(config, registry, clock=lambda: self._now)
         self._notes = offline_caveats(config, registry) + config_notes(config)
         self._outcomes: dict[str, Outcome] = {}
         self._victims: list[Victim] = []
@@ -131,14 +131,14 @@ class Simulation:
         return gate_of(self.scheduler.engine.profiles[pod.scheduler_name], pod) or "the pod was never tried"
 
 
-def gate_of(profile: Profile, pod: Pod) -> str | None:
+def gate_of(framework: Framework, pod: Pod) -> str | None:
     """Why PreEnqueue keeps the pod out of the queue, if it does."""
-    for step in profile.steps["preEnqueue"]:
+    for step in framework.steps["preEnqueue"]:
         try:
-            if status := profile.call(step, pod):
+            if status := framework.call(step, pod):
                 return str(status.message)
-        except Halt as halt:
-            return str(halt)
+        except StatusError as failure:
+            return str(failure)
     return None
 
 
@@ -150,7 +150,9 @@ def config_notes(config: Config) -> list[str]:
 
 def offline_caveats(config: Config, registry: Registry) -> list[str]:
     """What the daemon would do with this config, and an offline scheduler does not."""
-    enabled = {name for profile in config.profiles for names in profile.plugins.values() for name in names}
+    enabled = {
+        name for framework in config.profiles for names in framework.plugins.values() for name in names
+    }
     notes = [
         f"The background task of {name} was not run, so it has none of the data that the task fetches."
         for name in sorted(enabled & registry.added.keys())

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from scheduler.framework import PODS, Node, Pod
-from scheduler.model.gang import (
+from scheduler.gangs.podgroups import (
     GANG_ANNOTATION,
     GROUP_LABEL,
     POD_GROUPS,

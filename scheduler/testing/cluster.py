@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from scheduler.config.profile import DEFAULT_NAME
-from scheduler.engine.decisions import Decision, Placement
-from scheduler.engine.steps import Step
+from scheduler.core.decisions import Decision, Placement
 from scheduler.framework import Nodes, Plugin, Pod
 from scheduler.loading import registry_with
-from scheduler.offline import Manifest, OfflineScheduler
-from scheduler.queue.entry import Place
+from scheduler.queue.unit import Place
+from scheduler.runtime.steps import Step
+from scheduler.simulation.memory import Manifest, MemoryCluster
 from scheduler.testing.outcome import Outcome
 
 P = TypeVar("P", bound=Plugin)
@@ -46,7 +46,7 @@ class Cluster:
             "pluginConfig": [{"name": plugin.__name__, "args": dict(args)}] if args else [],
         }
         self._now = 0.0
-        self._offline = OfflineScheduler(
+        self._offline = MemoryCluster(
             {"profiles": [profile]}, registry_with([plugin, *also]), clock=lambda: self._now
         )
         self._profile = self._offline.engine.profiles[DEFAULT_NAME]

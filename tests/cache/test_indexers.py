@@ -1,9 +1,9 @@
 import pytest
 
 from scheduler.cache.cache import Cache
-from scheduler.engine.profile import SetupError
 from scheduler.framework import Plugin
-from tests.engine.offline import enabling, offline
+from scheduler.runtime.framework import SetupError
+from tests.core.offline import enabling, offline
 from tests.harness import objects
 
 

@@ -1,13 +1,13 @@
 """berth without a cluster, with the steps of a decision in the test's hands."""
 
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.decisions import Placement, place
-from scheduler.framework.failure import Halt
-from scheduler.offline import OfflineScheduler
+from scheduler.core.decisions import Placement, place
+from scheduler.framework.status_error import StatusError
+from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.simulation.memory import MemoryCluster
 from tests.harness import objects
 
 
-class Offline(OfflineScheduler):
+class Offline(MemoryCluster):
     def add(self, *forms):
         for form in forms:
             self.apply(objects.manifest(form))
@@ -17,8 +17,8 @@ class Offline(OfflineScheduler):
         """The feasible nodes, or the message of the refusal or the error."""
         try:
             evaluation = self.evaluate(pod)
-        except Halt as halt:
-            return str(halt)
+        except StatusError as failure:
+            return str(failure)
         return sorted(evaluation.feasible) or evaluation.message
 
     def drain(self):
@@ -32,7 +32,7 @@ class Offline(OfflineScheduler):
     def attempt(self, pod):
         self.apply(pod)
         stored = self.cache.pods.get(pod["metadata"]["name"], "default")
-        return Attempt(self.engine.profiles[stored.scheduler_name], self.cache, stored)
+        return SchedulingCycle(self.engine.profiles[stored.scheduler_name], self.cache, stored)
 
     def reserve(self, pod, node_name):
         """Assume and Reserve, as for a member of a gang. Returns the Placement."""

@@ -10,7 +10,7 @@ import json
 import sys
 from collections import Counter
 
-from scheduler.framework.failure import Halt
+from scheduler.framework.status_error import StatusError
 from tests.devices import generated, manifests
 from tests.devices.offline import Offline
 from tests.harness import objects
@@ -105,8 +105,8 @@ def _differences(berth, step, plain):
     for node in list(berth.cache.nodes):
         try:
             berth.attempt(pod).feasible([node.name])
-        except Halt as halt:
-            errors.add(str(halt))
+        except StatusError as failure:
+            errors.add(str(failure))
     if errors or "error" in step:
         # kube-scheduler reports the error of whichever node comes first, and may add advice to it.
         if not any(step.get("error", "").startswith(error) for error in errors):

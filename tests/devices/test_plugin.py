@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from scheduler.config import ConfigError
-from scheduler.engine.decisions import place
+from scheduler.core.decisions import place
 from scheduler.plugins.devices import allocator, budget, cel, dynamic_resources, selectors, verdicts
 from tests.devices.manifests import (
     DRIVER,
@@ -255,9 +255,9 @@ def test_a_node_that_changes_after_reserve_is_judged_by_the_allocation(berth):
     berth.add(resource_slice("far", nodeSelector=labelled("rack", "r1")), claim("p"))
     placement = berth.reserve(user("p"), "a")
     berth.add({"node": "a", "labels": {"rack": "r1", "other": "x"}})
-    assert placement.misfit() is None
+    assert placement.recheck() is None
     berth.add({"node": "a"})
-    assert "resourceclaim not available on the node" in placement.misfit()
+    assert "resourceclaim not available on the node" in placement.recheck()
 
 
 @pytest.mark.parametrize(("reserved_for", "freed"), [([], True), (["default/p"], True), (["other"], False)])

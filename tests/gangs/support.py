@@ -1,7 +1,7 @@
 """Manifests for gangs and quotas, and an offline scheduler on a fake clock."""
 
-from scheduler.engine.decisions import Placement
-from scheduler.offline import OfflineScheduler
+from scheduler.core.decisions import Placement
+from scheduler.simulation.memory import MemoryCluster
 from tests.harness.objects import pod
 
 X_K8S = "scheduling.x-k8s.io/v1alpha1"
@@ -89,7 +89,7 @@ def with_args(plugin, **args):
 class Offline:
     def __init__(self, *manifests, config=None, registry=None):
         self.now = 0.0
-        self.scheduler = OfflineScheduler(config, registry, clock=lambda: self.now)
+        self.scheduler = MemoryCluster(config, registry, clock=lambda: self.now)
         self.cache = self.scheduler.cache
         self.refusals = {}
         self.victims = set()

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from scheduler.engine.decisions import Placement
-from scheduler.offline import OfflineScheduler
+from scheduler.core.decisions import Placement
+from scheduler.simulation.memory import MemoryCluster
 from tests.gangs.support import LABEL, gang, quota, with_args
 from tests.harness.objects import node, pod
 
@@ -45,7 +45,7 @@ class Story:
 
     def restart(self):
         config = with_args("Coscheduling", holdAfterSeconds=30 if self.holds else 0)
-        self.scheduler, self.binding = OfflineScheduler(config, clock=lambda: self.now), []
+        self.scheduler, self.binding = MemoryCluster(config, clock=lambda: self.now), []
         everything = [*self.objects, *self.pods.values()]
         for manifest in self.dice.sample(everything, len(everything)):
             self.scheduler.apply(manifest)
@@ -144,7 +144,7 @@ class Story:
                 raise AssertionError("livelock")
 
     def judge(self):
-        cache, held = self.scheduler.cache, self.scheduler.engine.gangs.holding.held_nodes
+        cache, held = self.scheduler.cache, self.scheduler.gangs.starvation.held_nodes
         assert not cache.assumed and not cache.evicting
         assert len(cache.nominations) == held, "a nomination outlived its purpose"
         for name, free in self.free().items():

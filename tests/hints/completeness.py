@@ -11,11 +11,11 @@ never runs. Override `could_place` where the filters do not tell the whole story
 
 from collections import Counter
 
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.decisions import Placement
-from scheduler.framework.failure import Halt
-from scheduler.offline import OfflineScheduler
-from scheduler.queue.entry import Place
+from scheduler.core.decisions import Placement
+from scheduler.framework.status_error import StatusError
+from scheduler.queue.unit import Place
+from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.simulation.memory import MemoryCluster
 
 _LONGER_THAN_ANY_BACKOFF = 11
 _MAX_STEPS = 2000
@@ -28,7 +28,7 @@ class MissedWakeUp(AssertionError):
 class Checker:
     def __init__(self, config=None, registry=None):
         self.now = 0.0
-        self.scheduler = OfflineScheduler(config, registry, clock=lambda: self.now)
+        self.scheduler = MemoryCluster(config, registry, clock=lambda: self.now)
         self.cured = Counter()
         """By rejecting plugin: how often a parked pod was woken and then placed."""
         self._parked_by = {}
@@ -59,8 +59,8 @@ class Checker:
         if engine.precheck(pod) or profile.gate(pod):
             return False
         try:
-            return self.succeeds(Attempt(profile, self.scheduler.cache, pod))
-        except Halt:
+            return self.succeeds(SchedulingCycle(profile, self.scheduler.cache, pod))
+        except StatusError:
             return False
 
     def succeeds(self, attempt):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.offline import drain, offline
+from tests.core.offline import drain, offline
 from tests.harness import objects
 from tests.hints import streams
 from tests.hints.completeness import Checker

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from scheduler.offline import OfflineScheduler
+from scheduler.simulation.memory import MemoryCluster
 
 
 class Disagreement(NamedTuple):
@@ -19,7 +19,7 @@ class Disagreement(NamedTuple):
 
 
 def disagreements(recording):
-    scheduler = OfflineScheduler(recording["config"])
+    scheduler = MemoryCluster(recording["config"])
     found = []
     for step in recording["steps"]:
         if "apply" in step:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.offline import offline
+from tests.core.offline import offline
 from tests.harness.objects import node, pod
 
 

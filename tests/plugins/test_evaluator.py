@@ -6,7 +6,7 @@ import pytest
 from structlog.testing import CapturingLogger
 
 from scheduler.framework import Plugin, PreemptionContext, PreemptionEvaluator, Status, Victims
-from tests.engine.offline import drain, enabling, offline
+from tests.core.offline import drain, enabling, offline
 from tests.harness import objects
 
 PREEMPTOR = objects.pod("preemptor", requests={"cpu": 4}, priority=5)

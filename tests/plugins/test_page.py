@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.core.offline import offline
 from tests.daemon.support import HIGH
-from tests.engine.offline import offline
 from tests.harness import objects
 from tests.harness.api import ApiError
 from tests.harness.waiting import eventually

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pytest
 
-from scheduler.engine.attempt import Attempt
 from scheduler.framework import Plugin
 from scheduler.framework.experimental import Reads
-from tests.engine.offline import offline
+from scheduler.runtime.cycle import SchedulingCycle
+from tests.core.offline import offline
 from tests.harness import objects
 from tests.parity.dice import Dice
 
@@ -147,7 +147,7 @@ def test_both_forms_agree_with_the_reference():
         for plugins, reads in (([], Reads.ROOM), ([Opaque], Reads.ANYTHING)):
             scheduler = case.scheduler(plugins)
             cache = scheduler.cache
-            attempt = Attempt(
+            attempt = SchedulingCycle(
                 scheduler.engine.profiles["berth"], cache, cache.pods.get("preemptor", "default")
             )
             assert (len(attempt.feasible()), attempt.filters.reads) == (0, reads)
@@ -171,7 +171,7 @@ def test_both_forms_agree_with_the_reference():
 
 def candidates_for(scheduler, name):
     cache = scheduler.cache
-    attempt = Attempt(scheduler.engine.profiles["berth"], cache, cache.pods.get(name, "default"))
+    attempt = SchedulingCycle(scheduler.engine.profiles["berth"], cache, cache.pods.get(name, "default"))
     preemption = None if attempt.feasible() else attempt.post_filter()[0]
     return preemption.candidates if preemption else {}
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 from scheduler.framework import NODES, Action, Hint, Plugin, Status
-from scheduler.queue.entry import Place
-from tests.engine.offline import Clock, offline
+from scheduler.queue.unit import Place
+from tests.core.offline import Clock, offline
 from tests.harness import objects
 from tests.parity.dice import Dice
 from tests.parity.world import merged

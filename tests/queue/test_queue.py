@@ -3,9 +3,9 @@
 import pytest
 
 from scheduler.framework import NODES, Action, Hint, Plugin, Status
-from scheduler.queue import hinting
-from scheduler.queue.entry import Place
-from tests.engine.offline import Clock, drain, offline, placements
+from scheduler.queue import hints
+from scheduler.queue.unit import Place
+from tests.core.offline import Clock, drain, offline, placements
 from tests.harness import objects
 
 FIT = frozenset(["NodeResourcesFit"])
@@ -141,7 +141,7 @@ def test_events_in_flight_are_put_to_the_hints(meanwhile, place):
 
 
 def test_a_pod_that_missed_more_events_than_are_kept_is_retried(monkeypatch):
-    monkeypatch.setattr(hinting, "_MAX_IN_FLIGHT_EVENTS", 3)
+    monkeypatch.setattr(hints, "_MAX_IN_FLIGHT_EVENTS", 3)
     scheduler = offline(objects.node("n"), objects.pod("p", requests={"cpu": 6}))
     entry = scheduler.queue.pop()
     scheduler.apply(objects.node("large", cpu=8))

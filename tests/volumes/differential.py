@@ -5,9 +5,9 @@ stays in PreBind, where it keeps its node and its volumes. Its step also lists w
 """
 
 from hack.controlplane import scheduler_config
-from scheduler.engine.decisions import Placement
-from scheduler.offline import OfflineScheduler
+from scheduler.core.decisions import Placement
 from scheduler.plugins.volumes.ledger import Ledger
+from scheduler.simulation.memory import MemoryCluster
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
 from tests.parity import compare, oracle
@@ -39,7 +39,7 @@ def disagreements(recording):
 
 def _other_volumes(recording):
     """Sends each pod to kube-scheduler's node, and compares what Reserve assumes with what was written."""
-    scheduler = OfflineScheduler(recording["config"])
+    scheduler = MemoryCluster(recording["config"])
     for step in recording["steps"]:
         if "apply" in step:
             scheduler.apply(step["apply"])

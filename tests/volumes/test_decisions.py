@@ -3,11 +3,11 @@
 import pytest
 
 from scheduler.config import ConfigError
-from scheduler.engine.attempt import Attempt
-from scheduler.engine.decisions import Placement
-from scheduler.offline import OfflineScheduler
+from scheduler.core.decisions import Placement
 from scheduler.plugins.volumes import PLUGINS
 from scheduler.plugins.volumes.ledger import Ledger
+from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.simulation.memory import MemoryCluster
 from tests.harness.objects import node
 from tests.parity.dice import HOSTNAME
 from tests.parity.world import merged
@@ -29,7 +29,7 @@ from tests.volumes.manifests import (
 NO_VOLUME = "didn't find available persistent volumes to bind"
 
 
-class World(OfflineScheduler):
+class World(MemoryCluster):
     def __init__(self, *manifests, profiles=({},)):
         self.now = 0.0
         super().__init__({"profiles": list(profiles)}, clock=lambda: self.now)
@@ -119,7 +119,7 @@ def test_reserving_in_a_trial_wakes_nobody_and_leaves_nothing():
     world.decide_on(pod("parked", "huge"))
     world.add(pod("member", "x"))
     profile, member = world.engine.profiles["berth"], world.queue.pop().pod
-    attempt, binding = Attempt(profile, world.cache, member), profile.plugins["VolumeBinding"]
+    attempt, binding = SchedulingCycle(profile, world.cache, member), profile.plugins["VolumeBinding"]
     (chosen,) = attempt.feasible()
     with world.cache.trial() as trial:
         trial.add(member, chosen.name)
@@ -155,9 +155,9 @@ def test_a_reserved_pod_is_checked_again_against_its_own_volume():
     world = World(volume("v", nodeAffinity=within("rack", "k")), claim("x"), node("a", labels={"rack": "k"}))
     placement = world.assume(pod("p", "x"))
     world.add(node("a", labels={"rack": "k", "more": "labels"}))
-    assert placement.misfit() is None
+    assert placement.recheck() is None
     world.add(node("a"))
-    assert NO_VOLUME in placement.misfit()
+    assert NO_VOLUME in placement.recheck()
 
 
 def test_capacities_are_not_added_up_and_follow_their_nodes():

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from scheduler.offline import OfflineScheduler
+from scheduler.simulation.memory import MemoryCluster
 from tests.hints.completeness import Checker, MissedWakeUp
 from tests.volumes.history import History
 
@@ -48,14 +48,14 @@ def test_a_missing_hint_is_found_out(plugin, kind, likely_seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_state_that_is_kept_up_to_date_judges_as_state_built_afresh(seed):
-    kept = OfflineScheduler()
+    kept = MemoryCluster()
     history = History(seed, kept, node_count=[3, 12][seed % 2])
     verdicts = set()
     for _ in range(20):
         for _ in range(12):
             history.change()
         history.add_pod(placed=True)
-        fresh = OfflineScheduler()
+        fresh = MemoryCluster()
         for manifest in history.objects.values():
             fresh.apply(manifest)
         for _ in range(5):

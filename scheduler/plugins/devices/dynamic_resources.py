@@ -27,7 +27,7 @@ from scheduler.framework import (
     Status,
     WriteError,
 )
-from scheduler.framework.experimental import Bounded, Reads, Repair, cache_of
+from scheduler.framework.experimental import Bounded, ProposedWrites, Reads, cache_of
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_SLICES
 from scheduler.model.selectors import NodeSelector
@@ -169,7 +169,9 @@ class DynamicResources(Plugin):
         if not passing.all():
             self._ledger.note_rejection(pod)
 
-    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Repair | Status | None:
+    def post_filter(
+        self, state: CycleState, pod: Pod, diagnosis: Diagnosis
+    ) -> ProposedWrites | Status | None:
         """Free one claim that keeps the pod off a node and that nobody else uses."""
         cycle: _Cycle | None = state.read(self, None)
         if cycle is None:
@@ -177,7 +179,7 @@ class DynamicResources(Plugin):
         for claim in cycle.unavailable.values():
             alone = all(each.get("uid") == pod.uid for each in claim.reserved_for)
             if alone and not self._ledger.users(claim) and not self._ledger.assumption(claim):
-                return Repair((patch(claim, DEALLOCATED),), "deallocation of ResourceClaim completed")
+                return ProposedWrites((patch(claim, DEALLOCATED),), "deallocation of ResourceClaim completed")
         return Status.unschedulable("still not schedulable")
 
     def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:

@@ -1,0 +1,1 @@
+"""The one scheduling loop. It is synchronous, does no I/O and reads only the clock that it is given."""

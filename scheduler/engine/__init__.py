@@ -1,1 +1,0 @@
-"""One pod's decision: synchronous, with no I/O. Private."""

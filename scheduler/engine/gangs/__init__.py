@@ -1,1 +1,0 @@
-"""One gang's decision: one trial on the undo log, with every plugin."""

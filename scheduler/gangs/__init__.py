@@ -1,0 +1,1 @@
+"""What a gang is, and where it goes. Private."""

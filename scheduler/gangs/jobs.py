@@ -1,0 +1,124 @@
+"""A Job as the controller reads it, and the size of its gang."""
+
+from typing import Any
+
+import msgspec
+from msgspec import field
+
+from scheduler.gangs.podgroups import (
+    GANG_ANNOTATION,
+    PREFERRED_TOPOLOGY,
+    REQUIRED_TOPOLOGY,
+    GroupRef,
+    group_of,
+)
+from scheduler.model.pod import Pod
+from scheduler.model.wire import Owner, Wire
+
+TOPOLOGY = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)
+_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+
+
+class Metadata(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    owner_references: list[Owner] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+    @property
+    def topology(self) -> dict[str, str]:
+        return {key: self.annotations[key] for key in TOPOLOGY if key in self.annotations}
+
+
+class Described(Wire):
+    """Any object, or a template of one."""
+
+    metadata: Metadata = field(default_factory=Metadata)
+
+
+class _Selector(Wire):
+    match_labels: dict[str, str] = field(default_factory=dict)
+
+
+class _Spec(Wire):
+    parallelism: int = 1
+    completions: int | None = None
+    manual_selector: bool = False
+    selector: _Selector = field(default_factory=_Selector)
+    template: Described = field(default_factory=Described)
+
+
+class _Status(Wire):
+    active: int = 0
+    succeeded: int = 0
+    failed_indexes: str = ""
+    conditions: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Job(Described):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+    @classmethod
+    def of(cls, manifest: object) -> "Job":
+        return msgspec.convert(manifest, cls)
+
+    @property
+    def own_group(self) -> GroupRef:
+        return GroupRef(False, self.metadata.namespace, self.metadata.name)
+
+    @property
+    def template_group(self) -> GroupRef | None:
+        """The group that its pods name from the start, if any."""
+        meta, namespace = self.spec.template.metadata, self.metadata.namespace
+        return group_of(Pod(name="", namespace=namespace, labels=meta.labels, annotations=meta.annotations))
+
+    @property
+    def is_gang(self) -> bool:
+        annotated = self.metadata.annotations.get(GANG_ANNOTATION) == "true"
+        return annotated and self.template_group in (None, self.own_group)
+
+    @property
+    def is_over(self) -> bool:
+        return self.metadata.deletion_timestamp is not None or any(
+            each["type"] in _ENDINGS and each["status"] == "True" for each in self.status.conditions
+        )
+
+    @property
+    def full_size(self) -> int:
+        completions = self.spec.completions
+        return max(
+            1, self.spec.parallelism if completions is None else min(self.spec.parallelism, completions)
+        )
+
+    def min_member(self, succeeded_members: int) -> int:
+        """The full size, unless that many members can no longer come together.
+
+        Succeeded pods count as members only while they exist. Once they are cleaned up, a last wave that is
+        smaller than the others would wait for ever.
+        """
+        spec, status = self.spec, self.status
+        if spec.completions is not None:
+            to_run = spec.completions - status.succeeded - _count(status.failed_indexes)
+        else:  # The first success ends the creation of pods.
+            to_run = status.active if status.succeeded else spec.parallelism
+        return max(1, min(self.full_size, to_run + succeeded_members))
+
+
+def _count(indexes: str) -> int:
+    """Of a list such as `1,3-5`."""
+    spans = (span.split("-") for span in indexes.split(",") if span)
+    return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)

@@ -1,1 +1,0 @@
-"""Gangs: PodGroups, their members, their status, and their members as victims."""

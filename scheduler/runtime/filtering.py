@@ -1,0 +1,183 @@
+"""PreFilter and Filter: which nodes can take one pod."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scheduler.framework import Code, CycleState, Diagnosis, Nodes, Pod, Status
+from scheduler.framework.experimental import Cache, Reads
+from scheduler.runtime.framework import Framework
+from scheduler.runtime.steps import Step, Verdicts
+
+
+class PodFilters:
+    """Runs PreFilter when it is made, and then the filters that are left, as often as asked."""
+
+    def __init__(self, framework: Framework, cache: Cache, state: CycleState, pod: Pod) -> None:
+        self._framework = framework
+        self._cache = cache
+        self._state = state
+        self._pod = pod
+        self.rejection: tuple[str, Status] | None = None
+        """A PreFilter plugin's verdict on the pod, whatever the node."""
+        self._names: frozenset[str] | None = None
+        self._narrowed_by: list[str] = []
+        self._steps = self._pre_filter()
+        state._filters = weakref.ref(self)  # A cycle would keep each pod's arrays until a collection.
+
+    @property
+    def reads(self) -> Reads:
+        return max((step.reads for step in self._steps), default=Reads.NODE)
+
+    def _pre_filter(self) -> list[Step]:
+        skipped, repeated = set(), []
+        for step in self._framework.steps["preFilter"]:
+            result = self._framework.call(step, self._state, self._pod)
+            self._framework.evaluations[step.plugin, "PreFilter"] += result is not Status.skip()
+            if result is None:
+                continue
+            if not isinstance(result, Status):
+                result = self._narrow(step.plugin, result)
+                if result is None:
+                    continue
+            if result.code is Code.SKIP:
+                skipped.add(step.plugin)
+                continue
+            self.rejection = step.plugin, result
+            if result.code is Code.UNRESOLVABLE:
+                break
+            repeated.append(_as_filter(step))  # Preemption must see whether evictions change this verdict.
+        return repeated + [step for step in self._framework.steps["filter"] if step.plugin not in skipped]
+
+    def _narrow(self, plugin: str, names: frozenset[str]) -> Status | None:
+        self._names = names if self._names is None else self._names & names
+        self._narrowed_by.append(plugin)
+        if self._names:
+            return None
+        if len(self._narrowed_by) == 1:
+            return Status.unresolvable(f"node(s) didn't satisfy plugin {plugin}")
+        return Status.unresolvable(f"{self._narrowing_message()} simultaneously")
+
+    def _narrowing_message(self) -> str:
+        return f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(self._narrowed_by))}]"
+
+    def candidates(self, diagnosis: Diagnosis, among: Sequence[str] | None = None) -> Nodes:
+        """The nodes that PreFilter has left to try."""
+        table = self._cache.table
+        if self.rejection:
+            plugin, status = self.rejection
+            diagnosis.reject_rest((plugin, *self._narrowed_by), status, counted=False)
+            return table.named(())
+        if self._names is None:
+            return table.all() if among is None else table.named(among)
+        others = Status.unresolvable(self._narrowing_message())
+        diagnosis.reject_rest(tuple(self._narrowed_by), others, counted=True)
+        return table.named(self._names if among is None else self._names.intersection(among))
+
+    def run(
+        self,
+        nodes: Nodes,
+        diagnosis: Diagnosis | None = None,
+        up_to: Reads = Reads.ANYTHING,
+        enough: int | None = None,
+    ) -> Nodes:
+        """Array filters judge every node. Per-node filters then stop once `enough` nodes have passed."""
+        steps = self._steps if up_to is Reads.ANYTHING else [s for s in self._steps if s.reads <= up_to]
+        if not self._cache.nominations:
+            return self._by_form(steps, nodes, diagnosis, enough, contested=False)
+        with self._cache.trial() as trial:
+            trial.unnominate(self._pod)
+            nodes = nodes.holding_for(self._pod.priority)
+            passed = self._by_form(steps, nodes, diagnosis, enough, contested=True)
+        return passed.holding_for(None)  # Scores ignore nominees.
+
+    def recheck(self, node: Nodes, diagnosis: Diagnosis) -> bool:
+        """Whether a node still takes the pod, by the filters that are safe to repeat after Reserve."""
+        return bool(self._apply([step for step in self._steps if step.reads <= Reads.PODS], node, diagnosis))
+
+    def every_reason(self, nodes: Nodes, diagnosis: Diagnosis) -> None:
+        """Put each filter to every node, even to those that an earlier filter has rejected."""
+        everything = self._steps
+        try:
+            for step in everything:
+                self._steps = [step]
+                self.run(nodes, diagnosis)
+        finally:
+            self._steps = everything
+
+    def _by_form(
+        self,
+        steps: list[Step],
+        nodes: Nodes,
+        diagnosis: Diagnosis | None,
+        enough: int | None,
+        contested: bool,
+    ) -> Nodes:
+        by_array, by_node = [s for s in steps if not s.per_node], [s for s in steps if s.per_node]
+
+        def passing(some_steps: list[Step], some: Nodes) -> Nodes:
+            some = self._apply(some_steps, some, diagnosis)
+            return self._beside_nominees(some_steps, some, diagnosis) if contested else some
+
+        nodes = passing(by_array, nodes)
+        if not by_node:
+            return nodes
+        if enough is None or len(nodes) <= enough:
+            return passing(by_node, nodes)
+        nodes, found = nodes.shuffled_for(self._pod.key), np.zeros(0, np.int64)
+        for start in range(0, len(nodes), enough):
+            found = np.concatenate((found, passing(by_node, nodes[start : start + enough]).indices))
+            if len(found) >= enough:
+                break
+        return Nodes(self._cache.table, found[:enough])
+
+    def _beside_nominees(self, steps: list[Step], nodes: Nodes, diagnosis: Diagnosis | None) -> Nodes:
+        """Filters that read more than room must also pass with each node's nominees placed on it."""
+        steps = [step for step in steps if step.reads > Reads.ROOM]
+        if not steps or not nodes:
+            return nodes
+        priority = self._pod.priority
+        contested = nodes.cached(
+            ("contested", priority),
+            lambda some: np.array([info.held("pods", priority) > 0 for info in some.infos()], np.bool_),
+            reads_pods=True,
+        )
+        kept = ~contested
+        for position in contested.nonzero()[0].tolist():
+            node = nodes[position : position + 1]
+            (info,) = node.infos()
+            with self._cache.trial() as trial:
+                for nominee in [each for each in info.nominees.values() if each.priority >= priority]:
+                    trial.add(nominee, info.name)
+                kept[position] = bool(self._apply(steps, node, diagnosis))
+        return nodes[kept]
+
+    def _apply(self, steps: list[Step], nodes: Nodes, diagnosis: Diagnosis | None) -> Nodes:
+        """Each filter sees the survivors of those before it, so a node's reasons come from one plugin."""
+        for step in steps:
+            if not len(nodes):
+                break
+            rejected = None
+            self._framework.evaluations[step.plugin, "Filter"] += len(nodes)
+            for mask, status in self._framework.call(step, self._state, self._pod, nodes):
+                if not np.count_nonzero(mask):
+                    continue
+                if status.code is Code.ERROR:
+                    raise self._framework.error(step, status.message)
+                if diagnosis is not None:
+                    diagnosis.reject(step.plugin, status, nodes[mask].indices)
+                rejected = mask if rejected is None else rejected | mask
+            if rejected is not None:
+                nodes = nodes[~rejected]
+        return nodes
+
+
+def _as_filter(pre_filter: Step) -> Step:
+    def call(state: CycleState, pod: Pod, nodes: Nodes) -> Verdicts:
+        status = pre_filter.call(state, pod)
+        stands = isinstance(status, Status) and status.code is not Code.SKIP
+        return [(np.ones(len(nodes), np.bool_), status)] if stands else []
+
+    return replace(pre_filter, call=call, reads=Reads.ANYTHING)

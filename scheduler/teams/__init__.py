@@ -1,0 +1,1 @@
+"""Sharing a cluster between namespaces, by ElasticQuota. Private."""
