@@ -18,7 +18,7 @@ from hack.tools import kubernetes_version
 
 BY_DEFAULT = [*TABLE, VOLUMES, DEVICES, GANGS]
 WORKLOADS = {workload.name: workload for workload in (*BY_DEFAULT, LOCAL_VOLUMES, *ON_REQUEST)}
-DECISIONS = "decisions"  # The engine alone, with no cluster.
+DECISIONS = "decisions"  # The core alone, with no cluster.
 CONTENDERS = ("berth", "kube-scheduler", "ceiling")
 SIZES = ("nodes", "running", "pending", "parked")
 

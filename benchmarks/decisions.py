@@ -1,4 +1,4 @@
-"""The engine alone, with no cluster: how its cost grows with nodes and pods, and what a large gang costs."""
+"""The core alone, with no cluster: how its cost grows with nodes and pods, and what a large gang costs."""
 
 import gc
 import statistics
@@ -9,7 +9,9 @@ from dataclasses import replace
 from benchmarks.gangs import GANGS
 from benchmarks.report import summary_of
 from benchmarks.workloads import NODES, PODS, TABLE, Workload
+from scheduler.config import parse_config
 from scheduler.core.decisions import Placement
+from scheduler.loading import registry_with
 from scheduler.simulation.memory import MemoryCluster
 
 _SHAPES = {workload.name: workload for workload in TABLE}
@@ -50,7 +52,9 @@ def _timings(nodes: int, running: int) -> dict[str, float]:
 
 
 def loaded(workload: Workload) -> MemoryCluster:
-    scheduler = MemoryCluster()
+    registry = registry_with()
+    scheduler = MemoryCluster(parse_config({}, registry.catalog()), registry)
+    scheduler.binds = False
     for collection, manifests in workload.stages():
         for manifest in manifests:
             if collection == NODES:
@@ -70,7 +74,7 @@ def drain(scheduler: MemoryCluster) -> list[float]:
     seconds: list[float] = []
     while True:
         started = time.process_time()
-        decisions = scheduler.step(bind=False)
+        decisions = scheduler.step()
         if not decisions:
             return seconds
         seconds.append(time.process_time() - started)

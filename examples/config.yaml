@@ -11,8 +11,11 @@ profiles:
           - {name: LoadAware, weight: 2}
           - {name: Reservations}
           - {name: CheckpointedPreemption}
+          - {name: Fragmentation, weight: 2}
+          - {name: FairShare}
         disabled:
           - {name: DefaultPreemption}
+          - {name: PrioritySort}
     pluginConfig:
       - name: LoadAware
         args: {url: "http://127.0.0.1:9090", interval: 15s, maxLoad: 0.9}

@@ -2,16 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 
+from scheduler.binder import binding_cycle
 from scheduler.binder.bindings import EXTENDER_MAY_BIND_FOR, is_bound, post_binding
 from scheduler.binder.permits import WaitingPod
 from scheduler.binder.writer import MERGE, SLOTS, Lane, Writer, code_of
+from scheduler.core.decisions import Placement
 from scheduler.extender import Extender, ExtenderError
-from scheduler.framework import Node, Pod, Status, Write, WriteError
+from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.framework.status_error import StatusError
 from scheduler.kube.client import path
 from scheduler.kube.errors import KubeError
@@ -20,22 +22,6 @@ from scheduler.kube.errors import KubeError
 _MAX_UNSENT = 2 * SLOTS
 _REFILL_AT = SLOTS + 4  # Deciding in bursts keeps the node table in the processor's cache.
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
-
-
-class Placement(Protocol):
-    """An assumed pod, with its plugins."""
-
-    @property
-    def pod(self) -> Pod: ...
-    @property
-    def node(self) -> Node: ...
-    @property
-    def waits(self) -> Mapping[str, float]: ...
-
-    def recheck(self) -> str | None: ...
-    def release(self) -> None: ...
-    def pre_bind(self) -> Awaitable[None]: ...
-    def bind(self) -> Awaitable[None]: ...
 
 
 class Binder:
@@ -53,7 +39,7 @@ class Binder:
         self._placements: dict[str, Placement] = {}
         self._waiting: dict[str, WaitingPod] = {}
         # Pods at Permit or PreBind. They take up no room here, and may be called off.
-        self._parked: dict[str, asyncio.Timeout] = {}
+        self._before_bind: dict[str, asyncio.Timeout] = {}
         self._called_off: dict[str, str] = {}
         # A plugin's write takes up room as a binding does, or a whole backlog would be assumed behind it.
         self._writes = 0
@@ -64,7 +50,7 @@ class Binder:
 
     @property
     def _unsent(self) -> int:
-        return len(self._placements) - len(self._parked) + self._writes
+        return len(self._placements) - len(self._before_bind) + self._writes
 
     def _offer_room(self) -> None:
         if self._unsent <= _REFILL_AT:
@@ -79,22 +65,18 @@ class Binder:
             )
 
     async def complete(self, placement: Placement, on_permit: Callable[[], None]) -> None:
-        """Bind an accepted pod, or release it and raise `StatusError`."""
+        """Bind an accepted pod, or raise `StatusError`."""
         uid = placement.pod.uid
         try:
             await self._prepare(placement, on_permit)
             if self._extender and self._extender.is_interested(placement.pod):
                 await self._bind_by_extender(self._extender, placement)
             else:
-                await placement.bind()
-        except StatusError:
-            placement.release()
-            raise
+                await binding_cycle.bind(placement)
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if task is None or task.cancelling():
                 raise
-            placement.release()
             raise StatusError("", Status.error("a plugin awaited something that was cancelled")) from None
         finally:
             del self._placements[uid]
@@ -107,16 +89,16 @@ class Binder:
         try:
             if uid in self._called_off:
                 raise TimeoutError
-            async with asyncio.timeout(None) as self._parked[uid]:
+            async with asyncio.timeout(None) as self._before_bind[uid]:
                 self._offer_room()
                 if waiting := self._waiting.get(uid):
                     await waiting.wait()
                 on_permit()
-                await placement.pre_bind()
+                await binding_cycle.pre_bind(placement)
         except TimeoutError:
             raise StatusError("", Status.error(self._called_off[uid])) from None
         finally:
-            self._parked.pop(uid, None)
+            self._before_bind.pop(uid, None)
 
     async def _bind_by_extender(self, extender: Extender, placement: Placement) -> None:
         pod, node_name = placement.pod, placement.node.name
@@ -137,11 +119,11 @@ class Binder:
         """End a pod's wait at Permit or PreBind. A binding that is past those takes its course."""
         if uid in self._placements and uid not in self._called_off:
             self._called_off[uid] = cause
-            if parked := self._parked.get(uid):
-                parked.reschedule(0)
+            if timeout := self._before_bind.get(uid):
+                timeout.reschedule(0)
 
     def call_off_all(self, cause: str) -> None:
-        for uid in list(self._parked):
+        for uid in list(self._before_bind):
             self.call_off(uid, cause)
 
     # For plugins

@@ -8,8 +8,8 @@ from typing import Any
 import structlog
 
 from scheduler.binder.writer import STRATEGIC_MERGE, Lane, Writer, code_of
+from scheduler.cache.cache import Cache
 from scheduler.framework import PODS, Pod
-from scheduler.framework.experimental import Cache
 from scheduler.kube import wire
 from scheduler.kube.client import path
 from scheduler.kube.errors import Fenced, KubeError

@@ -64,9 +64,11 @@ class PreemptionTaints:
 
     async def run(self) -> NoReturn:
         """From the moment that this replica leads and has listed the cluster."""
-        for info in self._cache.nominations.values():
-            if self.needed_for([pod for pod in info.pods.values() if pod.terminating and pod.preempted]):
-                self._nodes.setdefault(info.name, _TaintedNode())
+        for name in {nomination.node_name for nomination in self._cache.nominations.values()}:
+            if self.needed_for(
+                [pod for pod in self._cache.pods_on(name).values() if pod.terminating and pod.preempted]
+            ):
+                self._nodes.setdefault(name, _TaintedNode())
         while True:
             for name in self._cache.tainted_nodes - self._nodes.keys():
                 self._nodes[name] = _TaintedNode()
@@ -90,7 +92,7 @@ class PreemptionTaints:
             uid: pod
             for uid, pod in node.preemptors.items()
             if uid in info.pods and uid in self._cache.assumed
-        } | {uid: pod for uid, pod in info.nominees.items() if pod.scheduler_name in ours}
+        } | {pod.uid: pod for pod in info.nominees if pod.scheduler_name in ours}
         victims = [pod for pod in info.pods.values() if pod.preempted or pod.uid in self._cache.evicting]
         stuck = bool(victims) and all(time.time() > pod.deletion_deadline + _STUCK_AFTER for pod in victims)
         needed = bool(node.preemptors) and not stuck

@@ -6,17 +6,23 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 
 from scheduler.binder.writer import MERGE, Lane, Writer, code_of, is_transient
+from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.framework import Pod, resource
-from scheduler.framework.experimental import PENDING_PODS, Event
+from scheduler.gangs.gang import Gang
+from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS
 from scheduler.kube.client import path
 from scheduler.kube.errors import KubeError
 
 EVENTS = resource("events.k8s.io/v1", "Event", "events")
+
+_SCHEDULED = ("Normal", "Scheduled", "Binding")
+_PREEMPTED = ("Normal", "Preempted", "Preempting")
+_FAILED = ("Warning", "FailedScheduling", "Scheduling")
 
 _MAX_QUEUED = 30_000
 _MAX_NOTE = 1024
@@ -26,7 +32,16 @@ _LONGEST_DEFERRAL_NS = 10 * 10**9
 _LULL_POLL = 0.05
 _SERIES_INTERVAL = 60.0  # After its first repeat, a series is updated this often at most.
 
-_Reference = tuple[str, str, str]  # Namespace, name and UID: less to hold on to than the pod.
+
+class _Reference(NamedTuple):
+    """Less to hold on to than the object."""
+
+    namespace: str
+    name: str
+    uid: str
+    api_version: str = "v1"
+    kind: str = "Pod"
+
 
 _log = structlog.get_logger()
 
@@ -57,24 +72,34 @@ class Recorder:
         self._next_in_line = asyncio.Lock()
         self._host = socket.gethostname()
         self._queue: asyncio.Queue[_Event] = asyncio.Queue(_MAX_QUEUED)
-        self._series: dict[str, _Event] = {}  # By the UID of a pod that still waits.
+        self._series: dict[str, _Event] = {}  # By the UID of a pod or a PodGroup that still waits.
         self._latest = 0
         self._last_problem = 0
 
     def scheduled(self, pod: Pod, node_name: str) -> None:
         note = f"Successfully assigned {pod.key} to {node_name}"
-        self._offer(self._event(pod, ("Normal", "Scheduled", "Binding"), note))
+        self._offer(self._event(pod.scheduler_name, _of(pod), _SCHEDULED, note))
 
     def preempted(self, victim: Pod, preemptor: Pod) -> None:
         note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
-        self._offer(self._event(victim, ("Normal", "Preempted", "Preempting"), note, preemptor))
+        self._offer(self._event(preemptor.scheduler_name, _of(victim), _PREEMPTED, note, _of(preemptor)))
 
     def failed(self, pod: Pod, message: str) -> None:
-        """A repeat of the pod's last message joins its series. An Event's note cannot be changed."""
-        note, event = _clipped(message), self._series.get(pod.uid)
+        self._failed_again(pod.scheduler_name, _of(pod), message)
+
+    def gang_scheduled(self, gang: Gang, members: int) -> None:
+        self._series.pop(gang.group.uid, None)
+        note = f"Successfully assigned {members} pod(s) of {gang.ref} together"
+        self._offer(self._event(gang.waiting[0].scheduler_name, _of_group(gang), _SCHEDULED, note))
+
+    def gang_failed(self, gang: Gang, message: str) -> None:
+        self._failed_again(gang.waiting[0].scheduler_name, _of_group(gang), message)
+
+    def _failed_again(self, profile: str, regarding: _Reference, message: str) -> None:
+        """A repeat of the object's last message joins its series. An Event's note cannot be changed."""
+        note, event = _clipped(message), self._series.get(regarding.uid)
         if event is None or event.note != note:
-            event = self._event(pod, ("Warning", "FailedScheduling", "Scheduling"), note)
-            self._series[pod.uid] = event
+            event = self._series[regarding.uid] = self._event(profile, regarding, _FAILED, note)
             self._offer(event)
             return
         event.count, event.last_at = event.count + 1, time.time_ns()
@@ -82,7 +107,7 @@ class Recorder:
             self._offer_soon(event)
 
     def on_event(self, change: Event) -> None:
-        if change.new is None and change.resource is PENDING_PODS:
+        if change.new is None and change.resource in (PENDING_PODS, POD_GROUPS, VOLCANO_POD_GROUPS):
             self._series.pop(change.old.uid, None)
 
     async def run(self) -> None:
@@ -91,12 +116,16 @@ class Recorder:
     async def drain(self) -> None:
         await self._queue.join()
 
-    def _event(self, pod: Pod, kind: tuple[str, str, str], note: str, related: Pod | None = None) -> _Event:
+    def _event(
+        self,
+        profile: str,
+        regarding: _Reference,
+        kind: tuple[str, str, str],
+        note: str,
+        related: _Reference | None = None,
+    ) -> _Event:
         now = self._latest = max(time.time_ns(), self._latest + 1)
-        other = (related.namespace, related.name, related.uid) if related else None
-        return _Event(
-            (related or pod).scheduler_name, (pod.namespace, pod.name, pod.uid), kind, note, other, now, now
-        )
+        return _Event(profile, regarding, kind, note, related, now, now)
 
     def _offer(self, event: _Event) -> None:
         event.pending = not self._queue.full()
@@ -144,8 +173,8 @@ class Recorder:
             _log.warning("dropping Events that cannot be written", error=str(error))
 
     async def _write(self, event: _Event) -> None:
-        namespace, pod_name, _ = event.regarding
-        name, count = f"{pod_name[:230].rstrip('.-')}.{event.first_at:x}", event.count
+        namespace, regarded = event.regarding.namespace, event.regarding.name
+        name, count = f"{regarded[:230].rstrip('.-')}.{event.first_at:x}", event.count
         series = {"count": count, "lastObservedTime": _micro_time(event.last_at)} if count > 1 else None
         if event.written:
             try:
@@ -182,8 +211,23 @@ class Recorder:
         }
 
 
-def _reference(pod: _Reference) -> dict[str, str]:
-    return {"apiVersion": "v1", "kind": "Pod", "namespace": pod[0], "name": pod[1], "uid": pod[2]}
+def _of(pod: Pod) -> _Reference:
+    return _Reference(pod.namespace, pod.name, pod.uid)
+
+
+def _of_group(gang: Gang) -> _Reference:
+    group, resource = gang.group, VOLCANO_POD_GROUPS if gang.ref.volcano else POD_GROUPS
+    return _Reference(group.namespace, group.name, group.uid, resource.api_version, resource.kind)
+
+
+def _reference(to: _Reference) -> dict[str, str]:
+    return {
+        "apiVersion": to.api_version,
+        "kind": to.kind,
+        "namespace": to.namespace,
+        "name": to.name,
+        "uid": to.uid,
+    }
 
 
 def _micro_time(nanoseconds: int) -> str:

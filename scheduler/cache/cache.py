@@ -9,14 +9,17 @@ An assumption never expires: only the binder or the watch ends it.
 """
 
 import dataclasses
-from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any, Generic, TypeVar
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from typing import Any, Generic
 
 from msgspec.structs import replace
 
 from scheduler.cache import events
-from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Action, Event
+from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, RESERVATIONS, Action, Event
 from scheduler.cache.placements import Placements
+from scheduler.cache.reservation import Place, Purpose, Reservation
+from scheduler.cache.reservations import Reservations
 from scheduler.cache.store import Index, Store, WritableStore
 from scheduler.cache.table import NodeTable
 from scheduler.cache.trial import Trial
@@ -26,8 +29,6 @@ from scheduler.model.pod_decoding import PODS
 from scheduler.model.preemption_taint import preemption_taint_key
 from scheduler.model.resource import Json, Resource, T
 from scheduler.model.wire import only_fields
-
-S = TypeVar("S")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +59,10 @@ class Cache:
         """The nodes that have berth's preemption taint. It is meant for others, so `nodes` leaves it out."""
         self._placements = Placements(self.table, self.pods)
         self.aggregate = self._placements.aggregate
-        self.nominations = self._placements.nominations
-        self.repelling_nominees = self._placements.repelling_nominees
+        self.reservations = Reservations(self.table)
+        self.nominations = self.reservations.nominations
         self._stores: dict[Resource[Any], WritableStore[Any]] = {NODES: self.nodes, PODS: self.pods}
         self._kept_fields: dict[Resource[Any], frozenset[str]] = {}
-        self._shared: dict[type, Any] = {}
         self._listeners: list[Callable[[Event], None]] = []
 
     # Setting up
@@ -85,26 +85,13 @@ class Cache:
         )
         return writable.add_indexer(name, indexer, "berth")
 
-    def shared(self, kind: type[S], create: Callable[[], S] | None = None) -> S:
-        """The one instance of this class, for plugins that work together."""
-        if kind not in self._shared:
-            self._shared[kind] = (create or kind)()
-        instance: S = self._shared[kind]
-        return instance
-
-    def is_first(self, duty: type) -> bool:
-        """True once for each duty, so that one profile's plugin takes on what need be done only once."""
-        first = duty not in self._shared
-        self._shared.setdefault(duty, None)
-        return first
-
     def keep(self, resource: Resource[Pod] | Resource[Node], paths: Iterable[str]) -> None:
         """Keep these dotted paths of the JSON of every node, or of every bound pod."""
         self._kept_fields[resource] = self._kept_fields.get(resource, frozenset()).union(paths)
 
-    def subscribe(self, listener: Callable[[Event], None]) -> None:
-        """The listener is called once the cache shows the change."""
-        self._listeners.append(listener)
+    def subscribe(self, listener: Callable[[Event], None], *, first: bool = False) -> None:
+        """The listener is called once the cache shows the change. State that hints read must come `first`."""
+        self._listeners = [listener, *self._listeners] if first else [*self._listeners, listener]
 
     def feeds(self) -> list[Feed[Any]]:
         return [self.feed(resource) for resource in self._stores]
@@ -239,6 +226,11 @@ class Cache:
         latest = self.pods.get(pod.name, pod.namespace)
         return latest if latest and latest.uid == pod.uid and not latest.node_name else None
 
+    def schedulable(self, pod: Pod) -> Pod | None:
+        """As `waiting`, unless the pod is being deleted. Ask after every wait, since the pod may be gone."""
+        latest = self.waiting(pod)
+        return latest if latest and not latest.terminating else None
+
     def assume(self, pod: Pod, node_name: str) -> Pod:
         """Count a waiting pod on a node ahead of its binding. Returns it as placed."""
         latest = self.waiting(pod)
@@ -259,24 +251,54 @@ class Cache:
             self._placements.replace(placed, latest)
             self._emit(PODS, Action.DELETE, placed, None)
 
+    def pods_on(self, node_name: str) -> Mapping[str, Pod]:
+        """By UID."""
+        info = self.table.infos.get(node_name)
+        return info.pods if info else {}
+
+    def is_leaving(self, pod: Pod) -> bool:
+        """A victim counts from the decision to evict it, and not only once the watch shows that."""
+        return pod.terminating or pod.uid in self.evicting
+
     def nominated_node(self, pod: Pod) -> str:
-        info = self.nominations.get(pod.uid)
-        return info.name if info else ""
+        nomination = self.nominations.get(pod.uid)
+        return nomination.node_name if nomination else ""
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        """Hold room for a waiting pod, or with "" stop. To others, room given up looks like a deletion."""
-        info = self.nominations.get(pod.uid)
-        held = replace(info.nominees[pod.uid], node_name=info.name) if info else None
-        self._placements.nominate(pod, node_name)
-        if held is None:
+        """Reserve a node for a waiting pod, or with "" stop. To hints, that looks like a pod's deletion."""
+        old, new = self.nominations.get(pod.uid), None
+        if node_name:
+            places = {node_name: Place.of((pod,))}
+            new = Reservation(
+                Purpose.NOMINATION, pod.uid, f'pod "{pod.key}"', pod.namespace, pod.priority, places
+            )
+        self.reservations.replace(old, new)
+        if old is None:
             return
-        if held.node_name in (node_name, pod.node_name):
-            self._emit_pod_change(PODS, held, replace(pod, node_name=held.node_name))
+        held = replace(old.pod, node_name=old.node_name)
+        if old.node_name in (node_name, pod.node_name):
+            self._emit_pod_change(PODS, held, replace(pod, node_name=old.node_name))
         else:
             self._emit(PODS, Action.DELETE, held, None)
 
+    def reserve(self, reservation: Reservation) -> None:
+        """Keep room for a gang, in the place of what was kept for it for the same purpose."""
+        old = self.reservations.get(reservation.purpose, reservation.owner)
+        self.reservations.replace(old, reservation)
+        if old and _gives_up_room(old, reservation):
+            self._emit(RESERVATIONS, Action.DELETE, old, None)
+
+    def release(self, purpose: Purpose, owner: Hashable) -> None:
+        if old := self.reservations.get(purpose, owner):
+            self.reservations.replace(old, None)
+            self._emit(RESERVATIONS, Action.DELETE, old, None)
+
+    @property
+    def in_trial(self) -> bool:
+        return self._placements.open_trials > 0
+
     def trial(self) -> Trial:
-        return Trial(self._placements, self.pods)
+        return Trial(self._placements, self.reservations, self.pods)
 
     # Events
 
@@ -309,6 +331,13 @@ class Cache:
         event = Event(resource, action, old, new)
         for listener in self._listeners:
             listener(event)
+
+
+def _gives_up_room(old: Reservation, new: Reservation) -> bool:
+    return any(
+        name not in new.places or Counter(place.amounts) - Counter(new.places[name].amounts)
+        for name, place in old.places.items()
+    )
 
 
 def _if_waiting(pod: Pod | None) -> Pod | None:

@@ -41,6 +41,8 @@ NO_ACTION = Action(0)
 # Events on `PODS` are about pods that hold room on a node. These name the other kinds of pod event.
 PENDING_PODS = Resource("v1", "UnscheduledPod", "pods", decode_pod)
 FINISHED_PODS = Resource("v1", "FinishedPod", "pods", decode_pod)
+# An event on this says that reserved room was given up. `old` is the `Reservation`, and no API serves it.
+RESERVATIONS = Resource("v1", "Reservation", "reservations", decode_pod)
 
 
 class Event(NamedTuple):

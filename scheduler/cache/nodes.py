@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scheduler.cache.node_info import NodeInfo
+from scheduler.cache.reservation import Respected
 from scheduler.model.node import Node
 from scheduler.model.quantity import INT64_MAX
 from scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
@@ -31,8 +32,7 @@ def name_hash(name: str) -> int:
 class Outlook(NamedTuple):
     """What `Nodes.free` takes into account beyond the placed pods, without the cost of a trial."""
 
-    holding: int | None = None
-    """Nominees of at least this priority hold their room."""
+    respected: Respected | None = None
     freed: Callable[[str], Ints] | None = None
     """For a resource, a column of what evictions would give back."""
 
@@ -88,30 +88,31 @@ class Nodes:
         return self._pick(self._table.requested(resource))
 
     def free(self, resource: str) -> Ints:
-        """Allocatable less requested and, in a filter, less what nominated pods hold. May be negative."""
-        table, (priority, freed) = self._table, self._outlook
+        """Allocatable less requested and, in a filter, less reserved room. May be negative."""
+        table, (respected, freed) = self._table, self._outlook
         free: Ints = table.allocatable(resource)[self.rows] - table.requested(resource)[self.rows]
         # A resource that no node offers has no column of requests for evictions to reduce.
         if freed is not None and resource in table.largest_allocatable:
             free += freed(resource)[self.rows]
-        if priority is None:
+        if respected is None:
             return free
-        held: Ints = self.cached(
-            ("held", resource, priority),
-            lambda nodes: np.array(
-                [min(info.held(resource, priority), INT64_MAX) for info in nodes.infos()], np.int64
-            ),
-            reads_pods=True,
-        )
-        np.maximum(free, held - INT64_MAX, out=free)  # So that the difference cannot wrap.
-        free -= held
+        reserved = self.reserved(resource, respected)
+        np.maximum(free, reserved - INT64_MAX, out=free)  # So that the difference cannot wrap.
+        free -= reserved
         return free
+
+    @property
+    def mask(self) -> Mask:
+        """Which of `Handle.all_nodes()` these are."""
+        chosen = np.zeros(self._table.size, np.bool_)
+        chosen[self.rows] = True
+        return chosen[self._table.all().rows]
 
     def label_is(self, key: str, *values: str) -> Mask:
         """Which nodes have this label with one of these values or, given none, with any value."""
         return self._meeting(Requirement(key, "In" if values else "Exists", values))
 
-    # The methods below serve the engine and the built-in plugins, and are experimental.
+    # The methods below serve the core and the built-in plugins, and are experimental.
 
     @property
     def indices(self) -> Ints:
@@ -123,11 +124,40 @@ class Nodes:
         return [by_row[row] for row in self._indices.tolist()]
 
     def versions(self) -> Ints:
-        """A number for each node that is new whenever it, its pods or its nominees change."""
+        """A number for each node that is new whenever it, its pods or its reservations change."""
         return self._table.versions[self.rows]
 
-    def holding_for(self, priority: int | None) -> "Nodes":
-        return self._with(self._outlook._replace(holding=priority))
+    def reserved(self, resource: str, respected: Respected) -> Ints:
+        def compute(nodes: Nodes, by: Respected) -> Ints:
+            amounts = (info.reserved(resource, by) if info.reservations else 0 for info in nodes.infos())
+            return np.array([min(amount, INT64_MAX) for amount in amounts], np.int64)
+
+        # The column is kept by priority alone, and the few rows of exempt reservations are then redone.
+        by_priority = Respected(respected.priority)
+        if len(self) <= _FEW:
+            return compute(self, respected)
+        column: Ints = self._table.derived(
+            ("reserved", resource, respected.priority),
+            lambda some: compute(some, by_priority),
+            reads_pods=True,
+        )
+        if respected.exempt:
+            redone = self._table.named(name for each in respected.exempt for name in each.places)
+            column = column.copy()
+            column[redone.rows] = compute(redone, respected)
+        return column[self.rows]
+
+    def with_reservations(self, priority: int) -> "Nodes":
+        """Those on which room is reserved at this priority or above."""
+
+        def compute(nodes: Nodes) -> Mask:
+            held = (any(each.priority >= priority for each in info.reservations) for info in nodes.infos())
+            return np.fromiter(held, np.bool_, len(nodes))
+
+        return self[self.cached(("has reservations", priority), compute, reads_pods=True)]
+
+    def respecting(self, respected: Respected | None) -> "Nodes":
+        return self._with(self._outlook._replace(respected=respected))
 
     def after_freeing(self, freed: Callable[[str], Ints] | None) -> "Nodes":
         return self._with(self._outlook._replace(freed=freed))

@@ -1,6 +1,6 @@
 """Which pods hold room where. Watches, assumes and trials all change that through this one path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
 from scheduler.cache.node_info import NodeInfo
@@ -26,20 +26,17 @@ class Placements:
         self._table = table
         self._pods = pods
         self._aggregates: dict[object, Any] = {NodeTable: table}
-        self.nominations: dict[str, NodeInfo] = {}
-        """The node that each nominee waits for, by UID."""
-        self.repelling_nominees: dict[str, Pod] = {}
-        """The few that have required anti-affinity."""
+        self.open_trials = 0
 
-    def aggregate(self, kind: type[A], create: Callable[[], A] | None = None) -> A:
-        """The one aggregate of this class, made on first use and brought up to date."""
-        aggregate: A | None = self._aggregates.get(kind)
+    def aggregate(self, key: Hashable, create: Callable[[], A]) -> A:
+        """The one aggregate under this key, made on first use and brought up to date."""
+        aggregate: A | None = self._aggregates.get(key)
         if aggregate is None:
-            aggregate = (create or kind)()
+            aggregate = create()
             for info in self._table.infos.values():
                 for pod in info.pods.values():
                     aggregate.add(pod, info)
-            self._aggregates[kind] = aggregate
+            self._aggregates[key] = aggregate
         return aggregate
 
     def replace(self, old: Pod | None, new: Pod | None) -> None:
@@ -59,19 +56,3 @@ class Placements:
             self._pods.pop(old.key)
         if left is not None:
             self._table.release_if_unused(left)
-
-    def nominate(self, pod: Pod, node_name: str) -> str:
-        """Hold room for a waiting pod on this node, or with "" on none. Returns where it did before."""
-        before = self.nominations.pop(pod.uid, None)
-        if before is not None:
-            del before.nominees[pod.uid]
-            self.repelling_nominees.pop(pod.uid, None)
-            self._table.touch(before)
-            self._table.release_if_unused(before)
-        if node_name:
-            info = self.nominations[pod.uid] = self._table.info(node_name)
-            info.nominees[pod.uid] = pod
-            if pod.pod_affinity.forbidden:
-                self.repelling_nominees[pod.uid] = pod
-            self._table.touch(info)
-        return before.name if before else ""

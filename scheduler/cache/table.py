@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cache.bounded import Bounded
-from scheduler.cache.node_info import NodeInfo, demand
+from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask, Nodes, name_hash
+from scheduler.cache.reservation import demand
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import INT64_MAX
@@ -127,6 +128,11 @@ class NodeTable:
     def versions(self) -> Ints:
         return self._any_changes.changed_at
 
+    @property
+    def nodes_version(self) -> int:
+        """Rises whenever a node object changes in more than a heartbeat."""
+        return self._node_changes.version
+
     def allocatable(self, resource: str) -> Ints:
         return self._allocatable.get(resource, self._zeros)
 
@@ -157,7 +163,7 @@ class NodeTable:
     ) -> NDArray[Any]:
         """A column of `size` rows that is kept under `key`, and recomputed only where nodes have changed.
 
-        `compute` must judge each node by itself, or with `reads_pods` by its pods and nominees too.
+        `compute` must judge each node by itself, or with `reads_pods` by its pods and reservations too.
         Rows with no node are zero. The result is valid until the table next changes.
         """
         changes = self._any_changes if reads_pods else self._node_changes
@@ -226,7 +232,7 @@ class NodeTable:
         return info
 
     def release_if_unused(self, info: NodeInfo) -> None:
-        if info.node is None and not info.pods and not info.nominees:
+        if info.node is None and not info.pods and not info.reservations:
             del self.infos[info.name]
             self.by_row[info.row] = None
             heapq.heappush(self._free_rows, info.row)

@@ -7,6 +7,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from scheduler.cache.placements import Placements
+from scheduler.cache.reservations import Reservations
 from scheduler.cache.store import Store
 from scheduler.model.pod import Pod
 
@@ -14,19 +15,24 @@ from scheduler.model.pod import Pod
 class Trial:
     """A `with` block whose changes are rolled back on leaving. Trials nest.
 
-    It emits no events, and must not span an `await`: nobody else may see its state.
+    It emits no events, and must not span an `await` or a `yield`: nobody else may see its state.
     """
 
-    def __init__(self, placements: Placements, pods: Store[Pod]) -> None:
+    def __init__(self, placements: Placements, reservations: Reservations, pods: Store[Pod]) -> None:
+        self._reservations = reservations
         self._placements = placements
         self._pods = pods
         self._undo: list[Callable[[], object]] = []
 
     def __enter__(self) -> Self:
+        self._placements.open_trials += 1
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.rollback()
+        try:
+            self.rollback()
+        finally:
+            self._placements.open_trials -= 1
 
     def add(self, pod: Pod, node_name: str) -> Pod:
         """Place a pod, which ends its nomination. Returns it as placed."""
@@ -39,9 +45,9 @@ class Trial:
         self._swap(pod, None)
 
     def unnominate(self, pod: Pod) -> None:
-        if info := self._placements.nominations.get(pod.uid):
-            self.on_rollback(partial(self._placements.nominate, info.nominees[pod.uid], info.name))
-            self._placements.nominate(pod, "")
+        if nomination := self._reservations.nominations.get(pod.uid):
+            self._reservations.replace(nomination, None)
+            self.on_rollback(partial(self._reservations.replace, None, nomination))
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         self._undo.append(undo)

@@ -1,217 +1,251 @@
-"""One pod's story, from the queue's head to a decision."""
+"""One pod's story, from the head of the queue to its node.
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+1. `decide` refuses a pod that berth cannot judge, and runs PreFilter and Filter for any other.
+2. If some nodes pass, and the extenders agree, it scores them. `place` assumes the pod on the best one, and
+   runs Reserve and Permit. The effects then bind it, while the core goes on to the next pod.
+3. If none passes, `_refuse` runs PostFilter. That may find victims, and then the pod is nominated to their
+   node.
+4. A refused pod goes back to the queue, to wait for a change that matters to a plugin which rejected it. If
+   it has victims, the effects evict them first, and their going is that change.
+5. If a binding fails, `binding_failed` gives the room back and the pod is refused after all.
+
+The methods are generators only so that they can wait for an extender. With none, they never yield.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from scheduler.config import Config
-from scheduler.core.decisions import Decision, Refusal, nominate, place
-from scheduler.core.schedule_gang import GangDecider, GangDecision
+from scheduler.cache.cache import Cache
+from scheduler.core.decisions import Decision, Placement, Refusal
+from scheduler.core.shapes import shape_of_refusal
 from scheduler.extender import Extender
-from scheduler.framework import (
-    NODES,
-    OWN_POD,
-    PODS,
-    Action,
-    Hint,
-    Nodes,
-    Pod,
-    Preemption,
-    Status,
-    Victims,
-    Write,
-)
-from scheduler.framework.experimental import INCOMPLETE
-from scheduler.framework.handle import SharedState
+from scheduler.framework import NODES, OWN_POD, PODS, Action, Hint, Node, Nodes, Pod, Status, Victims
+from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
-from scheduler.runtime import extender_calls
-from scheduler.runtime.cycle import SchedulingCycle
-from scheduler.runtime.extender_calls import Consulting, ExtenderResult
+from scheduler.gangs.gang import INCOMPLETE
+from scheduler.gangs.podgroups import group_of
+from scheduler.preemption.evaluator import evaluator_of
+from scheduler.queue.unit import Retry
+from scheduler.runtime.cycle import PostFilterResult, SchedulingCycle
+from scheduler.runtime.extender_calls import (
+    EXTENDER,
+    ExtenderResult,
+    Resumable,
+    filter_and_prioritize,
+    review_victims,
+)
 from scheduler.runtime.framework import Framework
-from scheduler.runtime.observer import Observer
-from scheduler.runtime.registry import Registry
 
-# These stand where a plugin's name would, for refusals that are the engine's own.
+# These stand where a plugin's name would, for refusals that are the core's own.
 _NO_NODES = "NoNodes"
 _UNSUPPORTED = "Unsupported"
 _NOMINATED = "Nominated"
 
-_CONSULTATIONS = 3  # Rounds with the extenders, if each one's nodes are taken while it lasts.
+_EXTENDER_ROUNDS = 3  # If the nodes that they accept are taken each time while they are being asked.
 
 
-class Engine:
+class PodScheduler:
     def __init__(
-        self,
-        config: Config,
-        registry: Registry,
-        shared: SharedState,
-        *,
-        extenders: Sequence[Extender] = (),
-        observer: Observer | None = None,
-        clock: Callable[[], float] = time.monotonic,
+        self, frameworks: Mapping[str, Framework], shared: SharedState, extenders: Sequence[Extender]
     ) -> None:
+        self._frameworks = frameworks
+        self._shared = shared
         self._cache = shared.cache
         self._extenders = extenders
-        self._clock = clock
         self._avoided: dict[str, float] = {}
-        self.profiles = {
-            spec.scheduler_name: Framework(spec, registry, shared, observer or Observer())
-            for spec in config.profiles
-        }
         nominated_node = self._cache.nominated_node
-        for framework in self.profiles.values():
-            framework.hints[_NO_NODES] = [Hint(NODES, Action.ADD)]
-            framework.hints[_UNSUPPORTED] = [Hint(OWN_POD, Action.UPDATE)]
+        self.hints: dict[str, Sequence[Hint]] = {
+            _NO_NODES: [Hint(NODES, Action.ADD)],
+            _UNSUPPORTED: [Hint(OWN_POD, Action.UPDATE)],
             # A nominee whose node has been taken, or closed to it, must get to preempt elsewhere.
-            framework.hints[_NOMINATED] = [
+            _NOMINATED: [
                 Hint(PODS, Action.DELETE, lambda pod, old, _: old.node_name == nominated_node(pod)),
                 Hint(NODES, ~Action.ADD, lambda pod, old, _: old.name == nominated_node(pod)),
-            ]
-        self.gangs = GangDecider(self.profiles, self._cache, extenders, clock)
-        for extender in config.extenders if extenders else ():
-            if not extender.node_cache_capable:
-                self._cache.keep(NODES, [""])
-                if extender.preempt_verb:
-                    self._cache.keep(PODS, [""])
+            ],
+        }
 
-    def avoid(self, node_name: str, seconds: float) -> None:
-        """For a while, use this node only for pods that fit no other."""
-        self._avoided[node_name] = self._clock() + seconds
-
-    def decide(self, pod: Pod) -> Consulting[Decision | GangDecision | None]:
-        """Yields only to have an extender called. Returns None if the pod or its gang changed meanwhile."""
-        framework = self.profiles[pod.scheduler_name]
-        if refusal := self.precheck(pod):
-            return refusal
+    def decide(self, pod: Pod) -> Resumable[Decision | None]:
+        """None if the pod went away, or was placed with its gang, while an extender was asked."""
+        framework = self._frameworks[pod.scheduler_name]
         try:
-            for step in framework.steps["preEnqueue"]:
-                if not step.built_in and (status := framework.call(step, pod)):
-                    return Refusal(pod, status.message, status.reason, frozenset((step.plugin,)))
-            if gang := self.gangs.gang_of(pod):
-                return (yield from self.gangs.decide(pod, gang))
+            if refusal := self.precheck(pod) or self.pre_enqueue(pod):
+                return refusal
             if extenders := [extender for extender in self._extenders if extender.is_interested(pod)]:
-                return (yield from self._decide_with(extenders, framework, pod))
-            cycle = SchedulingCycle(framework, self._cache, pod)
-            for among in self._scopes(pod):
+                return (yield from self._decide_with_extenders(extenders, framework, pod))
+            cycle = SchedulingCycle(framework, pod)
+            for among in self._nominated_node_then_all(pod):
                 if nodes := cycle.feasible(among):
-                    return place(cycle, self._cache, cycle.best(self._preferred(nodes)))
+                    return Decision([place(cycle, cycle.best(self._preferred(nodes)))])
             return (yield from self._refuse(cycle, ()))
-        except StatusError as failure:
-            # While an extender was asked, the pod may have been deleted, or placed with its gang.
-            latest = self._cache.waiting(pod)
-            return self.halted(latest, failure) if latest and not latest.terminating else None
+        except StatusError as error:
+            if (latest := self._cache.schedulable(pod)) is None:
+                return None
+            self._cache.nominate(latest, "")
+            return Decision.from_error(latest, error)
 
-    def precheck(self, pod: Pod) -> Refusal | None:
-        """The refusal of a pod that no plugin need look at."""
+    # 1. Pods that no filter need look at
+
+    def precheck(self, pod: Pod) -> Decision | None:
         if pod.unreadable:
-            return Refusal(
-                pod,
-                f"berth cannot read this pod: {pod.unreadable}",
-                "SchedulerError",
-                frozenset((_UNSUPPORTED,)),
-            )
+            message = f"berth cannot read this pod: {pod.unreadable}"
+            return Decision.refusing(pod, message, "SchedulerError", _UNSUPPORTED)
         if pod.unsupported:
             message = f"berth cannot evaluate {', '.join(pod.unsupported)}, which may restrict placement"
-            return Refusal(pod, message, "SchedulerError", frozenset((_UNSUPPORTED,)))
+            return Decision.refusing(pod, message, "SchedulerError", _UNSUPPORTED)
         if not self._cache.nodes:
-            return Refusal(pod, "no nodes available to schedule pods", plugins=frozenset((_NO_NODES,)))
+            return Decision.refusing(pod, "no nodes available to schedule pods", "Unschedulable", _NO_NODES)
         return None
 
-    def halted(self, pod: Pod, failure: StatusError) -> Refusal:
-        self._cache.nominate(pod, "")
-        return Refusal.from_error(pod, failure)
+    def pre_enqueue(self, pod: Pod) -> Decision | None:
+        """The queue lets a pod through if a user's PreEnqueue fails or has had its share of time."""
+        framework = self._frameworks[pod.scheduler_name]
+        for step in framework.steps["preEnqueue"]:
+            if not step.built_in and (status := framework.call(step, pod)):
+                return Decision.refusing(pod, status.message, status.reason, step.plugin)
+        return None
 
-    def _scopes(self, pod: Pod) -> tuple[list[str] | None, ...]:
-        """The nominated node by itself, and then every node."""
+    # 2. Choosing a node
+
+    def _nominated_node_then_all(self, pod: Pod) -> tuple[list[str] | None, ...]:
         nominated = self._cache.nominated_node(pod)
         return ([nominated], None) if nominated else (None,)
 
+    def avoid(self, node_name: str, seconds: float) -> None:
+        """For a while, use this node only for pods that fit no other."""
+        self._avoided[node_name] = self._shared.clock.now() + seconds
+
     def _preferred(self, nodes: Nodes) -> Nodes:
-        if self._avoided:
-            now = self._clock()
-            self._avoided = {name: until for name, until in self._avoided.items() if until > now}
-            return nodes[~np.isin(nodes.indices, self._cache.table.named(self._avoided).indices)] or nodes
-        return nodes
+        if not self._avoided:
+            return nodes
+        now = self._shared.clock.now()
+        self._avoided = {name: until for name, until in self._avoided.items() if until > now}
+        return nodes[~np.isin(nodes.indices, self._cache.table.named(self._avoided).indices)] or nodes
 
-    def _decide_with(
+    def _decide_with_extenders(
         self, extenders: list[Extender], framework: Framework, pod: Pod
-    ) -> Consulting[Decision | None]:
+    ) -> Resumable[Decision | None]:
+        """The cluster moves on during each call, so the filters are run again on the nodes that came back."""
         batch = framework.nodes_to_score(len(self._cache.nodes))
-        for _ in range(_CONSULTATIONS):
-            cycle, advice = SchedulingCycle(framework, self._cache, pod), ExtenderResult()
-            for among in self._scopes(pod):
+        for _ in range(_EXTENDER_ROUNDS):
+            cycle, result = SchedulingCycle(framework, pod), ExtenderResult()
+            for among in self._nominated_node_then_all(pod):
                 offered = list(cycle.feasible(among, exhaustive=True).shuffled_for(pod.key))
-                advice = yield from extender_calls.advise(extenders, pod, offered, batch)
-                if (latest := self._cache.waiting(pod)) is None or latest.terminating:
+                result = yield from filter_and_prioritize(extenders, pod, offered, batch)
+                if (latest := self._cache.schedulable(pod)) is None:
                     return None
-                cycle = SchedulingCycle(framework, self._cache, pod := latest)
-                if advice.passed and (nodes := cycle.feasible(advice.passed)):
-                    return place(cycle, self._cache, cycle.best(self._preferred(nodes), advice.bonus))
-            if not advice.passed:
-                advice.explain(cycle.feasible(exhaustive=True), cycle.diagnosis)
+                if refusal := self.precheck(pod := latest):
+                    return refusal
+                cycle = SchedulingCycle(framework, pod)
+                if result.passed and (nodes := cycle.feasible(result.passed)):
+                    return Decision([place(cycle, cycle.best(self._preferred(nodes), result.bonus))])
+            if not result.passed:
+                result.explain(cycle.feasible(exhaustive=True), cycle.diagnosis)
                 return (yield from self._refuse(cycle, extenders))
-        raise StatusError(
-            extender_calls.EXTENDER, Status.error("the nodes that the extenders accepted kept filling up")
-        )
+        raise StatusError(EXTENDER, Status.error("the nodes that the extenders accepted kept filling up"))
 
-    def _refuse(self, cycle: SchedulingCycle, extenders: Sequence[Extender]) -> Consulting[Refusal | None]:
-        pod, diagnosis = cycle.pod, cycle.diagnosis
-        message, reason = diagnosis.message, diagnosis.reason
-        preemption, writes, notes, choice = None, list[Write](), list[str](), None
+    # 3. No node fits
+
+    def _refuse(self, cycle: SchedulingCycle, extenders: Sequence[Extender]) -> Resumable[Decision | None]:
+        message, reason = cycle.diagnosis.message, cycle.diagnosis.reason
+        found, choice = PostFilterResult(), None
         try:
-            preemption, writes, notes = cycle.post_filter()
-            plugins = diagnosis.plugins | cycle.hopeful
-            if preemption and preemption.candidates:
-                choice = yield from self._choose_victims(cycle, preemption, extenders)
-                notes = [] if choice else ["preemption: no candidate node was accepted."]
-        except StatusError as failure:
+            found = cycle.post_filter()
+            plugins = cycle.diagnosis.plugins | found.plugins
+            if found.candidates:
+                choice = yield from self._choose_victims(cycle, found, extenders)
+                found.messages = [] if choice else ["preemption: no candidate node was accepted."]
+        except StatusError as error:
             # The refusal stands and so does the nomination, but no event will tell when to try again.
-            preemption, notes, plugins = None, [str(failure)], frozenset()
-        if (latest := self._cache.waiting(pod)) is None or latest.terminating:
+            found.preemption, found.messages, plugins = None, [str(error)], frozenset()
+        if (pod := self._cache.schedulable(cycle.pod)) is None:
             return None
         node_name, victims = choice or ("", ())
-        stands = not victims and node_name == self._cache.nominated_node(latest)
-        displaced = nominate(self._cache, latest, node_name, victims) if preemption and not stands else ()
-        if reason == INCOMPLETE:  # It cannot use any room until more of its gang exists.
-            self._cache.nominate(latest, "")
-        if plugins and self._cache.nominated_node(latest):
+        displaced = nominate(self._cache, pod, node_name, victims) if found.preemption else ()
+        if reason == INCOMPLETE:  # It cannot use any room until its gang exists.
+            self._cache.nominate(pod, "")
+        if plugins and self._cache.nominated_node(pod):
             plugins |= {_NOMINATED}
-        message = f"{message} {', '.join(notes)}".rstrip()
+        unfinished = bool(plugins) and not choice and self._shared.budget.cut_short
+        remark = "" if choice else self._shared.budget.remark
+        message = " ".join(filter(None, (message, ", ".join(found.messages), remark)))
         tried = bool(cycle.framework.steps["postFilter"])
-        return Refusal(latest, message, reason, plugins, victims, displaced, tuple(writes), tried)
+        refusal = Refusal(pod, message, reason, victims, displaced, tried)
+
+        # 4. When it is worth trying again
+        if unfinished:
+            retry = Retry(plugins, within=0, full_backoff=True)
+        elif extenders or self._cache.nominated_node(pod):
+            retry = Retry(plugins)
+        else:
+            shape = shape_of_refusal(cycle.framework, [pod], plugins)
+            retry = Retry(plugins, shape=shape, rank=(pod.created, pod.key))
+        return Decision(refusals=[refusal], retry=retry, writes=found.writes)
 
     def _choose_victims(
-        self, cycle: SchedulingCycle, preemption: Preemption, extenders: Sequence[Extender]
-    ) -> Consulting[tuple[str, tuple[Pod, ...]] | None]:
-        offered = preemption.candidates
-        vetted = yield from extender_calls.vet_victims(extenders, cycle.pod, offered, self._pods_on)
+        self, cycle: SchedulingCycle, found: PostFilterResult, extenders: Sequence[Extender]
+    ) -> Resumable[tuple[str, tuple[Pod, ...]] | None]:
+        """The cheapest candidate that the extenders allow."""
+        preemption, offered = found.preemption, found.candidates
+        assert preemption is not None
+        asks_extenders = any(extender.preempts for extender in extenders)
+        reviewed = yield from review_victims(extenders, cycle.pod, offered, self._cache.pods_on)
         try:
-            allowed = (name for name in offered if name in vetted and preemption.admits(name, vetted[name]))
-            ranked = sorted(allowed, key=lambda name: preemption.cost(vetted[name]))
+            if asks_extenders:
+                amend = evaluator_of(self._shared).amended
+                names = (name for name in offered if name in reviewed)
+                reviewed = {name: each for name in names if (each := amend(preemption, name, reviewed[name]))}
+            ranked = sorted(reviewed, key=lambda name: preemption.cost(reviewed[name]))
         except Exception as error:
-            raise cycle.framework.failed(cycle.preempting, "PostFilter", error) from error
+            raise cycle.framework.failed(found.preempting_plugin, "PostFilter", error) from error
         for name in ranked:
-            if any(map(cycle.framework.is_own_pod, vetted[name].pods)):
-                continue
-            # Even an extender that failed and was passed over has let the cluster move on.
-            waited = any(extender.preempts for extender in extenders)
-            if not waited or self._makes_room(cycle, name, offered[name], vetted[name]):
-                # A gang's members on other nodes may be among them.
-                latest = {victim.uid: self._cache.pods.get(victim.key) for victim in vetted[name].pods}
-                return name, tuple(
-                    now for uid, now in latest.items() if now and now.uid == uid and now.node_name
-                )
+            if not asks_extenders or self._still_makes_room(cycle, name, offered[name], reviewed[name]):
+                return name, reviewed[name].pods
         return None
 
-    def _makes_room(self, stale: SchedulingCycle, node_name: str, *victims: Victims) -> bool:
-        """Whether what was worked out before an extender's reply still holds after it."""
-        present = dict(self._pods_on(node_name))
+    def _still_makes_room(self, stale: SchedulingCycle, node_name: str, *victims: Victims) -> bool:
+        present = dict(self._cache.pods_on(node_name))
         with self._cache.trial() as trial:
             for uid in present.keys() & {pod.uid for each in victims for pod in each.pods}:
                 trial.remove(present[uid])
-            return bool(SchedulingCycle(stale.framework, self._cache, stale.pod).feasible([node_name]))
+            return bool(SchedulingCycle(stale.framework, stale.pod).feasible([node_name]))
 
-    def _pods_on(self, node_name: str) -> Mapping[str, Pod]:
-        info = self._cache.table.infos.get(node_name)
-        return info.pods if info else {}
+    # 5. The binding has failed
+
+    def binding_failed(self, placement: Placement, error: StatusError) -> Decision | None:
+        """None if the pod was deleted, or bound by somebody else."""
+        placement.release()
+        pod = self._cache.schedulable(placement.pod)
+        return None if pod is None else Decision.from_error(pod, error)
+
+
+def place(cycle: SchedulingCycle, node: Node) -> Placement:
+    """Assume, Reserve and Permit. Raises `StatusError` with nothing held."""
+    placement = Placement(cycle, node)
+    try:
+        cycle.reserve(node)
+        placement.waits = cycle.permit(node)
+    except StatusError:
+        placement.release()
+        raise
+    return placement
+
+
+def nominate(cache: Cache, pod: Pod, node_name: str, victims: Iterable[Pod]) -> tuple[Pod, ...]:
+    """Reserve a node for a preemptor, or with "" none. Returns the nominees that lose theirs to it."""
+    uids = {victim.uid for victim in victims}
+    if not uids and node_name == cache.nominated_node(pod):
+        return ()  # Displacing others anew for a nomination that stands would wake this pod, without end.
+    cache.evicting.update(uids)
+    cache.nominate(pod, node_name)
+    if not node_name:
+        return ()
+    gang = group_of(pod)
+    displaced = tuple(
+        nominee
+        for nominee in cache.table.infos[node_name].nominees
+        if nominee.priority < pod.priority and not (gang and group_of(nominee) == gang)
+    )
+    for nominee in displaced:
+        cache.nominate(nominee, "")
+    return displaced

@@ -9,33 +9,36 @@ import socket
 import time
 import uuid
 from collections.abc import AsyncIterator, Coroutine
+from functools import partial
 from typing import Any, NoReturn
 
 import structlog
 from yarl import URL
 
 from scheduler.binder.bind_timeout import BindTimeout, longest_bind_timeout
-from scheduler.binder.writer import Writer, code_of
+from scheduler.binder.writer import Writer
 from scheduler.config import Config
+from scheduler.daemon import plugin_metrics, scheduling
 from scheduler.daemon.background import keep_running
 from scheduler.daemon.dump import dump
+from scheduler.daemon.effects import LiveEffects
 from scheduler.daemon.freshness import guard
 from scheduler.daemon.gauges import read_gauges
 from scheduler.daemon.metrics import Metrics
 from scheduler.daemon.options import Options
+from scheduler.daemon.own_pods import OwnPods
 from scheduler.daemon.permissions import Permissions
 from scheduler.daemon.plugin_check import PluginReport, try_plugins
-from scheduler.daemon.scheduling import Scheduler
+from scheduler.daemon.rejections import note_rejection
 from scheduler.daemon.server import Health, serving
 from scheduler.daemon.tasks import Tasks
 from scheduler.extender import Extender
-from scheduler.framework import NODES, PODS, WriteError
-from scheduler.kube.client import Client, path
+from scheduler.framework import NODES, PODS
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.errors import KubeError
 from scheduler.kube.lease import Elector, LeadershipLost
 from scheduler.kube.reflector import Reflector
-from scheduler.model.resource import Resource
+from scheduler.preemption.rules import protecting
 from scheduler.runtime.registry import Registry
 
 # Together these fit the 30 seconds that a pod has to terminate, with time left to release the Lease.
@@ -108,23 +111,19 @@ class Daemon:
         lease_left = self._elector.seconds_left if self._elector else lambda: math.inf
         bind_timeout = BindTimeout(options.bind_timeout or longest_bind_timeout(election), lease_left)
         self._writer = Writer(client, self._leading, bind_timeout)
-        self._scheduler = Scheduler(config, registry, extenders, self._writer, metrics, options)
-        self._scheduler.cache.subscribe(self._scheduler.outcomes.recorder.on_event)
-        self._scheduler.shared.read = self._read
+        self._effects = LiveEffects(config, registry, extenders, self._writer, metrics, options)
+        self._scheduler = scheduler = self._effects.scheduler
+        own_pods = OwnPods(scheduler.cache.pods, election.resource_namespace)
+        scheduler.preemption.rules.append(protecting("own-pods", own_pods.includes))
+        scheduler.cache.subscribe(partial(note_rejection, scheduler, metrics))
         self._reflectors = [Reflector(client, feed.resource, feed) for feed in self._scheduler.cache.feeds()]
         self.permissions = Permissions(
             client, self._scheduler.shared, lease if self._elector else None, taints=options.preemption_taint
         )
 
-    async def _read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
-        try:
-            return await self._client.request("GET", path(resource, namespace, name))
-        except KubeError as error:
-            raise WriteError(str(error), code_of(error)) from error
-
     async def try_plugins(self) -> PluginReport:
         """For `berth check`. It writes nothing. Raises `KubeError`."""
-        return await try_plugins(self._client, self._scheduler.cache, self._scheduler.engine.profiles)
+        return await try_plugins(self._client, self._scheduler.cache, self._scheduler.frameworks)
 
     async def run(self, listener: socket.socket) -> int:
         """Until SIGTERM or SIGINT, or until the Lease is lost or a task dies. Returns the exit status."""
@@ -147,11 +146,16 @@ class Daemon:
         return 1
 
     async def _live(self) -> NoReturn:
-        scheduler = self._scheduler
-        self._start(self._health.beat(self._tick), self.permissions.run(), scheduler.tasks.supervise())
-        self._start(scheduler.outcomes.conditions.run(), scheduler.outcomes.recorder.run(), self._dump())
-        for profile in scheduler.engine.profiles.values():
-            self._start(*(keep_running(profile, name) for name in profile.plugins))
+        scheduler, effects = self._scheduler, self._effects
+        self._start(
+            self._health.beat(self._tick),
+            self.permissions.run(),
+            effects.tasks.supervise(),
+            effects.extender_calls.supervise(),
+        )
+        self._start(effects.conditions.run(), effects.recorder.run(), self._dump())
+        for framework in scheduler.frameworks.values():
+            self._start(*(keep_running(framework, name) for name in framework.plugins))
         leading = self._core.spawn(self._lead())
         await self._stop.wait()
         _log.info("shutting down")
@@ -176,8 +180,8 @@ class Daemon:
         # A list that began after the takeover shows all that earlier leaders wrote.
         await self._sync(since=elector.acquired_at if elector else -math.inf)
         self._start(*(guard(r, self._writer) for r in self._reflectors if r.resource in (PODS, NODES)))
-        self._start(self._scheduler.taints.run())
-        await self._scheduler.run()
+        self._start(self._effects.taints.run())
+        await scheduling.schedule(self._effects)
 
     async def _dump(self) -> None:
         """One at a time, since each lists the whole cluster."""
@@ -195,16 +199,16 @@ class Daemon:
         _log.info("scheduling", nodes=len(cache.nodes), pods=len(cache.pods), sync_seconds=seconds)
 
     async def _shut_down(self) -> None:
-        outcomes, answered = self._scheduler.outcomes, True
+        effects, answered = self._effects, True
         try:
-            await asyncio.wait_for(self._scheduler.finish(), _BINDS_GRACE)
+            await asyncio.wait_for(scheduling.finish(effects), _BINDS_GRACE)
         except TimeoutError:
             _log.warning("some writes are still unanswered, so the lease is left to run out")
             answered = False
         last_writes = (
-            self._scheduler.taints.remove_all(),
-            outcomes.conditions.drain(),
-            outcomes.recorder.drain(),
+            self._effects.taints.remove_all(),
+            effects.conditions.drain(),
+            effects.recorder.drain(),
         )
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*last_writes), _REPORTS_GRACE)
@@ -213,19 +217,18 @@ class Daemon:
 
     def _tick(self, lag: float) -> None:
         self._metrics.loop_lag.observe(lag)
-        self._scheduler.queue.flush()
+        if not self._effects.is_scheduling and all(reflector.has_synced for reflector in self._reflectors):
+            self._scheduler.run_timers()  # On a standby they would otherwise pile up.
 
     def _refresh_gauges(self) -> None:
         scheduler = self._scheduler
         gauges = read_gauges(
-            scheduler.cache,
-            scheduler.queue,
-            scheduler.engine.profiles.values(),
+            scheduler,
             self._reflectors,
             leading=self._leading(),
             lease_name=self._lease_name,
         )
-        self._metrics.gauges = gauges + scheduler.gauges()
+        self._metrics.gauges = gauges + plugin_metrics.collect(scheduler.frameworks.values())
 
     def _not_ready(self) -> list[str]:
         """A standby is ready. So is a replica whose API server has gone away, which alerts report."""

@@ -20,12 +20,13 @@ _log = structlog.get_logger()
 async def dump(client: Client, cache: Cache, queue: SchedulingQueue) -> None:
     queued = [
         {
-            "pod": each.pod.key,
+            "pod": member.pod.key,
             "queue": each.place.value,
-            "attempts": each.attempts,
+            "attempts": member.attempts,
             "plugins": sorted(each.plugins),
         }
         for each in queue
+        for member in each.members.values()
     ]
     _log.warning("dump: queue", count=len(queued), pods=queued[:_MAX_LISTED])
     assumed = [

@@ -1,162 +1,193 @@
-"""Carrying out the engine's decisions: the writes, the queue, the log and the metrics."""
+"""The core's effects on a real cluster: the writes, and with them the log and the metrics."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import structlog
 
+from scheduler.binder import binding_cycle
 from scheduler.binder.binder import Binder
 from scheduler.binder.conditions import Conditions
-from scheduler.binder.evictions import evict
 from scheduler.binder.preemption_taints import PreemptionTaints
 from scheduler.binder.recorder import Recorder
-from scheduler.binder.writer import Writer
-from scheduler.cache.cache import Cache
+from scheduler.binder.writer import Writer, code_of
+from scheduler.cache.events import PENDING_PODS, Event
+from scheduler.clock import RealClock
+from scheduler.config import Config
+from scheduler.core import Scheduler
 from scheduler.core.decisions import Decision, Placement, Refusal
-from scheduler.core.schedule_gang import GangDecider
 from scheduler.daemon.metrics import Metrics
+from scheduler.daemon.options import Options
+from scheduler.daemon.preempting import Preempting
 from scheduler.daemon.tasks import Tasks
+from scheduler.extender import Extender, ExtenderError
 from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.framework.status_error import StatusError
+from scheduler.gangs.gang import Gang
+from scheduler.kube import wire
+from scheduler.kube.client import named, path
 from scheduler.kube.errors import KubeError
-from scheduler.queue.queue import SchedulingQueue
-from scheduler.queue.unit import QueuedPod
+from scheduler.model.preemption_taint import preemption_taint_key
+from scheduler.model.resource import Resource
+from scheduler.queue.unit import Place
+from scheduler.runtime.extender_calls import ExtenderCall
+from scheduler.runtime.registry import Registry
 
 
-class Outcomes:
+class LiveEffects:
     def __init__(
         self,
-        cache: Cache,
-        queue: SchedulingQueue,
+        config: Config,
+        registry: Registry,
+        extenders: Sequence[Extender],
         writer: Writer,
-        binder: Binder,
         metrics: Metrics,
-        tasks: Tasks,
-        gangs: GangDecider,
-        taints: PreemptionTaints,
-        busy: Callable[[], bool],
+        options: Options,
     ) -> None:
-        self._cache = cache
-        self._queue = queue
         self._writer = writer
-        self._binder = binder
         self._metrics = metrics
-        self._tasks = tasks
-        self._gangs = gangs
-        self._taints = taints
+        self._loop = asyncio.get_running_loop()
         self._log = structlog.get_logger().bind()
+        self.work = asyncio.Event()
+        """Set when the core may have something to do, or the binder has room again."""
+        self.is_scheduling = False
+        self.tasks = Tasks()
+        """The writes that are under way, which a shutdown waits for."""
+        self.extender_calls = Tasks()
+        self.binder = Binder(writer, extenders, self.work.set, metrics.waited_at_permit)
+        self.scheduler = Scheduler(RealClock(), self, config, registry, extenders=extenders, observer=metrics)
+        cache, taint_key = self.scheduler.cache, preemption_taint_key(config.profiles[0].scheduler_name)
         self.conditions = Conditions(writer, cache)
-        self.recorder = Recorder(writer, metrics.dropped_events.inc, busy)
+        self.recorder = Recorder(writer, metrics.dropped_events.inc, self._has_backlog)
+        self.taints = PreemptionTaints(writer, cache, taint_key if options.preemption_taint else None)
+        self.preempting = Preempting(cache, writer, self.binder, self.taints, self.recorder)
+        cache.subscribe(self._on_event)
+        cache.subscribe(self.recorder.on_event)
 
-    def carry_out(self, decisions: Sequence[tuple[QueuedPod, Decision]], started: float) -> None:
-        """Those on one pod or one gang. `started` is when the attempt began, by `time.monotonic`."""
-        refusals = [decision for _, decision in decisions if isinstance(decision, Refusal)]
-        tainted = None
-        # One member's victim could be replaced on any of the gang's nodes, so all are tainted first.
-        if any(self._taints.needed_for(refusal.victims) for refusal in refusals):
-            tainted = self._tasks.spawn(self._taints.add([refusal.pod for refusal in refusals]))
-        for entry, decision in decisions:
-            if isinstance(decision, Placement):
-                self._binder.accept(decision)
-                self._tasks.spawn(self._bind(entry, decision, started))
-            else:
-                self._refuse(entry, decision, started, tainted)
+    def _has_backlog(self) -> bool:
+        return self.scheduler.queue.has_active and not self.preempting.stopping.is_set()
 
-    async def _bind(self, entry: QueuedPod, placement: Placement, started: float) -> None:
-        pod, node_name, metrics = placement.pod, placement.node.name, self._metrics
+    def _on_event(self, event: Event) -> None:
+        if event.resource is PENDING_PODS and event.old is not None:
+            self.conditions.on_change(event.old, still_waiting=event.new is not None)
+            if event.new is None or event.new.terminating:
+                self.binder.call_off(event.old.uid, "the pod no longer waits")
+
+    # For the core
+
+    def decided(self, decision: Decision, seconds: float) -> None:
+        self._metrics.algorithm_seconds.observe(seconds)
+        gang = decision.gang
+        if gang is not None and not gang.lacks_members:
+            self._metrics.gang_attempts(decision.result).inc()
+        if gang is not None and decision.placements:
+            self.recorder.gang_scheduled(gang, len(decision.placements))
+
+    def bind(self, placement: Placement, started: float) -> None:
+        self.binder.accept(placement)
+        self.tasks.spawn(self._bind(placement, started))
+
+    async def _bind(self, placement: Placement, started: float) -> None:
+        pod, node_name, metrics, unit = placement.pod, placement.node.name, self._metrics, placement.unit
+        queued = placement.queued
         try:
-            await self._binder.complete(placement, lambda: self._queue.permitted(entry))
-        except StatusError as failure:
-            if self._cache.waiting(pod):  # Else it was deleted, or bound by somebody else.
-                self._gangs.keep_room(placement)
-                if not failure.status.is_rejection:
-                    metrics.bind_errors.labels(pod.scheduler_name).inc()
-                self._refuse(entry, Refusal.from_error(pod, failure), started)
+            await self.binder.complete(placement, lambda: self.scheduler.queue.permitted(unit))
+        except StatusError as error:
+            if self.scheduler.binding_failed(placement, error, started) and not error.status.is_rejection:
+                metrics.bind_errors.labels(pod.scheduler_name).inc()
             return
-        now = time.monotonic()
+        now = self.scheduler.clock.now()
         metrics.attempted("scheduled", pod.scheduler_name, now - started)
-        metrics.attempts_per_pod.observe(entry.attempts)
-        attempts = str(entry.attempts) if entry.attempts < 15 else "15+"
-        metrics.sli_seconds(attempts).observe(now - (entry.ready_since or started))
-        if entry.flushed:
+        metrics.attempts_per_pod.observe(queued.attempts)
+        attempts = str(queued.attempts) if queued.attempts < 15 else "15+"
+        metrics.sli_seconds(attempts).observe(now - (queued.ready_since or started))
+        if unit.flushed:
             metrics.rescues.inc()
-            self._log.warning("no hint woke a pod that fits", pod=pod.key, plugins=sorted(entry.plugins))
+            self._log.warning("no hint woke a pod that fits", pod=pod.key, plugins=sorted(unit.plugins))
         self._log.info("bound", pod=pod.key, node=node_name, profile=pod.scheduler_name)
         self.recorder.scheduled(pod, node_name)
-        await placement.post_bind()
+        await binding_cycle.post_bind(placement)
 
-    def _refuse(
-        self, entry: QueuedPod, refusal: Refusal, started: float, tainted: asyncio.Task[bool] | None = None
-    ) -> None:
-        pod, metrics = refusal.pod, self._metrics
-        failed = refusal.reason == "SchedulerError"
-        metrics.attempted(
-            "error" if failed else "unschedulable", pod.scheduler_name, time.monotonic() - started
-        )
-        if refusal.tried_preemption:
-            metrics.preemption_attempts.inc()
-        log: Callable[..., None] = self._log.warning if failed else self._log.info
-        if pod.scheduled_condition and pod.scheduled_condition.message == refusal.message:
-            log = self._log.debug
-        log(
-            "not scheduled",
-            pod=pod.key,
-            profile=pod.scheduler_name,
-            reason=refusal.reason,
-            message=refusal.message,
-        )
-        self.conditions.report(pod, (refusal.reason, refusal.message))
-        self.recorder.failed(pod, refusal.message)
-        for nominee in refusal.displaced:
-            self.conditions.report(nominee, None)
-            self._queue.wake("", [nominee])
-        if refusal.victims or refusal.writes:
-            self._tasks.spawn(self._remedy(entry, entry.attempts, refusal, tainted))
-        else:
-            self._requeue(entry, refusal, refusal.plugins)
-
-    def _requeue(self, entry: QueuedPod, refusal: Refusal, plugins: frozenset[str]) -> None:
-        self._queue.requeue(entry, plugins, retry_in=refusal.retry_in, costly=refusal.costly)
-
-    async def _remedy(
-        self, entry: QueuedPod, attempts: int, refusal: Refusal, tainted: asyncio.Task[bool] | None
-    ) -> None:
-        """The pod stays in flight meanwhile, so that it starts no second round."""
-        if refusal.victims:
-            self._metrics.preemption_victims.observe(len(refusal.victims))
-        if tainted is None or await tainted:
-            succeeded = await asyncio.gather(
-                *(self._evict(victim, refusal.pod) for victim in refusal.victims),
-                *(self._write(write, refusal.pod) for write in refusal.writes),
+    def report(self, refusals: Sequence[Refusal], started: float) -> None:
+        metrics, seconds = self._metrics, self.scheduler.clock.now() - started
+        for refusal in refusals:
+            pod, failed = refusal.pod, refusal.reason == "SchedulerError"
+            metrics.attempted("error" if failed else "unschedulable", pod.scheduler_name, seconds)
+            if refusal.tried_preemption:
+                metrics.preemption_attempts.inc()
+            log: Callable[..., None] = self._log.warning if failed else self._log.info
+            if pod.scheduled_condition and pod.scheduled_condition.message == refusal.message:
+                log = self._log.debug
+            log(
+                "not scheduled",
+                pod=pod.key,
+                profile=pod.scheduler_name,
+                reason=refusal.reason,
+                message=refusal.message,
             )
-        else:
-            self._cache.evicting.difference_update(victim.uid for victim in refusal.victims)
-            succeeded = [False]
-        if entry.attempts == attempts:
-            self._requeue(entry, refusal, refusal.plugins if all(succeeded) else frozenset())
-        elif not all(succeeded):  # Its gang has been decided again meanwhile.
-            self._queue.wake("", [entry.pod])
+            self.conditions.report(pod, (refusal.reason, refusal.message))
+            self.recorder.failed(pod, refusal.message)
+            for nominee in refusal.displaced:
+                self.conditions.report(nominee, None)
 
-    async def _evict(self, victim: Pod, preemptor: Pod) -> bool:
-        keys = {"pod": victim.key, "node": victim.node_name, "preemptor": preemptor.key}
-        if self._binder.reject("", victim, Status.error(f"preempted by pod {preemptor.key}")):
-            self._cache.evicting.discard(victim.uid)  # It only waited at Permit, and need not be deleted.
-            return True
+    def report_gang(self, gang: Gang, message: str) -> None:
+        self.recorder.gang_failed(gang, message)
+
+    def evict_and_write(self, decision: Decision, done: Callable[[bool], None]) -> None:
+        for refusal in decision.refusals:
+            if refusal.victims:
+                self._metrics.preemption_victims.observe(len(refusal.victims))
+        self.tasks.spawn(self.preempting.carry_out(decision, done))
+
+    def call_extender(self, call: ExtenderCall, done: Callable[[object], None]) -> None:
+        async def ask() -> None:
+            try:
+                reply = await call()
+            except ExtenderError as error:
+                reply = error
+            done(reply)
+
+        self.extender_calls.spawn(ask())
+
+    def call_soon(self, callback: Callable[[], None]) -> None:
+        self._loop.call_soon_threadsafe(callback)
+
+    def moved(self, place: Place, cause: str, pods: int) -> None:
+        self._metrics.incoming(place.value, cause).inc(pods)
+        self.work.set()
+
+    def has_work(self) -> None:
+        self.work.set()
+
+    # For plugins
+
+    def waiting_pods(self, plugin: str) -> list[Pod]:
+        return self.binder.waiting_pods(plugin)
+
+    def allow(self, plugin: str, pod: Pod) -> None:
+        self.binder.allow(plugin, pod)
+
+    def reject(self, plugin: str, pod: Pod, status: Status) -> None:
+        self.binder.reject(plugin, pod, status)
+
+    async def post_binding(self, pod: Pod, node_name: str) -> None:
+        await self.binder.bind(pod, node_name)
+
+    async def write(self, write: Write) -> dict[str, Any]:
+        if not self.is_scheduling:
+            raise WriteError("this replica is not scheduling yet")
+        return await self.binder.write(write)
+
+    async def read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
+        """A kind that berth watches is read by a list, for which berth has the permission already."""
+        request = partial(self._writer.client.request, "GET")
         try:
-            if not (victim.terminating and victim.preempted) and await evict(self._writer, victim, preemptor):
-                self._log.info("preempted", profile=preemptor.scheduler_name, **keys)
-                self.recorder.preempted(victim, preemptor)
+            if all(feed.resource != resource for feed in self.scheduler.cache.feeds()):
+                return await request(path(resource, namespace, name))
+            for item in wire.page(await request(path(resource, namespace), params=named(name))).items or ():
+                return bytes(item)
         except KubeError as error:
-            self._cache.evicting.discard(victim.uid)
-            self._log.warning("cannot evict", error=str(error), **keys)
-            return False
-        return True
-
-    async def _write(self, write: Write, pod: Pod) -> bool:
-        try:
-            await self._binder.write(write)
-        except WriteError as error:
-            self._log.warning("a PostFilter plugin's write failed", pod=pod.key, error=str(error))
-            return False
-        return True
+            raise WriteError(str(error), code_of(error)) from error
+        raise WriteError(f'{resource} "{name}" not found', 404)

@@ -1,40 +1,33 @@
 """The metrics that describe a state, and are read when they are scraped."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from scheduler.cache.cache import Cache
+from scheduler.cache.reservation import Purpose
+from scheduler.core import Scheduler
 from scheduler.kube.reflector import Reflector
-from scheduler.queue.queue import SchedulingQueue
 from scheduler.queue.unit import Place, QueuedPod
-from scheduler.runtime.framework import Framework
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 
 
 def read_gauges(
-    cache: Cache,
-    queue: SchedulingQueue,
-    profiles: Iterable[Framework],
-    reflectors: Iterable[Reflector[Any]],
-    *,
-    leading: bool,
-    lease_name: str | None,
+    scheduler: Scheduler, reflectors: Iterable[Reflector[Any]], *, leading: bool, lease_name: str | None
 ) -> list[Metric]:
+    cache, now = scheduler.cache, scheduler.clock.now()
+    depths, rejected, waits = Counter[Place](), Counter[tuple[str, str]](), list[float]()
     # A standby fills its queue and never drains it. Reporting it would count every pod twice.
-    entries = list(queue) if leading else []
-    depths = Counter(entry.place for entry in entries)
-    rejected = Counter(
-        (plugin, entry.policy.name)
-        for entry in entries
-        if entry.place in (Place.UNSCHEDULABLE, Place.GATED)
-        for plugin in entry.plugins
-    )
-    waits = [_seconds_pending(entry) for entry in entries if entry.place is not Place.GATED]
+    for unit in scheduler.queue if leading else ():
+        depths[unit.place] += len(unit.members)
+        for plugin in unit.plugins if unit.place in (Place.UNSCHEDULABLE, Place.GATED) else ():
+            if plugin.isidentifier():  # Victim rules and reservations have hints too, but are not plugins.
+                rejected[plugin, unit.policy.name] += len(unit.members)
+        if unit.place is not Place.GATED:
+            waits += [now - _pending_since(member) for member in unit.members.values()]
+    starving = [each for each in cache.reservations.of_gangs.values() if each.purpose is Purpose.STARVATION]
     placed = sum(len(info.pods) for info in cache.table.infos.values())
     return [
         _family(
@@ -61,7 +54,7 @@ def read_gauges(
             ["plugin", "extension_point", "profile"],
             {
                 (*key, framework.name): count
-                for framework in profiles
+                for framework in scheduler.frameworks.values()
                 for key, count in framework.evaluations.items()
             },
             CounterMetricFamily,
@@ -78,12 +71,18 @@ def read_gauges(
             [],
             {(): len(cache.tainted_nodes) if leading else 0},
         ),
+        _family(
+            "berth_gang_held_nodes",
+            "Nodes on which room is reserved for a starving gang.",
+            [],
+            {(): sum(len(reservation.places) for reservation in starving)},
+        ),
         _family("berth_leader", "1 on the replica that schedules.", [], {(): leading}),
         _family(
             "berth_oldest_pending_pod_seconds",
             "The longest that a pod, unless gated, has been waiting.",
             [],
-            {(): max(waits, default=0)},
+            {(): max([0, *waits])},
         ),
         _family(
             "berth_informer_staleness_seconds",
@@ -101,11 +100,9 @@ def read_gauges(
     ]
 
 
-def _seconds_pending(entry: QueuedPod) -> float:
-    """From the pod's creation, which survives a restart. Time behind scheduling gates is not berth's."""
-    if entry.had_scheduling_gates and entry.ready_since is not None:
-        return time.monotonic() - entry.ready_since
-    return max(time.time() - entry.pod.created, 0.0)
+def _pending_since(member: QueuedPod) -> float:
+    """The pod's creation, which survives a restart. Time behind scheduling gates is not berth's."""
+    return member.ready_since if member.had_scheduling_gates and member.ready_since else member.pod.created
 
 
 def _family(

@@ -8,7 +8,7 @@ import structlog
 
 from scheduler.binder.recorder import EVENTS
 from scheduler.framework import PODS
-from scheduler.framework.handle import Need, SharedState
+from scheduler.framework.shared_state import Need, SharedState
 from scheduler.kube import access, discovery
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client

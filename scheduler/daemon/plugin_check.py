@@ -105,7 +105,7 @@ class _Trial:
                     yield f"{step.plugin} at {step.point}"
 
     def _schedule(self, pod: Pod) -> None:
-        framework, cycle = self.framework, SchedulingCycle(self.framework, self._cache, pod)
+        framework, cycle = self.framework, SchedulingCycle(self.framework, pod)
         nodes = cycle.feasible()
         if not nodes:
             cycle.post_filter()
@@ -117,18 +117,13 @@ class _Trial:
                 return
         nodes = nodes[: framework.nodes_to_score(len(self._cache.nodes))]
         cycle.scores(nodes)
-        arguments = (cycle.state, pod, nodes[0])
         with self._cache.trial() as trial:
             trial.add(pod, nodes[0].name)
             try:
-                for step in (*framework.steps["reserve"], *framework.steps["permit"]):
-                    status = framework.call(step, *arguments)
-                    if status is not None and status.is_rejection:
-                        break
+                cycle.reserve(nodes[0])
+                cycle.permit(nodes[0])
             finally:
-                for step in framework.steps["unreserve"]:
-                    with contextlib.suppress(StatusError):
-                        framework.call(step, *arguments)
+                cycle.unreserve(nodes[0])
 
     def _returned(self, step: Step, arguments: tuple[Any, ...], result: object) -> None:
         self._called.add((step.plugin, step.point))

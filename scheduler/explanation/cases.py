@@ -1,7 +1,5 @@
 """Gathers a pod and the cluster around it, from an API server or from files."""
 
-import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,11 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cache.cache import Feed
+from scheduler.clock import RealClock, VirtualClock
 from scheduler.explanation.policy import Policy, from_file, installed
 from scheduler.framework import NODES, PODS, resource
 from scheduler.kube import wire
 from scheduler.kube.access import Permission
-from scheduler.kube.client import Client, path
+from scheduler.kube.client import Client, named, path
 from scheduler.kube.errors import ApiError
 from scheduler.kube.listing import list_all
 from scheduler.model.resource import T
@@ -48,7 +47,7 @@ class Case:
 
     @property
     def profile_name(self) -> str:
-        profiles = self.scheduler.engine.profiles
+        profiles = self.scheduler.frameworks
         return self.scheduler_name if self.scheduler_name in profiles else cluster.main_profile(profiles)
 
 
@@ -56,7 +55,7 @@ def from_files(
     files: Sequence[Path], namespace: str, name: str, config: Path | None, registry: Registry
 ) -> Case:
     policy = from_file(config, registry)
-    scheduler = MemoryCluster(policy.config, registry)
+    scheduler = MemoryCluster(policy.config, registry, VirtualClock(0.0))
     objects = reading.read(files, kinds.needed_by([scheduler]), namespace)
     cluster.complete(objects)
     pod = objects.get(PODS, name, namespace)
@@ -86,7 +85,12 @@ async def from_cluster(
         releases, gaps = await installed(client, registry)
         if serving := next((each for each in releases if each.serves(scheduler_name)), None):
             policy, gaps = serving, []
-    case = Case(manifest, MemoryCluster(policy.config, registry), policy, gaps + _caveats(policy, registry))
+    case = Case(
+        manifest,
+        MemoryCluster(policy.config, registry, VirtualClock(RealClock().now())),
+        policy,
+        gaps + _caveats(policy, registry),
+    )
     await _fill(client, case)
     if not dig(manifest, "spec").get("nodeName") and (doubt := await _absence(client, case)):
         case.notes.append(doubt)
@@ -172,8 +176,7 @@ async def _absence(client: Client, case: Case) -> str | None:
             return None
         name, namespace = election.resource_name, election.resource_namespace or ""
     try:
-        selector = {"fieldSelector": "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)}
-        body = await client.request("GET", path(_LEASES, namespace), params=selector)
+        body = await client.request("GET", path(_LEASES, namespace), params=named(name))
     except ApiError:
         return f'Whether the scheduler "{scheduler}" is running is unknown, as its Lease cannot be listed.'
     leases = [dig(each, "spec") for each in msgspec.json.decode(body).get("items") or ()]
@@ -189,5 +192,5 @@ async def _absence(client: Client, case: Case) -> str | None:
 def _is_held(lease: Manifest) -> bool:
     if not (lease.get("holderIdentity") and lease.get("renewTime")):
         return False
-    age = time.time() - datetime.fromisoformat(lease["renewTime"]).timestamp()
+    age = RealClock().now() - datetime.fromisoformat(lease["renewTime"]).timestamp()
     return bool(age < 2 * lease.get("leaseDurationSeconds", 0))  # Twice, as clocks differ.

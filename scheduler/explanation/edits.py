@@ -105,7 +105,7 @@ def _node_terms(spec: Manifest) -> list[Manifest]:
 
 
 def relaxations(spec: Manifest) -> dict[str, list[Edit]]:
-    """By plugin, the edits whose effect on a node only the engine can tell."""
+    """By plugin, the edits whose effect on a node only the core can tell."""
     ports = {port.get("hostPort") for each in _containers(spec) for port in each.get("ports", ())}
     spread = spec.get("topologySpreadConstraints", ())
     hard = {each["topologyKey"] for each in spread if each["whenUnsatisfiable"] == "DoNotSchedule"}

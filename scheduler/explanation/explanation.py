@@ -1,4 +1,4 @@
-"""Runs the engine on one pod, and keeps all that it learns on the way."""
+"""Runs the core on one pod, and keeps all that it learns on the way."""
 
 import contextlib
 from typing import Any, Literal
@@ -6,13 +6,14 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from scheduler.core.decisions import Placement
+from scheduler.cache.cache import Cache
+from scheduler.cache.reservation import demand
+from scheduler.core.decisions import Decision, Placement
 from scheduler.explanation.cases import Case
 from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.suggestions import Adviser, Suggestion, shortages
 from scheduler.framework import PODS, Code, Node, Pod
-from scheduler.framework.experimental import Cache, demand
 from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import untolerated
 from scheduler.runtime.cycle import SchedulingCycle
@@ -25,7 +26,7 @@ from scheduler.simulation.simulation import Victim, gate_of
 class NodeVerdict(msgspec.Struct):
     name: str
     reasons: list[str]
-    scores: dict[str, int]
+    scores: dict[str, int | float]
     """Weighted, by plugin. Empty unless the pod fits."""
 
 
@@ -53,7 +54,7 @@ def explain(case: Case) -> Explanation:
     """The pod is judged as if it were waiting, whatever has become of it. This uses up the case."""
     scheduler, cache = case.scheduler, case.scheduler.cache
     actual = PODS.decode(msgspec.json.encode(case.manifest))
-    pod, framework = _as_waiting(case), scheduler.engine.profiles[case.profile_name]
+    pod, framework = _as_waiting(case), scheduler.frameworks[case.profile_name]
     result = Explanation(
         namespace=pod.namespace,
         name=pod.name,
@@ -61,7 +62,9 @@ def explain(case: Case) -> Explanation:
         config=case.policy.source,
         notes=[*case.gaps, *case.notes],
     )
-    if refusal := scheduler.engine.precheck(pod):
+    scheduler.scheduler.run_timers()
+    if refused := scheduler.scheduler.pods.precheck(pod):
+        (refusal,) = refused.refusals
         result.reason = refusal.message
         result.nodes = [NodeVerdict(name, [refusal.message], {}) for name in sorted(cache.nodes.keys())]
     else:
@@ -79,6 +82,7 @@ def explain(case: Case) -> Explanation:
             result.verdict, result.reason = "gated", gate
         elif not actual.node_name:
             _decide(scheduler, pod, result)
+            _heed_reservation(actual, result)
         result.nodes.sort(key=lambda n: (bool(n.reasons), -sum(n.scores.values()), n.name != result.node))
     if actual.node_name:
         result.verdict, result.node, result.reason = "bound", actual.node_name, None
@@ -116,15 +120,12 @@ def _as_waiting(case: Case) -> Pod:
 
 
 def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
-    """Fills in the engine's own decision. That stays in the cache, so nothing may be read after it."""
-    try:
-        result.gang = scheduler.gang_verdict(pod)
-    except StatusError as failure:
-        result.gang = str(failure)
-    decisions = {each.pod.uid: each for each in scheduler.decide(pod)}
-    if pod.uid not in decisions:  # A member beyond its gang's minimum has its turn after the gang.
-        decisions = {each.pod.uid: each for each in scheduler.decide(pod)}
-    own = decisions.get(pod.uid)
+    """Fills in the core's own decision. That stays in the cache, so nothing may be read after it."""
+    outcomes = {each.pod.uid: each for each in scheduler.schedule(pod)}
+    result.gang = _gang_verdict(scheduler.last_decision)
+    if pod.uid not in outcomes:  # A member beyond its gang's minimum has its turn after the gang.
+        outcomes = {each.pod.uid: each for each in scheduler.schedule(pod)}
+    own = outcomes.get(pod.uid)
     if isinstance(own, Placement):
         result.verdict, result.node = "fits", own.node.name
         result.notes += [f"{plugin} would hold the pod at Permit." for plugin in own.waits]
@@ -132,7 +133,7 @@ def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
     result.reason = own.message if own else result.gang
     result.victims = [
         Victim(victim.namespace, victim.name, victim.node_name, each.pod.key)
-        for each in decisions.values()
+        for each in outcomes.values()
         if not isinstance(each, Placement)
         for victim in each.victims
     ]
@@ -140,10 +141,29 @@ def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
         result.verdict, result.node = "preempts", scheduler.cache.nominated_node(pod) or None
 
 
-def _scores(framework: Framework, cache: Cache, pod: Pod) -> dict[str, dict[str, int]]:
+def _gang_verdict(decision: Decision | None) -> str | None:
+    if decision is None or decision.gang is None or decision.gang.lacks_members:
+        return None
+    if decision.placements:
+        return f"{decision.gang.name} fits as a whole."
+    if decision.awaits_victims:
+        victims = sum(len(refusal.victims) for refusal in decision.refusals)
+        return f"{decision.gang.name} fits as a whole once {victims} more pod(s) are preempted."
+    return decision.refusals[0].message
+
+
+def _heed_reservation(actual: Pod, result: Explanation) -> None:
+    """Only the running scheduler knows what it has reserved. It says so in the pod's condition."""
+    said = actual.scheduled_condition.message if actual.scheduled_condition else ""
+    if result.verdict == "fits" and "reserved for PodGroup" in said:
+        result.verdict, result.node, result.reason = "pending", None, said
+        result.notes.append("The pod would fit, but the scheduler has reserved that room for a gang.")
+
+
+def _scores(framework: Framework, cache: Cache, pod: Pod) -> dict[str, dict[str, int | float]]:
     """By node and plugin. Empty if a plugin fails, which the decision reports where it matters."""
     with contextlib.suppress(StatusError):
-        cycle = SchedulingCycle(framework, cache, pod)
+        cycle = SchedulingCycle(framework, pod)
         if nodes := cycle.feasible(exhaustive=True):
             columns = {
                 plugin: (np.broadcast_to(column, len(nodes)) * framework.weights[plugin]).tolist()

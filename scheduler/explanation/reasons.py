@@ -1,13 +1,14 @@
-"""Every reason for which each node rejects a pod. The engine itself stops at the first."""
+"""Every reason for which each node rejects a pod. A scheduling cycle stops at the first."""
 
 import copy
 from typing import NamedTuple
 
+from scheduler.cache.cache import Cache
 from scheduler.framework import Diagnosis, Pod, Status
-from scheduler.framework.experimental import Cache
 from scheduler.framework.status_error import StatusError
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.framework import Framework
+from scheduler.runtime.reserved_nodes import blame_reservations
 
 
 class Reason(NamedTuple):
@@ -20,7 +21,7 @@ def every_reason(framework: Framework, cache: Cache, pod: Pod) -> dict[str, list
     everywhere: list[Reason] = []
     while True:
         try:
-            cycle = SchedulingCycle(_without(framework, {each.plugin for each in everywhere}), cache, pod)
+            cycle = SchedulingCycle(_without(framework, {each.plugin for each in everywhere}), pod)
             if cycle.filters.rejection is None:
                 return {name: everywhere + own for name, own in _by_node(cycle, cache).items()}
             reason = Reason(*cycle.filters.rejection)
@@ -48,6 +49,12 @@ def _by_node(cycle: SchedulingCycle, cache: Cache) -> dict[str, list[Reason]]:
     for plugin, status, rows in filtered.rejections:
         for row in rows.tolist():
             reasons[names[row]].append(Reason(plugin, status))
+    reserved = Diagnosis(cache.table)
+    if respected := cycle.filters.respected:
+        passing = cycle.filters.run_without_reservations(nodes.with_reservations(respected.priority))
+        blame_reservations(passing, respected, reserved)
+    for plugin, status, rows in reserved.rejections:
+        reasons |= {names[row]: [Reason(plugin, status)] for row in rows.tolist() if reasons[names[row]]}
     candidates = set(cycle.filters.candidates(narrowed).indices.tolist())
     for row in names.keys() - candidates:
         own = reasons[names[row]]

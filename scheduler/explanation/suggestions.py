@@ -1,4 +1,4 @@
-"""The smallest changes to a pod that make it fit, each tried on the engine."""
+"""The smallest changes to a pod that make it fit, each tried on the filters."""
 
 import copy
 from collections.abc import Iterable
@@ -6,19 +6,18 @@ from dataclasses import dataclass
 
 import msgspec
 
+from scheduler.cache.cache import Cache
 from scheduler.explanation import edits
 from scheduler.explanation.edits import Edit
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.framework import PODS, Node, Pod
-from scheduler.framework.experimental import Cache
 from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import Taint, untolerated
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.framework import Framework
 from scheduler.simulation.objects import Manifest
 from scheduler.simulation.simulation import gate_of
-from scheduler.teams.capacity_scheduling import CapacityScheduling
-from scheduler.teams.quotas import charge
+from scheduler.teams.quotas import Quotas
 
 _MOST_SHOWN = 5
 _MOST_TRIED = 50
@@ -99,34 +98,28 @@ class Adviser:
         if pod.unreadable or gate_of(self._framework, pod):
             return 0
         try:
-            return len(SchedulingCycle(self._framework, self._cache, pod).feasible(exhaustive=True))
+            return len(SchedulingCycle(self._framework, pod).feasible(exhaustive=True))
         except StatusError:
             return 0
 
 
 def _over_quota(framework: Framework, pod: Pod) -> dict[str, int]:
     """What the namespace's quotas leave of each resource of which the pod needs more."""
-    plugin = framework.plugins.get("CapacityScheduling")
-    if not isinstance(plugin, CapacityScheduling):
+    quotas, lacking = framework.shared.find(Quotas), dict[str, int]()
+    if quotas is None or "CapacityScheduling" not in framework.plugins or not quotas.of(pod.namespace):
         return {}
-    ledger, asked = plugin.ledger, charge(pod)
-    lacking: dict[str, int] = {}
-    for quota in ledger.quotas(pod.namespace):
-        total = ledger.used_with(pod)
-        for name, limit in sorted(quota.max.items()):
-            if asked.get(name) and total[name] > limit:
-                left = max(0, limit - total[name] + asked[name])
-                lacking[name] = min(left, lacking.get(name, left))
+    for _, short in quotas.over_max(pod):
+        lacking |= {name: min(left, lacking.get(name, left)) for name, left in sorted(short.items())}
     return lacking
 
 
 def shortages(cache: Cache, pod: Pod, node: Node) -> dict[str, int]:
     """What the node has free of each resource of which the pod needs more."""
     info = cache.table.infos[node.name]
-    own = pod.uid in info.nominees
+    respected = cache.reservations.respected_by(pod) if info.reservations else None
     lacking = {}
     for name, request in sorted({**pod.requests, "pods": 1}.items()):
-        held = info.held(name, pod.priority) - own * request
+        held = info.reserved(name, respected) if respected else 0
         free = node.allocatable.get(name, 0) - info.requested.get(name, 0) - held
         if request > max(free, 0):
             lacking[name] = max(free, 0)

@@ -1,7 +1,9 @@
 """berth's plugin API. The names listed here keep working in every later release; submodules are private."""
 
 from scheduler.cache.events import Action
+from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Mask, Nodes
+from scheduler.cache.placements import Aggregate
 from scheduler.cache.store import Index, Store
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.handle import Handle
@@ -24,6 +26,7 @@ __all__ = [
     "OWN_POD",
     "PODS",
     "Action",
+    "Aggregate",
     "Code",
     "CycleState",
     "Diagnosis",
@@ -32,6 +35,7 @@ __all__ = [
     "Index",
     "Mask",
     "Node",
+    "NodeInfo",
     "Nodes",
     "Plugin",
     "Pod",

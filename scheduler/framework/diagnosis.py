@@ -28,6 +28,7 @@ class Diagnosis:
         self._rest_plugins: tuple[str, ...] = ()
         self._counted = True
         self._implicated: frozenset[str] = frozenset()
+        self._remark = ""
 
     def statuses(self, node_name: str) -> list[Status]:
         """Why this node was rejected: one Status per reason."""
@@ -59,9 +60,9 @@ class Diagnosis:
         total = len(self._table.all())
         if self._rest and not self._counted:
             return f"0/{total} nodes are available: {self._rest.message}."
-        return fit_message(total, self.counts())
+        return fit_message(total, self.counts()) + self._remark
 
-    # The methods below serve the engine and the built-in plugins, and are experimental.
+    # The methods below serve the core and the built-in plugins, and are experimental.
 
     @property
     def rejections(self) -> list[Rejection]:
@@ -85,6 +86,15 @@ class Diagnosis:
 
     def reject(self, plugin: str, status: Status, rows: Ints) -> None:
         self._rejections.append(Rejection(plugin, status, rows))
+
+    def overrule(self, plugin: str, status: Status, rows: Ints) -> None:
+        """Give these nodes a more telling reason in the place of those that they have."""
+        self._implicated = self.plugins
+        kept = (each._replace(rows=each.rows[~np.isin(each.rows, rows)]) for each in self._rejections)
+        self._rejections = [each for each in kept if len(each.rows)] + [Rejection(plugin, status, rows)]
+
+    def remark(self, sentence: str) -> None:
+        self._remark += f" {sentence}"
 
     def implicate(self, plugins: frozenset[str]) -> None:
         """These stand in a preemption's way, so their hints matter too."""

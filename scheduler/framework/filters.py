@@ -1,20 +1,28 @@
-"""The filters of one attempt, for plugins that ask "what if"."""
+"""The filters of one scheduling cycle, for plugins that ask "what if"."""
 
 from enum import IntEnum
 from typing import Protocol
 
 from scheduler.cache.nodes import Nodes
+from scheduler.cache.reservation import Respected
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.state import CycleState
+from scheduler.model.pod import Pod
+
+RESERVED_PODS = object()
+"""A CycleState key.
+
+While filters judge one node with the pods that it is reserved for, it gives those pods.
+"""
 
 
 class Reads(IntEnum):
-    """The most that a filter's verdict on a node depends on. The less, the more the engine can spare."""
+    """The most that a filter's verdict on a node depends on. The less, the more work berth can save."""
 
     NODE = 1
     """The node object alone. No eviction changes the verdict."""
     ROOM = 2
-    """Also `Nodes.free`, against the pod's requests. Nominees and evictions are then mere arithmetic."""
+    """Also `Nodes.free`, against the pod's requests. Reservations and evictions are then mere arithmetic."""
     PODS = 3
     """Also the placed pods. The filter can be run again just before the bind."""
     ANYTHING = 4
@@ -26,8 +34,14 @@ class Filters(Protocol):
     @property
     def reads(self) -> Reads: ...
 
+    @property
+    def respected(self) -> Respected | None: ...
+
+    def depend_on(self, other: Pod) -> bool:
+        """Whether another pod's presence could change a verdict by more than the room that it takes."""
+
     def run(self, nodes: Nodes, diagnosis: Diagnosis | None = None, up_to: Reads = Reads.ANYTHING) -> Nodes:
-        """The nodes that pass, with nominees holding their room. Leaves out filters that read more."""
+        """The nodes that pass, with reserved room taken. Leaves out filters that read more."""
 
 
 def filters_of(state: CycleState) -> Filters:

@@ -1,67 +1,34 @@
 """A plugin's way to the rest of berth."""
 
-import asyncio
 import math
-from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
 
 import structlog
+from prometheus_client import CollectorRegistry
 
-from scheduler.cache.cache import Cache
+from scheduler.cache.nodes import Nodes
+from scheduler.cache.placements import Aggregate
 from scheduler.cache.store import Index, Store
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filters import filters_of
+from scheduler.framework.shared_state import Need, SharedState
 from scheduler.framework.state import CycleState
 from scheduler.framework.status import Status
-from scheduler.framework.writes import Write, WriteError
+from scheduler.framework.writes import Write
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.resource import Resource, T
 from scheduler.model.unstructured import resource as _unstructured
 
+A = TypeVar("A", bound=Aggregate)
+
 _DECODE_WHOLE = _unstructured("", "", "").decode
-
-
-class Host(Protocol):
-    """What the daemon does for plugins, and what an offline scheduler does in its place."""
-
-    def wake(self, plugin: str, pods: Iterable[Pod] | None) -> None: ...
-    def waiting_pods(self, plugin: str) -> list[Pod]: ...
-    def allow(self, plugin: str, pod: Pod) -> None: ...
-    def reject(self, plugin: str, pod: Pod, status: Status) -> None: ...
-    async def bind(self, pod: Pod, node_name: str) -> None: ...
-    async def write(self, write: Write) -> dict[str, Any]: ...
-
-
-class Need(NamedTuple):
-    verb: str
-    resource: Resource[Any]
-    subresource: str = ""
 
 
 class _Whole(Resource[Any]):
     """Equals no plain `Resource`, so that it gets a store apart from berth's trimmed objects of its kind."""
-
-
-async def _no_cluster(resource: Resource[Any], namespace: str, name: str) -> bytes:
-    raise WriteError("there is no cluster to read from")
-
-
-class SharedState:
-    """What the plugins of every profile share."""
-
-    def __init__(self, cache: Cache, host: Host, longest_call: float = math.inf) -> None:
-        self.longest_call = longest_call
-        """Seconds for which any plugin may hold up the loop, whatever its own `call_timeout`."""
-        self.cache = cache
-        self.host = host
-        self.is_own_pod: Callable[[Pod], bool] = lambda pod: False
-        self.read: Callable[[Resource[Any], str, str], Awaitable[bytes]] = _no_cluster
-        """The JSON of one object, given its namespace and name. Raises `WriteError`."""
-        self.needs: set[Need] = set()
-        self.indexers: dict[tuple[Resource[Any], str], Handle] = {}
-        self.unused: set[str] | None = None
-        """Users' plugins that no profile has enabled so far."""
 
 
 class Handle:
@@ -77,7 +44,7 @@ class Handle:
         self._binding: set[str] = set()
         # These two are set only for users' plugins.
         self._guard_indexer: Callable[[Any], Any] | None = None
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._guard_aggregate: Callable[[Any], Any] | None = None
         self.profile = profile
         self.log = structlog.get_logger(profile=profile, plugin=plugin)
         self.nodes: Store[Node] = shared.cache.nodes
@@ -119,6 +86,22 @@ class Handle:
         self._only_in_setup("need")
         self._shared.needs.update(Need(verb, resource, subresource) for verb in verbs)
 
+    def aggregate(self, kind: type[A], create: Callable[[], A] | None = None) -> A:
+        """The one instance of a class whose `add` and `remove` are told when a pod takes or leaves a node.
+
+        All plugins and profiles share it. It is made on first use, by `create` or else with no arguments.
+        """
+        guard = self._guard_aggregate
+        if guard is None:
+            return self._cache.aggregate(kind, create or kind)
+        aggregate: A = self._cache.aggregate((kind, "guarded"), lambda: guard((create or kind)())).inner
+        return aggregate
+
+    @cached_property
+    def metrics(self) -> CollectorRegistry:
+        """Metrics that are registered here are served on /metrics."""
+        return CollectorRegistry()
+
     @staticmethod
     def _is_whole(resource: Resource[Any]) -> bool:
         return resource.decode is _DECODE_WHOLE
@@ -128,6 +111,19 @@ class Handle:
             raise RuntimeError(f"Handle.{method} works only in the plugin's setup()")
 
     # Reading
+
+    def now(self) -> float:
+        """Seconds since the epoch. Offline this is a virtual clock, so use it in the place of `time`."""
+        return self._shared.clock.now()
+
+    @property
+    def in_trial(self) -> bool:
+        """Whether berth is only trying something out, and will take it back."""
+        return self._cache.in_trial
+
+    def all_nodes(self) -> Nodes:
+        """Every node, in array form. `Nodes.mask` picks some nodes out of these arrays."""
+        return self._cache.table.all()
 
     def pods_on(self, node: Node) -> Collection[Pod]:
         """The pods that hold room on a node, bound or being bound."""
@@ -152,49 +148,37 @@ class Handle:
 
     # Acting
 
-    def wake(self, pods: Iterable[Pod] | None = None) -> None:
-        """Retry these pods or, given none, every pod that this plugin has rejected or gated."""
+    def wake(self, pods: Iterable[Pod] | None = None, *, after: float = 0) -> None:
+        """Retry these pods, or else all that this plugin has rejected, now or `after` some seconds."""
         pods = None if pods is None else list(pods)
         if pods and not all(isinstance(pod, Pod) for pod in pods):
             raise TypeError("Handle.wake takes Pod objects")
-        if self._loop:
-            # Never at once: the caller may be a hint, in the middle of the queue's own work.
-            self._loop.call_soon_threadsafe(self._shared.host.wake, self._plugin, pods)
-        elif self._set_up:
-            self._shared.host.wake(self._plugin, pods)
+        if not math.isfinite(after):
+            raise ValueError("Handle.wake takes a finite number of seconds")
+        self._shared.waker.wake(self._plugin, pods, from_user=self._guard_indexer is not None, after=after)
 
     def waiting_pods(self) -> list[Pod]:
         """The pods that this plugin holds at Permit."""
-        return self._shared.host.waiting_pods(self._plugin)
+        return self._shared.outside.waiting_pods(self._plugin)
 
     def allow(self, pod: Pod) -> None:
         """End this plugin's hold on a pod that waits at Permit."""
-        self._shared.host.allow(self._plugin, pod)
+        self._shared.outside.allow(self._plugin, pod)
 
     def reject(self, pod: Pod, status: Status) -> None:
         """Refuse a pod that waits at Permit."""
         if not isinstance(status, Status):
             raise TypeError("Handle.reject takes a Status")
-        self._shared.host.reject(self._plugin, pod, status)
+        self._shared.outside.reject(self._plugin, pod, status)
 
     async def bind(self, pod: Pod, node: Node) -> None:
         """For Bind plugins: post the pod's binding, and return once it is known to have taken effect."""
         self._binding.add(pod.uid)
         try:
-            await self._shared.host.bind(pod, node.name)
+            await self._shared.outside.post_binding(pod, node.name)
         finally:
             self._binding.discard(pod.uid)
 
     async def write(self, write: Write) -> dict[str, Any]:
         """Send a write and return the reply. Raises `WriteError`, also if this replica does not lead."""
-        return await self._shared.host.write(write)
-
-
-def cache_of(handle: Handle) -> Cache:
-    """The cache itself: the node table, aggregates, nominations and trials."""
-    return handle._cache
-
-
-async def read_object(handle: Handle, resource: Resource[Any], namespace: str, name: str) -> bytes:
-    """The JSON of one object of a kind that is not worth a watch. Raises `WriteError`."""
-    return await handle._shared.read(resource, namespace, name)
+        return await self._shared.outside.write(write)

@@ -32,6 +32,8 @@ class Plugin:
     """Seconds for which one call may hold the event loop. A per-node point's nodes count as one call."""
     await_timeout: ClassVar[float] = 30.0
     """Seconds that `pre_bind`, `bind` or `post_bind` may take for one pod."""
+    fractional_scores: ClassVar[bool] = False
+    """Keep the fractions of this plugin's scores. A score below 1 then serves to break ties."""
     filter_reads: ClassVar[Reads] = Reads.ANYTHING
     """Experimental."""
 
@@ -79,7 +81,7 @@ class Plugin:
         return None
 
     def score(self, state: CycleState, pod: Pod, node: Node) -> float:
-        """From 0 to 100, once normalized. Higher is better, and fractions are dropped."""
+        """From 0 to 100, once normalized. Higher is better. See `fractional_scores`."""
         return 0
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> NDArray[Any] | int | None:
@@ -111,3 +113,7 @@ class Plugin:
 
     async def post_bind(self, state: CycleState, pod: Pod, node: Node) -> None:
         """The pod is bound."""
+
+    def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        """Whether this filter's verdict on `pod` can change when `other` comes or goes. Experimental."""
+        return True

@@ -1,7 +1,7 @@
 """What a PostFilter plugin can propose for a pod that fits nowhere."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler.framework.status import as_text
@@ -11,7 +11,11 @@ from scheduler.model.victims import Victims
 
 
 def disruption(victims: Victims) -> tuple[float, ...]:
-    """kube-scheduler's order: budgets broken, top priority, sum of priorities, count, then youth."""
+    """kube-scheduler's order of candidates, with gangs added.
+
+    It compares the budgets broken, the gangs broken, the highest priority, the sum of priorities and the
+    number of victims, and then prefers younger victims.
+    """
     return victims._disruption
 
 
@@ -27,17 +31,11 @@ class Preemption:
     message: str = ""
     may_evict: Callable[[Pod], bool] = lambda victim: True
     """Asked of each victim that an extender adds. A refusal rules out that node."""
+    _judge: Any = field(default=None, repr=False, compare=False)
+    """Set once the victim rules have passed the candidates. It can judge other sets of victims too."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", as_text(self.message or ""))
-
-    def admits(self, node_name: str, victims: Victims) -> bool:
-        """Whether a candidate still stands, now that extenders have had their say on its victims."""
-        proposed = self.candidates[node_name]
-        if victims is proposed:
-            return True
-        known = {pod.uid for pod in proposed.pods}
-        return all(pod.uid in known or self.may_evict(pod) for pod in victims.pods)
 
 
 @dataclass(frozen=True, slots=True)

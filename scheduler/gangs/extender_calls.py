@@ -1,77 +1,70 @@
-"""The extenders' say on a gang. A trial cannot wait, so they are asked before it and after it."""
+"""The extenders' say on a gang.
+
+A trial cannot wait for them, so they are asked between one plan and the next.
+"""
 
 from collections.abc import Mapping, Sequence
 
+from scheduler.cache.cache import Cache
 from scheduler.extender import Extender
 from scheduler.framework import Pod, Victims
-from scheduler.framework.experimental import Cache, Gang, Reads
-from scheduler.gangs.packing import Assignment
-from scheduler.gangs.planning import victims_of
-from scheduler.runtime import extender_calls
+from scheduler.framework.filters import Reads
+from scheduler.gangs.gang import Gang
+from scheduler.gangs.plans import Plan
 from scheduler.runtime.cycle import SchedulingCycle
-from scheduler.runtime.extender_calls import Consulting, ExtenderResult
+from scheduler.runtime.extender_calls import ExtenderResult, Resumable, filter_and_prioritize, review_victims
 from scheduler.runtime.framework import Framework
-
-Eviction = tuple[Pod, str, tuple[Pod, ...]]
-"""A member, its node, and the victims there."""
 
 
 class GangExtenderCalls:
     """Good for one decision."""
 
     def __init__(
-        self, profiles: Mapping[str, Framework], cache: Cache, extenders: Sequence[Extender]
+        self, frameworks: Mapping[str, Framework], cache: Cache, extenders: Sequence[Extender]
     ) -> None:
-        self.advice: dict[str, ExtenderResult] = {}
-        self._profiles = profiles
+        self.results: dict[str, ExtenderResult] = {}
+        self._frameworks = frameworks
         self._cache = cache
         self._extenders = extenders
         self._approved: set[str] = set()
 
-    def covers(self, gang: Gang) -> bool:
-        return all(pod.uid in self.advice or not self._interested(pod) for pod in gang.waiting)
+    def ask_about(self, gang: Gang, plan: Plan) -> Resumable[bool]:
+        """Whether there was anything to ask. If so, the plan must be made again."""
+        if not self.results and (members := [pod for pod in gang.waiting if self._interested(pod)]):
+            for pod in members:
+                self.results[pod.uid] = yield from self._ask_about_nodes(pod)
+            return True
+        return (yield from self._ask_about_victims(plan))
 
-    def ask_about_nodes(self, gang: Gang) -> Consulting[None]:
-        """About every node that a member may use, whether or not it has room now."""
-        for pod in gang.waiting if self._extenders else ():
-            if extenders := self._interested(pod):
-                filters = SchedulingCycle(self._profiles[pod.scheduler_name], self._cache, pod).filters
-                nodes = list(filters.run(self._cache.table.all(), up_to=Reads.NODE))
-                self.advice[pod.uid] = yield from extender_calls.advise(
-                    extenders, pod, nodes, len(nodes) or 1
-                )
+    def _ask_about_nodes(self, pod: Pod) -> Resumable[ExtenderResult]:
+        """About every node that the member may use, whether or not it has room now."""
+        filters = SchedulingCycle(self._frameworks[pod.scheduler_name], pod).filters
+        nodes = list(filters.run(self._cache.table.all(), up_to=Reads.NODE))
+        return (yield from filter_and_prioritize(self._interested(pod), pod, nodes, len(nodes) or 1))
 
-    def unapproved(self, seats: list[Assignment]) -> list[Eviction]:
-        """The evictions of a plan that some extender has yet to agree to."""
+    def _ask_about_victims(self, plan: Plan) -> Resumable[bool]:
+        """A node is out for the gang unless the extenders accept its victims as they are."""
         by_node: dict[str, list[Pod]] = {}
-        for victim in victims_of(seats) if self._extenders else ():
+        for victim in plan.victims if self._extenders else ():
             by_node.setdefault(victim.node_name, []).append(victim)
-        return [
-            (seat.cycle.pod, seat.node.name, tuple(victims))
-            for seat in seats
-            if (victims := by_node.get(seat.node.name))
-            and not self._approved.issuperset(victim.uid for victim in victims)
-            and any(extender.preempts for extender in self._interested(seat.cycle.pod))
-        ]
-
-    def ask_about_victims(self, evictions: list[Eviction]) -> Consulting[None]:
-        """A node is out for the gang unless extenders accept its victims as they are."""
-        refused = set[str]()
-        for pod, name, victims in evictions:
-            reply = yield from extender_calls.vet_victims(
-                self._interested(pod), pod, {name: Victims(victims)}, self._pods_on
-            )
-            uids = {victim.uid for victim in victims}
-            if name in reply and {victim.uid for victim in reply[name].pods} == uids:
+        unapproved = {
+            name for name, pods in by_node.items() if not self._approved.issuperset(p.uid for p in pods)
+        }
+        asked, refused = False, set[str]()
+        for cycle, node, _ in plan.assignments:
+            extenders = [extender for extender in self._interested(cycle.pod) if extender.preempts]
+            if not extenders or node.name not in unapproved:
+                continue
+            asked, victims = True, Victims(tuple(by_node[node.name]))
+            reply = yield from review_victims(extenders, cycle.pod, {node.name: victims}, self._cache.pods_on)
+            uids = {victim.uid for victim in victims.pods}
+            if node.name in reply and {victim.uid for victim in reply[node.name].pods} == uids:
                 self._approved |= uids
             else:
-                refused.add(name)
-        for advice in self.advice.values() if refused else ():
-            advice.passed = [name for name in advice.passed if name not in refused]
+                refused.add(node.name)
+        for result in self.results.values() if refused else ():
+            result.passed = [name for name in result.passed if name not in refused]
+        return asked
 
     def _interested(self, pod: Pod) -> list[Extender]:
         return [extender for extender in self._extenders if extender.is_interested(pod)]
-
-    def _pods_on(self, node_name: str) -> Mapping[str, Pod]:
-        info = self._cache.table.infos.get(node_name)
-        return info.pods if info else {}

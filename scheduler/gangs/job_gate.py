@@ -8,14 +8,15 @@ import asyncio
 
 import msgspec
 
-from scheduler.framework import Action, Handle, Hint, Pod, Status
-from scheduler.framework.experimental import INCOMPLETE
+from scheduler.cache.bounded import Bounded
+from scheduler.framework import Action, Handle, Hint, Pod, Status, WriteError
+from scheduler.gangs.gang import INCOMPLETE
 from scheduler.gangs.podgroups import GANG_ANNOTATION
 from scheduler.model import wire
 from scheduler.model.resource import Json, Object, Resource
 
-WATCH_PATIENCE = 5.0
-"""Seconds for which the watch of Jobs may trail that of pods. After that a Job is taken to be gone."""
+_WATCH_PATIENCE = 1.0
+_RETRY_DELAY = 5.0
 
 
 class Job(Object, kw_only=True):
@@ -43,12 +44,19 @@ JOBS = Resource("batch/v1", "Job", "jobs", _decode)
 
 
 class JobGate:
+    """A pod may be seen before its Job.
+
+    It then waits, until the watch shows the Job or the API server denies it.
+    """
+
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._jobs = handle.watch(JOBS)
-        self._watched = False  # Offline, a Job that is absent stays so.
+        self._has_cluster = False  # Offline, a Job that is absent stays so.
         self._awaited: dict[str, dict[str, Pod]] = {}  # By the UID of the Job, then of the pod.
-        self._given_up: dict[str, Pod] = {}
+        self._no_gangs: Bounded[str, bool] = Bounded(
+            16_384
+        )  # The UIDs of unseen Jobs that are gone, or plain.
         self._awaiting = asyncio.Event()
         self.hint = Hint(JOBS, Action.ALL, _settles_own_job)
 
@@ -63,7 +71,7 @@ class JobGate:
                 return None
             message = f'waiting for the berth controller to add the pod to the PodGroup of Job "{job.key}"'
             return Status.unresolvable(message, reason=INCOMPLETE)
-        if not self._watched or pod.uid in self._given_up:
+        if not self._has_cluster or self._no_gangs.get(owner.uid):
             return None
         self._awaited.setdefault(owner.uid, {})[pod.uid] = pod
         self._awaiting.set()
@@ -71,22 +79,36 @@ class JobGate:
         return Status.unresolvable(message, reason=INCOMPLETE)
 
     async def run(self) -> None:
-        self._watched = True
-        while True:
-            await self._awaiting.wait()
+        self._has_cluster = True
+        while await self._awaiting.wait():
             self._awaiting.clear()
             due = list(self._awaited)
-            await asyncio.sleep(WATCH_PATIENCE)
-            self._give_up([pod for uid in due for pod in self._awaited.pop(uid).values()])
+            await asyncio.sleep(_WATCH_PATIENCE)
+            try:
+                for uid in due:
+                    await self._look_up(uid)
+            except WriteError as error:
+                self._handle.log.warning("cannot read a Job, so its pods wait", error=str(error))
+                await asyncio.sleep(_RETRY_DELAY)
+                self._awaiting.set()
 
-    def _give_up(self, pods: list[Pod]) -> None:
-        known = (*self._given_up.values(), *pods)
-        self._given_up = {pod.uid: pod for pod in known if self._still_waits(pod)}
-        self._handle.wake(pods)
-
-    def _still_waits(self, pod: Pod) -> bool:
-        current = self._handle.pods.get(pod.name, pod.namespace)
-        return current is not None and current.uid == pod.uid and not current.node_name
+    async def _look_up(self, uid: str) -> None:
+        pod = next(iter(self._awaited[uid].values()))
+        assert pod.controller is not None
+        job = self._jobs.get(pod.controller.name, pod.namespace)
+        if job is None or job.uid != uid:
+            try:
+                job = _decode(
+                    await self._handle._shared.outside.read(JOBS, pod.namespace, pod.controller.name)
+                )
+            except WriteError as error:
+                if error.code != 404:
+                    raise
+                job = None
+            if job is None or job.uid != uid or not job.gang:
+                self._no_gangs.put(uid, True)
+                self._handle.wake(self._awaited[uid].values())
+        del self._awaited[uid]
 
 
 def _settles_own_job(pod: Pod, old: Job | None, new: Job | None) -> bool:

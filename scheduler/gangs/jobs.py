@@ -1,4 +1,4 @@
-"""A Job as the controller reads it, and the size of its gang."""
+"""When a Job is a gang, and of what size. The controller and `simulate` both go by these rules."""
 
 from typing import Any
 
@@ -94,7 +94,7 @@ class Job(Described):
     @property
     def is_over(self) -> bool:
         return self.metadata.deletion_timestamp is not None or any(
-            each["type"] in _ENDINGS and each["status"] == "True" for each in self.status.conditions
+            each.get("type") in _ENDINGS and each.get("status") == "True" for each in self.status.conditions
         )
 
     @property
@@ -110,12 +110,21 @@ class Job(Described):
         Succeeded pods count as members only while they exist. Once they are cleaned up, a last wave that is
         smaller than the others would wait for ever.
         """
+        return max(1, min(self.full_size, self._left_to_run + succeeded_members))
+
+    @property
+    def wanted_at_once(self) -> int:
+        """How many pods the Job controller keeps running."""
+        no_new_pods = self.spec.completions is None and self.status.succeeded
+        return 0 if no_new_pods else min(self.spec.parallelism, self._left_to_run)
+
+    @property
+    def _left_to_run(self) -> int:
         spec, status = self.spec, self.status
         if spec.completions is not None:
-            to_run = spec.completions - status.succeeded - _count(status.failed_indexes)
-        else:  # The first success ends the creation of pods.
-            to_run = status.active if status.succeeded else spec.parallelism
-        return max(1, min(self.full_size, to_run + succeeded_members))
+            return spec.completions - status.succeeded - _count(status.failed_indexes)
+        # The first success ends the creation of pods.
+        return status.active if status.succeeded else spec.parallelism
 
 
 def _count(indexes: str) -> int:

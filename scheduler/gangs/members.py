@@ -1,26 +1,58 @@
-"""Who belongs to which PodGroup."""
+"""Who belongs to which PodGroup, and who of them counts towards its minimum."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
 
-from scheduler.framework import Handle, Index, Node, Pod, Store
-from scheduler.framework.experimental import NodeInfo, Quorum, cache_of
+from scheduler.cache.cache import Cache
+from scheduler.cache.events import FINISHED_PODS, Event
+from scheduler.cache.reservation import demand
+from scheduler.framework import Handle, Index, NodeInfo, Pod, Store
+from scheduler.gangs.gang import Quorum
 from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, PodGroup, group_of
+
+# The Jobs of one JobSet run one after another in one PodGroup, so they are one workload.
+_JOBSET_LABELS = (
+    "jobset.sigs.k8s.io/jobset-name",
+    "jobset.sigs.k8s.io/jobset-uid",
+    "jobset.sigs.k8s.io/restart-attempt",
+)
+
+
+@dataclass(slots=True)
+class _Bound:
+    """One gang's members that hold room and are not terminating. The sums are made when first asked for."""
+
+    pods: dict[str, Pod] = field(default_factory=dict)
+    requests: dict[str, int] = field(default_factory=dict)
+    domains: Counter[str | None] | None = None
+    domains_of: tuple[str, int] = ("", 0)
+    """The label that `domains` counts by, and the version of the nodes that it was read from."""
+
+    def count(self, pod: Pod, node: NodeInfo, sign: int) -> None:
+        for resource in self.requests:
+            self.requests[resource] += sign * demand(pod, resource)
+        if self.domains is not None:
+            self.domains[node.node.labels.get(self.domains_of[0]) if node.node else None] += sign
 
 
 class Members:
     """An aggregate that every profile shares. It knows no groups unless Coscheduling calls `watch`."""
 
-    def __init__(self) -> None:
-        self._placed: dict[GroupRef, dict[str, Pod]] = {}
+    _unplaced: Index[Pod]
+    _finished: Index[Pod]
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._bound: dict[GroupRef, _Bound] = {}
         self._groups: dict[bool, Store[PodGroup]] = {}
-        self._evicting: set[str] = set()
-        self._unplaced: Index[Pod]
-        self._finished: Index[Pod]
+        self._outlived: dict[GroupRef, set[str]] = {}
+        """The ownerless pods that were there when the gang's last member finished."""
 
     def watch(self, handle: Handle) -> None:
-        cache = cache_of(handle)
-        self._evicting = cache.evicting
+        cache = self._cache
+        if not self._groups:
+            cache.subscribe(self._on_event)
         self._groups = {False: handle.watch(POD_GROUPS), True: handle.watch(VOLCANO_POD_GROUPS)}
         self._unplaced = cache.shared_index(
             cache.pods, "gang", lambda pod: () if pod.node_name else _ref(pod)
@@ -29,80 +61,141 @@ class Members:
 
     def add(self, pod: Pod, node: NodeInfo) -> None:
         if not pod.terminating and (ref := group_of(pod)):
-            self._placed.setdefault(ref, {})[pod.uid] = pod
+            bound = self._bound.get(ref) or self._bound.setdefault(ref, _Bound())
+            bound.pods[pod.uid] = pod
+            bound.count(pod, node, 1)
 
     def remove(self, pod: Pod, node: NodeInfo) -> None:
         if not pod.terminating and (ref := group_of(pod)):
-            del self._placed[ref][pod.uid]
-            if not self._placed[ref]:
-                del self._placed[ref]
+            bound = self._bound[ref]
+            del bound.pods[pod.uid]
+            bound.count(pod, node, -1)
+            if not bound.pods:
+                del self._bound[ref]
 
     @property
     def any_placed(self) -> bool:
-        return bool(self._placed and self._groups)
+        return bool(self._bound and self._groups)
 
     def group(self, ref: GroupRef) -> PodGroup | None:
         return self._groups[ref.volcano].get(ref.name, ref.namespace) if self._groups else None
 
-    def is_leaving(self, pod: Pod) -> bool:
-        return pod.terminating or pod.uid in self._evicting
-
     def bound(self, ref: GroupRef) -> Collection[Pod]:
         """Bound or being bound, and not terminating."""
-        return self._placed[ref].values() if ref in self._placed else ()
+        return self._bound[ref].pods.values() if ref in self._bound else ()
 
     def placed(self, ref: GroupRef) -> Collection[Pod]:
         """The bound members that stay. A victim stops counting at once, not when the watch shows it."""
-        bound = self._placed.get(ref, {})
-        if not self._evicting or bound.keys().isdisjoint(self._evicting):
-            return bound.values()
-        return [pod for uid, pod in bound.items() if uid not in self._evicting]
+        if not self._loses_members(ref):
+            return self.bound(ref)
+        return [pod for pod in self.bound(ref) if pod.uid not in self._cache.evicting]
 
     def unplaced(self, ref: GroupRef) -> Collection[Pod]:
         return self._unplaced[ref]
 
     def finished(self, ref: GroupRef, group: PodGroup) -> Collection[Pod]:
-        """Without those of an earlier run under the same name, once the next run has pods.
+        """Without those of an earlier run, once the next run has pods.
 
-        Such a pod started before the PodGroup was created, and has no owner in common with the new pods.
+        A finished pod is of an earlier run if it has no workload in common with the pods that are there now,
+        and either it started before the PodGroup was created, or there are enough like it to have made a
+        whole run.
         """
         finished = self._finished[ref]
-        earlier = {pod.uid for pod in finished if pod.started is not None and pod.started < group.created}
-        if not earlier or not (live := [*self.bound(ref), *self.unplaced(ref)]):
+        if not finished or not (live := [*self.bound(ref), *self.unplaced(ref)]):
             return finished
-        owners = {pod.controller.uid for pod in live if pod.controller}
+        workloads = set(map(_workload, live)) - {None}
+        strangers = [pod for pod in finished if _workload(pod) not in workloads]
+        if len(strangers) < group.rules.min_member or self._overlap(ref, strangers, live):
+            strangers = [pod for pod in strangers if pod.started is not None and pod.started < group.created]
+        earlier = {pod.uid for pod in strangers}
+        return [pod for pod in finished if pod.uid not in earlier]
+
+    def succeeded(self, ref: GroupRef, group: PodGroup) -> list[Pod]:
+        """Those that have done their part. A pod that exits with 0 because it was told to stop has not."""
+        finished = self.finished(ref, group)
         return [
-            pod
-            for pod in finished
-            if pod.uid not in earlier or (pod.controller and pod.controller.uid in owners)
+            pod for pod in finished if pod.phase == "Succeeded" and not (pod.disrupted or pod.terminating)
         ]
 
     def quorum(self, ref: GroupRef, group: PodGroup) -> Quorum:
-        """What the gang still lacks. Members that have succeeded did their part."""
+        """What the gang still lacks."""
         rules, placed = group.rules, self.placed(ref)
         if not rules.min_by_task:
             lacking = rules.min_member - len(placed)
-            return Quorum(lacking - len(self._succeeded(ref, group)) if lacking > 0 else lacking, {})
-        return Quorum(rules.min_member, rules.min_by_task).after([*self._succeeded(ref, group), *placed])
+            return Quorum(lacking - len(self.succeeded(ref, group)) if lacking > 0 else lacking, {})
+        return Quorum(rules.min_member, rules.min_by_task).after([*self.succeeded(ref, group), *placed])
 
     def falls_short(self, ref: GroupRef, group: PodGroup, without: Collection[str]) -> bool:
         """Whether the gang would be below its minimum without these placed members, given by UID."""
-        rules, succeeded, placed = group.rules, self._succeeded(ref, group), self.placed(ref)
+        rules, placed = group.rules, self.placed(ref)
         if not rules.min_by_task:
-            return len(succeeded) + len(placed) - len(without) < rules.min_member
+            lacking = rules.min_member - len(placed) + len(without)
+            return lacking > 0 and lacking > len(self.succeeded(ref, group))
         staying = [pod for pod in placed if pod.uid not in without]
-        return Quorum(rules.min_member, rules.min_by_task).after([*succeeded, *staying]).missing > 0
+        return (
+            Quorum(rules.min_member, rules.min_by_task).after([*self.succeeded(ref, group), *staying]).missing
+            > 0
+        )
 
-    def domains(self, ref: GroupRef, key: str, nodes: Store[Node]) -> list[str]:
+    def outstanding(self, ref: GroupRef, group: PodGroup) -> dict[str, int]:
+        """What minResources asks for beyond what bound members hold and succeeded ones have stood for."""
+        wanted = group.rules.min_resources
+        if not wanted:
+            return {}
+        bound, succeeded, left = self._bound.get(ref) or _Bound(), self.succeeded(ref, group), {}
+        for resource, amount in wanted.items():
+            if resource not in bound.requests:
+                bound.requests[resource] = sum(demand(pod, resource) for pod in bound.pods.values())
+            left[resource] = (
+                amount - bound.requests[resource] - sum(demand(pod, resource) for pod in succeeded)
+            )
+        return {resource: amount for resource, amount in left.items() if amount > 0}
+
+    def domains(self, ref: GroupRef, key: str) -> list[str]:
         """Where the placed members are, the domain with most of them first."""
-        hosts = (nodes.get(member.node_name) for member in self.placed(ref))
-        counts = Counter(node.labels[key] for node in hosts if node and key in node.labels)
-        return sorted(counts, key=lambda domain: (-counts[domain], domain))
+        bound, version = self._bound.get(ref), (key, self._cache.table.nodes_version)
+        if bound is None:
+            return []
+        counts = bound.domains
+        if self._loses_members(ref):
+            counts = self._count_domains(self.placed(ref), key)
+        elif counts is None or bound.domains_of != version:
+            counts = self._count_domains(bound.pods.values(), key)
+            bound.domains, bound.domains_of = counts, version
+        held = (domain for domain, count in counts.items() if domain is not None and count > 0)
+        return sorted(held, key=lambda domain: (-counts[domain], domain))
 
-    def _succeeded(self, ref: GroupRef, group: PodGroup) -> list[Pod]:
-        return [pod for pod in self.finished(ref, group) if pod.phase == "Succeeded"]
+    def _count_domains(self, pods: Collection[Pod], key: str) -> Counter[str | None]:
+        hosts = (self._cache.nodes.get(pod.node_name) for pod in pods)
+        return Counter(node.labels.get(key) if node else None for node in hosts)
+
+    def _loses_members(self, ref: GroupRef) -> bool:
+        evicting = self._cache.evicting
+        return bool(evicting) and ref in self._bound and not self._bound[ref].pods.keys().isdisjoint(evicting)
+
+    def _overlap(self, ref: GroupRef, finished: list[Pod], live: list[Pod]) -> bool:
+        """Whether an ownerless pod was there while ownerless ones that have since finished still ran."""
+        starts = [pod.started or pod.created for pod in finished if _workload(pod) is None]
+        outlived, last_start = self._outlived.get(ref, ()), max(starts, default=None)
+        return last_start is not None and any(
+            pod.uid in outlived or pod.created < last_start for pod in live if _workload(pod) is None
+        )
+
+    def _on_event(self, event: Event) -> None:
+        if event.resource is not FINISHED_PODS or (ref := group_of(event.new or event.old)) is None:
+            return
+        if event.new is None and not self._finished[ref]:
+            self._outlived.pop(ref, None)
+        elif event.new is not None and event.old is not None and _workload(event.new) is None:
+            self._outlived[ref] = {pod.uid for pod in (*self.bound(ref), *self.unplaced(ref))}
 
 
 def _ref(pod: Pod) -> tuple[GroupRef, ...]:
     ref = group_of(pod)
     return (ref,) if ref else ()
+
+
+def _workload(pod: Pod) -> Hashable | None:
+    if _JOBSET_LABELS[0] in pod.labels:
+        return tuple(map(pod.labels.get, _JOBSET_LABELS))
+    return pod.controller.uid if pod.controller else None

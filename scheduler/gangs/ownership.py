@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from scheduler.framework import Handle, Pod, WriteError, resource
-from scheduler.framework.experimental import cache_of, read_object
 from scheduler.gangs.podgroups import (
     GANG_ANNOTATION,
     VOLCANO_POD_GROUPS,
@@ -25,7 +24,7 @@ class Ownership:
     def __init__(self, handle: Handle, enqueue_volcano_groups: bool | None) -> None:
         self._handle = handle
         self._log = handle.log
-        self._names = cache_of(handle).scheduler_names
+        self._names = handle._cache.scheduler_names
         self._enqueue_volcano_groups = enqueue_volcano_groups
         self._by_last_pods: dict[GroupRef, tuple[str, bool]] = {}  # The group's UID, and the answer.
         self._mentioned: set[GroupRef] = set()
@@ -63,7 +62,7 @@ class Ownership:
             return names
         try:
             names = scheduler_names_in(
-                (await read_object(self._handle, kind, ref.namespace, owner.name)).decode()
+                (await self._handle._shared.outside.read(kind, ref.namespace, owner.name)).decode()
             )
         except WriteError as error:
             if error.code not in (403, 404):
@@ -72,7 +71,7 @@ class Ownership:
             if error.code == 403 and str(kind) not in self._forbidden:
                 self._forbidden.add(str(kind))
                 self._log.warning("cannot read the workloads of Volcano PodGroups", permission=f"get {kind}")
-        if cache_of(self._handle).store(VOLCANO_POD_GROUPS).get(ref.name, ref.namespace):
+        if self._handle._cache.store(VOLCANO_POD_GROUPS).get(ref.name, ref.namespace):
             self._by_owner[ref] = group.uid, names
         return names
 

@@ -1,90 +1,121 @@
 """Estimates of where a gang has room, by arithmetic on arrays. They rank and rule out; a trial decides."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.framework import Nodes, Pod
-from scheduler.framework.experimental import Cache, Gang, Reads, demand, evictable_room
-from scheduler.gangs.packing import Packer, shape
+from scheduler.cache.nodes import Ints
+from scheduler.cache.reservation import demand
+from scheduler.framework import Diagnosis, Nodes, Pod
+from scheduler.framework.filters import Reads
+from scheduler.framework.shared_state import SharedState
+from scheduler.gangs.gang import by_shape
+from scheduler.gangs.packing import Packer
 
 Floats = NDArray[np.float64]
+Freed = Callable[[str], Ints] | None
+"""For a resource, a column of what is taken to be free beyond what is free now."""
+
+_MOST_SHAPES = 32
 
 
-def shapes(members: Sequence[Pod]) -> list[tuple[Pod, int]]:
-    """One member of each shape, and how many there are."""
-    samples = {shape(pod): pod for pod in members}
-    return [(samples[key], count) for key, count in Counter(map(shape, members)).items()]
-
-
-def copies(
-    packer: Packer, cache: Cache, pod: Pod, domain: str | None = None, *, if_empty: bool = False
-) -> Floats:
-    """For each row, how many such pods its node could take at most: now, or were it empty. Not rounded."""
-    filters = packer.attempt(pod, domain).filters
-    nodes = cache.table.all().after_freeing(cache.table.requested if if_empty else None)
-    nodes = filters.run(nodes, up_to=Reads.ROOM)
-    most = np.full(len(nodes), np.inf)
-    for resource in {"pods", *pod.requests}:
-        if amount := demand(pod, resource):
-            times = nodes.free(resource) / float(min(amount, 2**63))
-            most = np.minimum(most, np.where(times < 1, np.inf, times))  # Short yet passed: it is ignored.
-    column = np.zeros(cache.table.size)
-    column[nodes.rows] = np.minimum(most, 2.0**31)
+def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = None) -> Floats:
+    """For each row, how many such pods its node could take at most. Not rounded. Call it inside a trial."""
+    table, filters = packer.cache.table, packer.cycle(pod, domain).filters
+    diagnosis = Diagnosis(table)
+    nodes = filters.run(table.all().after_freeing(freed), diagnosis, Reads.ROOM).respecting(filters.respected)
+    packer.findings.plugins |= diagnosis.plugins
+    most = np.full(len(nodes), 2.0**31)
+    for resource, amount in counted(packer.shared, pod, {"pods": 1, **pod.requests}).items():
+        most = np.minimum(most, nodes.free(resource) / float(min(amount, 2**63)))
+    column = np.zeros(table.size)
+    column[nodes.rows] = np.maximum(
+        most, 1
+    )  # It has passed the filters, whatever the rounding of floats says.
     return column
 
 
-def domains(packer: Packer, cache: Cache, *, if_empty: bool = False) -> list[str]:
+def counted(shared: SharedState, pod: Pod, amounts: Mapping[str, int]) -> dict[str, int]:
+    """Those of the amounts for which the pod's profile demands room on a node."""
+    is_counted = shared.counts_resource.get(pod.scheduler_name, lambda resource: False)
+    return {resource: amount for resource, amount in amounts.items() if amount and is_counted(resource)}
+
+
+def _samples(packer: Packer) -> list[tuple[Pod, int]] | None:
+    """One member of each shape with their number, or None if there are too many shapes to be worth it."""
+    alike = by_shape(packer.members)
+    return [(pods[0], len(pods)) for pods in alike] if len(alike) <= _MOST_SHAPES else None
+
+
+def might_fit(packer: Packer, domain: str | None) -> bool:
+    """False only if no arrangement can work: there are too few places, or too little room in all."""
+    samples, missing = _samples(packer), packer.gang.quorum.missing
+    if samples is None:
+        return True
+    with packer.trial():
+        columns = [np.floor(copies(packer, pod, domain)) for pod, _ in samples]
+        if (
+            sum(min(column.sum(), count) for column, (_, count) in zip(columns, samples, strict=True))
+            < missing
+        ):
+            return False
+        usable = Nodes(packer.cache.table, np.sum(columns, axis=0).nonzero()[0])
+        resources = counted(
+            packer.shared, samples[0][0], {name: 1 for pod, _ in samples for name in pod.requests}
+        )
+        return all(
+            sum(sorted(demand(pod, resource) for pod in packer.members)[:missing])
+            <= _total_free(usable, resource)
+            for resource in resources
+        )
+
+
+def domains(packer: Packer, freed: Freed = None) -> list[str]:
     """The values of the gang's topology key that might hold it, from the least room now to the most."""
     gang = packer.gang
-    label = cache.table.label(gang.group.rules.topology_key)
-    seats, whole, room = (np.zeros(len(label.values)) for _ in range(3))
+    label = packer.cache.table.label(gang.group.rules.topology_key)
+    places, whole, room = (np.zeros(len(label.values)) for _ in range(3))
 
     def by_domain(column: Floats) -> Floats:
         return np.bincount(label.ids, column, len(label.values)).astype(np.float64)
 
-    for pod, count in shapes(packer.members):
-        now = copies(packer, cache, pod)
-        seats += np.minimum(
-            by_domain(np.floor(copies(packer, cache, pod, if_empty=True) if if_empty else now)), count
-        )
-        whole += by_domain(np.floor(now))
-        room += by_domain(now)
-    possible = [number for number in (seats >= gang.quorum.missing).nonzero()[0].tolist() if number]
-    ranked = [label.values[n] for n in sorted(possible, key=lambda n: (whole[n], room[n], label.values[n]))]
-    return ranked if gang.home is None else [gang.home]
+    if gang.home is not None:
+        return [gang.home]
+    alike = by_shape(packer.members)
+    with packer.trial():
+        for pods in alike[:_MOST_SHAPES]:
+            now = copies(packer, pods[0])
+            places += np.minimum(
+                by_domain(np.floor(copies(packer, pods[0], None, freed) if freed else now)), len(pods)
+            )
+            whole += by_domain(np.floor(now))
+            room += by_domain(now)
+    places += sum(map(len, alike[_MOST_SHAPES:]))
+    possible = [number for number in (places >= gang.quorum.missing).nonzero()[0].tolist() if number]
+    return [label.values[n] for n in sorted(possible, key=lambda n: (whole[n], room[n], label.values[n]))]
 
 
-def outstanding(gang: Gang) -> dict[str, int]:
-    """What minResources asks for beyond what the placed members hold."""
-    return {
-        resource: left
-        for resource, amount in gang.group.rules.min_resources.items()
-        if (left := amount - sum(demand(member, resource) for member in gang.placed)) > 0
-    }
+def open_nodes(shared: SharedState, topology_key: str, domain: str | None) -> Nodes:
+    """Where members that do not exist yet might go. Nothing is known of their selectors and tolerations."""
+    nodes = shared.cache.table.all()
+    is_open = nodes.cached("open", lambda some: np.array([not node.unschedulable for node in some], np.bool_))
+    return nodes[is_open if domain is None else is_open & nodes.label_is(topology_key, domain)]
 
 
-def short_of_min_resources(
-    gang: Gang, cache: Cache, *, preempting: bool = False, if_empty: bool = False
-) -> list[str]:
+def lacking_min_resources(packer: Packer, domain: str | None, freed: Freed = None) -> dict[str, int]:
     """minResources may speak for pods that do not exist yet, so it is a sum over all open nodes."""
-    wanted = outstanding(gang)
+    gang, lead = packer.gang, packer.members[0]
+    wanted = counted(packer.shared, lead, gang.outstanding)
     if not wanted:
-        return []
-    priority = min(member.priority for member in gang.waiting)
-    nodes: Nodes = cache.table.all()
-    nodes = nodes[
-        nodes.cached("open", lambda some: np.array([not node.unschedulable for node in some], np.bool_))
-    ]
-    if if_empty:
-        nodes = nodes.after_freeing(cache.table.requested)
-    else:
-        freed = evictable_room(cache.table, priority - 1) if preempting else None
-        nodes = nodes.holding_for(priority).after_freeing(freed)
-    return sorted(
-        resource
-        for resource, amount in wanted.items()
-        if np.maximum(nodes.free(resource), 0).sum(dtype=np.float64) < min(amount, 2**100)
-    )
+        return {}
+    with packer.trial():
+        nodes = open_nodes(packer.shared, gang.group.rules.topology_key, domain).after_freeing(freed)
+        nodes = nodes.respecting(packer.cache.reservations.respected_by(lead))
+        lacking = {resource: amount - _total_free(nodes, resource) for resource, amount in wanted.items()}
+    return {resource: amount for resource, amount in lacking.items() if amount > 0}
+
+
+def _total_free(nodes: Nodes, resource: str) -> int:
+    free = np.maximum(nodes.free(resource), 0)
+    return int(free.sum() if free.sum(dtype=np.float64) < 2**62 else sum(free.tolist()))

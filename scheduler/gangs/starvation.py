@@ -1,240 +1,183 @@
-"""Keeping a large gang from starving: after a wait, room that frees up is held for it.
+"""Keeping a large gang from starving: after a wait, room that frees up is reserved for it.
 
-Room is held by stand-ins, which are nominated in the cache and exist nowhere else. So pods of higher
-priority still get past, and no `nominatedNodeName` hides the members from autoscalers.
+No `nominatedNodeName` is written, since that would hide the members from autoscalers. berth cannot know when
+the pods in the way will end, so it bounds what the reservation may keep idle: twice the nodes that the gang
+needs, and only for as long as pods keep leaving them. After a timeout the room is open for a while, and then
+berth tries again for longer, so that the gang gets through in the end if the pods in its way do end.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from scheduler.framework import NODES, PODS, Action, Mask, Pod
-from scheduler.framework.experimental import (
-    PENDING_PODS,
-    Bounded,
-    Cache,
-    Event,
-    Gang,
-    NodeInfo,
-    Trial,
-    demand,
-)
-from scheduler.gangs import room
-from scheduler.gangs.packing import Assignment, Packer
+from scheduler.cache.bounded import Bounded
+from scheduler.cache.events import PENDING_PODS, Event
+from scheduler.cache.reservation import Place, Purpose, Reservation, total_demand
+from scheduler.framework import NODES, PODS, Action, NodeInfo
+from scheduler.framework.shared_state import SharedState
+from scheduler.gangs.gang import Gang
+from scheduler.gangs.packing import Packer
 from scheduler.gangs.podgroups import group_of
+from scheduler.gangs.settings import CoschedulingArgs
+from scheduler.gangs.starvation_places import Shapes, choose_places, most_that_fits, readiness, stays
 
-_DOMAINS_TRIED = 4
-_SPARE_NODES = 16
+_MOST_DOUBLINGS = 4
+_OPEN_FOR = 2  # Times the timeout. So reserved room is idle for a third of the time at most.
+
+
+@dataclass
+class _Wait:
+    due: float
+    timeouts: int = 0
 
 
 @dataclass
 class _Hold:
     gang: Gang
-    members: frozenset[str]
-    """Waiting or placed. Without any one of them, the gang may be incomplete."""
-    eligible: list[tuple[Pod, int, frozenset[str]]]
-    """A member of each shape, how many there are, and the nodes that could take one."""
-    stand_ins: dict[str, Pod] = field(default_factory=dict)
-    filled: set[str] = field(default_factory=set)
-    """The nodes on which all the room that the gang could use is held."""
+    shapes: Shapes
+    places: dict[str, Place]
+    planned: frozenset[str]
+    """The nodes on which the gang is known to fit. They stay, while further ones come and go."""
+    timeout: float
+    until: float
+    members: frozenset[str] = frozenset()
+    fewest_pods: dict[str, int] = field(default_factory=dict)
 
 
-def _rank(gang: Gang) -> tuple[object, ...]:
-    """Lowest first."""
-    return -_priority(gang), gang.group.created, min(pod.created for pod in gang.waiting), gang.group.key
+class Starvation:
+    """One gang at a time has room reserved for it, so that two cannot starve each other."""
 
-
-def _priority(gang: Gang) -> int:
-    return max(pod.priority for pod in gang.waiting)
-
-
-class Holding:
-    """One gang at a time has room held for it, so that two cannot starve each other."""
-
-    def __init__(self, cache: Cache, clock: Callable[[], float]) -> None:
-        self._cache = cache
-        self._clock = clock
+    def __init__(self, shared: SharedState, args: Mapping[str, CoschedulingArgs]) -> None:
+        self._shared = shared
+        self._cache = shared.cache
+        self._args = args
         self._hold: _Hold | None = None
-        self._refused_since: Bounded[str, list[float]] = Bounded(16_384)
-        cache.subscribe(self._on_event)
+        self._waits: Bounded[str, list[_Wait]] = Bounded(16_384)
 
-    @property
-    def held_nodes(self) -> int:
-        hold = self._hold
-        return len(hold.stand_ins) if hold else 0
+    def ranks_behind(self, rank: tuple[int, float, str]) -> bool:
+        """Whether the gang that has the reservation ranks behind one of this rank."""
+        return self._hold is not None and rank < self._hold.gang.rank
 
-    def holds_for(self, gang: Gang) -> bool:
-        return self._hold is not None and self._hold.gang.group.uid == gang.group.uid
+    def singles_out(self, gang: Gang) -> bool:
+        """Whether it has, or has had, the reservation. Other gangs of its shape then fare differently."""
+        return self._is_for(gang) or any(wait.timeouts for wait in self._waits.get(gang.group.uid) or ())
 
-    def open_to(self, gang: Gang, trial: Trial) -> None:
-        """The holder may use the room, and so may a gang that outranks it or is broken."""
-        if self._hold and (self.holds_for(gang) or gang.placed or _rank(gang) < _rank(self._hold.gang)):
-            for stand_in in self._hold.stand_ins.values():
-                trial.unnominate(stand_in)
+    def note_refusal(self, packer: Packer) -> float | None:
+        """The gang lacks room. Reserves some if that is due, and else gives the seconds until it is."""
+        gang, now = packer.gang, self._shared.clock.now()
+        args = self._args[gang.waiting[0].scheduler_name]
+        if not args.hold_after_seconds or self._is_for(gang):
+            return None
+        waits = self._waits.get(gang.group.uid) or self._waits.put(gang.group.uid, [])
+        if not waits:
+            waits.append(_Wait(now + args.hold_after_seconds))
+        (wait,) = waits
+        if wait.due > now and (
+            wait.timeouts or not gang.placed
+        ):  # A broken gang wastes room, and need not wait.
+            return wait.due - now if wait.due < math.inf else None
+        if (self._hold is None or self.ranks_behind(gang.rank)) and (found := choose_places(packer)):
+            self._release()
+            timeout = args.hold_timeout_seconds * 2 ** min(wait.timeouts, _MOST_DOUBLINGS)
+            members = frozenset(pod.uid for pod in (*gang.waiting, *gang.placed))
+            self._hold = _Hold(gang, found[0], found[1], frozenset(found[1]), timeout, now + timeout, members)
+            self._hold.fewest_pods = {name: len(self._cache.pods_on(name)) for name in found[1]}
+            self._publish(self._hold)
+        return None
 
-    def due_in(self, gang: Gang) -> float:
-        """Note that the gang lacks room, and return the seconds until some may be held for it."""
-        since = self._refused_since.get(gang.group.uid) or self._refused_since.put(gang.group.uid, [])
-        if not since:
-            since.append(self._clock())
-        return (
-            0.0
-            if gang.placed and gang.hold_after < float("inf")
-            else since[0] + gang.hold_after - self._clock()
-        )
-
-    def settle(self, gang: Gang) -> None:
+    def end(self, gang: Gang) -> None:
         """The gang no longer waits for room."""
-        if since := self._refused_since.get(gang.group.uid):
-            since.clear()
-        if self.holds_for(gang):
+        if waits := self._waits.get(gang.group.uid):
+            waits.clear()
+        if self._is_for(gang):
             self._release()
 
-    def plan(self, packer: Packer) -> Callable[[], None] | None:
-        """Inside the gang's trial. Returns what to call after it, if a hold is to begin."""
-        gang = packer.gang
-        if self._hold and (self.holds_for(gang) or _rank(self._hold.gang) <= _rank(gang)):
-            return None
-        if room.short_of_min_resources(gang, self._cache, if_empty=True):
-            return None
-        required = gang.group.rules.topology_required
-        domains = (
-            room.domains(packer, self._cache, if_empty=True)[::-1][:_DOMAINS_TRIED] if required else [None]
-        )
-        for domain in domains:
-            eligible = [
-                (pod, count, room.copies(packer, self._cache, pod, domain, if_empty=True) >= 1)
-                for pod, count in room.shapes(packer.members)
-            ]
-            if seats := self._seats_once_vacated(packer, domain, eligible):
-                by_row = self._cache.table.nodes_by_row
-                named = [
-                    (
-                        pod,
-                        max(n, _copies_for_min_resources(pod, gang)),
-                        frozenset(by_row[row].name for row in rows.nonzero()[0]),
-                    )
-                    for pod, n, rows in eligible
-                ]
-                hold = _Hold(gang, frozenset(pod.uid for pod in (*gang.waiting, *gang.placed)), named)
-                return lambda: self._begin(hold, seats)
-        return None
-
-    def _seats_once_vacated(
-        self, packer: Packer, domain: str | None, eligible: list[tuple[Pod, int, Mask]]
-    ) -> list[Assignment] | None:
-        """Whether the gang could ever fit: empty more and more nodes, those nearest to having room first."""
-        nearest: dict[NodeInfo, None] = {}
-        for pod, count, rows in eligible:
-            nodes = self._cache.table.all()
-            nodes = nodes[rows[nodes.rows]].shuffled_for(pod.key)
-            shares = [
-                nodes.free(name) / float(min(amount, 2**63))
-                for name, amount in pod.requests.items()
-                if amount
-            ]
-            order = np.argsort(-np.min(shares, axis=0) if shares else -nodes.free("pods"), kind="stable")
-            nearest |= dict.fromkeys(nodes[order[: count + _SPARE_NODES]].infos())
-        infos, vacated = list(nearest), 0
-        with packer.tentatively():
-            while vacated < len(infos) and not packer.out_of_time:
-                upto = max(2 * vacated + 1, packer.gang.quorum.missing // 4)
-                for info in infos[vacated:upto]:
-                    for pod in [pod for pod in info.pods.values() if not _stays(pod, packer.gang)]:
-                        packer.trial.remove(pod)
-                vacated = upto
-                if seats := packer.pack(domain):
-                    return seats
-        return None
-
-    def _begin(self, hold: _Hold, seats: list[Assignment]) -> None:
-        self._release()
-        self._hold = hold
-        by_node: dict[str, list[Pod]] = {}
-        for seat in seats:
-            by_node.setdefault(seat.node.name, []).append(seat.cycle.pod)
-        for name, members in by_node.items():
-            self._stand_in(hold, name, members)
-
-    def _extend(self, hold: _Hold, node_name: str) -> None:
-        """Nobody knows which nodes will drain, so hold room wherever the gang could use it and pods leave."""
-        info = self._cache.table.infos.get(node_name)
-        if info is None or info.node is None or node_name in hold.filled:
-            return
-        hold.filled.add(node_name)
-        left, members = Counter(info.node.allocatable), []
-        for pod in info.pods.values():
-            if _stays(pod, hold.gang):
-                left.subtract(_total([pod]))
-        for pod, count, nodes in hold.eligible:
-            wanted = _total([pod])
-            fitting = (
-                min(count, *(left[name] // amount for name, amount in wanted.items()))
-                if node_name in nodes
-                else 0
-            )
-            members += [pod] * fitting
-            left.subtract(_total([pod] * fitting))
-        held = hold.stand_ins.get(node_name)
-        if _total(members) > Counter(held.requests if held else {}):
-            self._stand_in(hold, node_name, members)
-
-    def _stand_in(self, hold: _Hold, node_name: str, members: list[Pod]) -> None:
-        name = f"hold/{node_name}"  # No real pod has such a name.
-        stand_in = Pod(name=name, uid=name, priority=_priority(hold.gang), requests=dict(_total(members)))
-        hold.stand_ins[node_name] = stand_in
-        self._cache.nominate(stand_in, node_name)
-
-    def _release(self) -> None:
-        hold, self._hold = self._hold, None
-        for stand_in in hold.stand_ins.values() if hold else ():
-            self._cache.nominate(stand_in, "")
-
-    def _on_event(self, event: Event) -> None:
-        hold, old = self._hold, event.old
+    def on_event(self, event: Event) -> None:
+        hold = self._hold
         if hold is None:
             return
         if _voids(event, hold):
             self._release()  # This wakes the gang, which plans again.
         elif event.resource is PODS and event.action & (Action.DELETE | Action.UPDATE_POD_SCALE_DOWN):
-            if (stand_in := hold.stand_ins.get(old.node_name)) and stand_in.uid == old.uid:
-                del hold.stand_ins[old.node_name]  # A preemptor displaced it. It holds on, behind that pod.
-                hold.filled.discard(old.node_name)
-            self._extend(hold, old.node_name)
+            info = self._cache.table.infos.get(event.old.node_name)
+            if info and info.node and self._renew(hold, info) | self._extend(hold, info):
+                self._publish(hold)
+
+    def _is_for(self, gang: Gang) -> bool:
+        return self._hold is not None and self._hold.gang.group.uid == gang.group.uid
+
+    def _renew(self, hold: _Hold, info: NodeInfo) -> bool:
+        """A reserved node that is emptier than ever before shows that the wait is getting somewhere."""
+        if info.name not in hold.places or len(info.pods) >= hold.fewest_pods[info.name]:
+            return False
+        hold.fewest_pods[info.name] = len(info.pods)
+        until = self._shared.clock.now() + hold.timeout
+        if until - hold.until < hold.timeout / 100:
+            return False
+        hold.until = until
+        return True
+
+    def _extend(self, hold: _Hold, info: NodeInfo) -> bool:
+        """Nobody knows which nodes will drain, so reserve those too that pods are seen to leave."""
+        place, held = most_that_fits(hold.gang, hold.shapes, info), hold.places.get(info.name)
+        if held is not None and not Counter(place.amounts) > Counter(held.amounts):
+            return False
+        if not place.pods:
+            return False
+        further = [name for name in hold.places if name not in hold.planned] if held is None else []
+        if len(further) >= len(hold.planned):
+            infos = self._cache.table.infos
+            worst = min(further, key=lambda name: (readiness(infos[name], hold.places[name]), name))
+            if readiness(infos[worst], hold.places[worst]) >= readiness(info, place):
+                return False
+            del hold.places[worst]
+        hold.places[info.name] = place
+        hold.fewest_pods.setdefault(info.name, len(info.pods))
+        return True
+
+    def _publish(self, hold: _Hold) -> None:
+        gang = hold.gang
+        needed = total_demand(gang.waiting[: gang.quorum.missing]) | Counter(gang.outstanding)
+        places = dict(hold.places)
+        self._cache.reserve(
+            Reservation(
+                Purpose.STARVATION,
+                gang.ref,
+                gang.name,
+                gang.ref.namespace,
+                gang.priority,
+                places,
+                needed,
+                hold.until,
+            )
+        )
+        self._shared.waker.call_at(hold.until, self._time_out)
+
+    def _time_out(self) -> None:
+        hold, now = self._hold, self._shared.clock.now()
+        if hold is not None and now >= hold.until:
+            for wait in self._waits.get(hold.gang.group.uid) or ():
+                wait.due, wait.timeouts = now + _OPEN_FOR * hold.timeout, wait.timeouts + 1
+            self._release()
+
+    def _release(self) -> None:
+        hold, self._hold = self._hold, None
+        if hold is not None:
+            self._cache.release(Purpose.STARVATION, hold.gang.ref)
 
 
 def _voids(event: Event, hold: _Hold) -> bool:
     old, new, group = event.old, event.new, hold.gang.group
-    if old is None:
-        return event.resource is PODS and new.node_name in hold.stand_ins and _stays(new, hold.gang)
-    if old.uid in hold.members and (event.resource is PENDING_PODS or event.resource is PODS):
+    if event.resource is PODS and old is None:
+        return new.node_name in hold.places and stays(new, hold.gang)
+    if (
+        (event.resource is PENDING_PODS or event.resource is PODS)
+        and old is not None
+        and old.uid in hold.members
+    ):
         return new is None or new.terminating or group_of(old) != group_of(new)
-    if event.resource is NODES and old.name in hold.stand_ins:
+    if event.resource is NODES and old is not None and old.name in hold.places:
         return bool(event.action & ~(Action.UPDATE_NODE_CONDITION | Action.UPDATE_NODE_ANNOTATION))
-    return (
-        event.resource.kind == "PodGroup"
-        and old.uid == group.uid
-        and (new is None or new.rules != group.rules)
-    )
-
-
-def _stays(pod: Pod, gang: Gang) -> bool:
-    """The gang's own members, DaemonSet pods and static pods never make way."""
-    return (pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")) or (
-        group_of(pod) == group_of(gang.waiting[0]) and not pod.terminating
-    )
-
-
-def _copies_for_min_resources(pod: Pod, gang: Gang) -> int:
-    """minResources speaks for pods that do not exist yet. Their room is held as copies of a member."""
-    wanted = room.outstanding(gang).items()
-    return max((-(-amount // each) for name, amount in wanted if (each := demand(pod, name))), default=0)
-
-
-def _total(pods: Iterable[Pod]) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for pod in pods:
-        total.update({resource: demand(pod, resource) for resource in {"pods", *pod.requests}})
-    return +total
+    is_its_group = event.resource.kind == "PodGroup" and old is not None and old.uid == group.uid
+    return is_its_group and (new is None or new.rules != group.rules)

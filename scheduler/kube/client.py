@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Self
@@ -38,6 +39,11 @@ def path(resource: Resource[Object], namespace: str = "", name: str = "", subres
     if subresource:
         result += f"/{_segment(subresource)}"
     return result
+
+
+def named(name: str) -> dict[str, str]:
+    """The parameters of a list that gives only the objects of this name."""
+    return {"fieldSelector": "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)}
 
 
 def _segment(text: str) -> str:

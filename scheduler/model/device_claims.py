@@ -59,6 +59,8 @@ class Allocation(Value, frozen=True):
     """The devices that nobody else may have. Admin access holds none."""
     node_selector: NodeSelector | None
     has_binding_conditions: bool
+    requests: tuple[str, ...] = ()
+    """The request that each held device was given to."""
 
 
 class ResourceClaim(Object, kw_only=True):
@@ -107,6 +109,7 @@ class _Result(Wire):
     driver: str
     pool: str
     device: str
+    request: str = ""
     admin_access: bool | None = None
     binding_conditions: list[str] | None = None
 
@@ -186,6 +189,7 @@ def _allocation(wire: _Allocation) -> Allocation:
         frozenset(DeviceId(each.driver, each.pool, each.device) for each in results if not each.admin_access),
         wire.node_selector.to_selector() if wire.node_selector else None,
         any(each.binding_conditions for each in results),
+        tuple(each.request for each in results if not each.admin_access),
     )
 
 

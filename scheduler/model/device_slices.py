@@ -92,6 +92,7 @@ class ResourceSlice(Object, kw_only=True):
 class DeviceClass(Object, kw_only=True):
     selectors: tuple[str, ...]
     config: tuple[dict[str, Any], ...]
+    extended_resource_name: str = ""
 
 
 class DeviceTaintRule(Object, kw_only=True):
@@ -172,6 +173,7 @@ class _Capacity(Wire):
 class _ClassSpec(Wire):
     selectors: list[WireSelector] | None = None
     config: tuple[dict[str, Any], ...] | None = None
+    extended_resource_name: str | None = None
 
 
 class _Class(Wire):
@@ -252,7 +254,10 @@ def _slice(json: Json) -> ResourceSlice:
 def _class(json: Json) -> DeviceClass:
     wire = msgspec.json.decode(json, type=_Class)
     return DeviceClass(
-        **wire.metadata.identity(), selectors=expressions(wire.spec.selectors), config=wire.spec.config or ()
+        **wire.metadata.identity(),
+        selectors=expressions(wire.spec.selectors),
+        config=wire.spec.config or (),
+        extended_resource_name=wire.spec.extended_resource_name or "",
     )
 
 

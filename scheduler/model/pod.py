@@ -85,6 +85,8 @@ class Pod(Object, kw_only=True):
     scheduled_condition: Condition | None = None
     preempted: bool = False
     """It has the DisruptionTarget condition that preemption sets."""
+    disrupted: bool = False
+    """It has a DisruptionTarget condition of any reason."""
     unsupported: tuple[str, ...] = ()
     """Fields that restrict placement and that berth cannot evaluate."""
     unreadable: str = ""

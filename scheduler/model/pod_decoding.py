@@ -225,6 +225,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
         scheduled_condition=conditions.get("PodScheduled") if waiting else None,
         preempted=disruption is not None
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
+        disrupted=disruption is not None and disruption.status == "True",
         unsupported=_unsupported(spec) if waiting else (),
         json=bytes(json) if waiting else b"",
     )

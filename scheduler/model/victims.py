@@ -18,15 +18,17 @@ class Victims:
 
     pods: tuple[Pod, ...]
     pdb_violations: int = 0
+    _broken_gangs: int = 0
 
     @cached_property
     def _disruption(self) -> tuple[float, ...]:
         if not self.pods:
-            return (self.pdb_violations, -math.inf)
+            return (self.pdb_violations, 0, -math.inf)
         priorities = [pod.priority for pod in self.pods]
         top = max(priorities)
         return (
             self.pdb_violations,
+            self._broken_gangs,
             top,
             sum(priorities) + len(priorities) * 2**31,
             len(priorities),

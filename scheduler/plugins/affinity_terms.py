@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from functools import lru_cache
 
-from scheduler.framework import Pod
-from scheduler.framework.experimental import NodeInfo, RowCounts, SelectorIndex
+from scheduler.framework import NodeInfo, Pod
+from scheduler.framework.experimental import RowCounts, SelectorIndex
 from scheduler.model.affinity import NO_POD_AFFINITY, PodAffinity, PodTerm
 
 

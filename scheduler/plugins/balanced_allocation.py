@@ -5,7 +5,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.framework import MAX_SCORE, CycleState, Mask, Nodes, Plugin, Pod
-from scheduler.framework.experimental import Ints, cache_of
+from scheduler.framework.experimental import (
+    Ints,
+    node_table,
+)
 from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
 
@@ -24,7 +27,7 @@ class NodeResourcesBalancedAllocation(Plugin):
     args: NodeResourcesBalancedAllocationArgs
 
     def setup(self) -> None:
-        self._table = cache_of(self.handle).table
+        self._table = node_table(self.handle)
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | None:
         resources = scored(self.args.resources or CPU_AND_MEMORY, pod.requests)

@@ -14,7 +14,8 @@ from scheduler.framework import (
     PreemptionContext,
     Status,
 )
-from scheduler.plugins.evaluator import BuiltInEvaluator, Veto
+from scheduler.preemption.evaluator import BuiltInPolicy, add_rule
+from scheduler.preemption.rules import protecting
 
 _NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -32,19 +33,24 @@ class DefaultPreemptionArgs(msgspec.Struct, rename="camel"):
                 raise ValueError(f"protectedNamespaces takes exact names, and {name!r} is not a namespace's")
 
 
+class _ByPriority(BuiltInPolicy):
+    judges_victims_alone = True
+
+
 class DefaultPreemption(Plugin):
     args: DefaultPreemptionArgs
 
     def setup(self) -> None:
-        self._evaluator = BuiltInEvaluator(
+        self._evaluator = _ByPriority(
             self.handle,
             min_candidate_nodes_percentage=self.args.min_candidate_nodes_percentage,
             min_candidate_nodes_absolute=self.args.min_candidate_nodes_absolute,
         )
         if protected := frozenset(self.args.protected_namespaces):
-            self._evaluator.vetoes.append(
-                Veto(lambda _: True, lambda _, victim: victim.namespace in protected)
+            rule = protecting(
+                "ProtectedNamespaces", lambda victim: victim.namespace in protected, self.handle.profile
             )
+            add_rule(self.handle, rule)
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status:
-        return self._evaluator.preempt(PreemptionContext(log=self.handle.log), state, pod, diagnosis)
+        return self._evaluator.preempt(PreemptionContext(None, self.handle.log), state, pod, diagnosis)

@@ -1,7 +1,9 @@
 """Whom a pod with no spread constraints of its own is spread from."""
 
 from scheduler.framework import Handle, Pod
-from scheduler.framework.experimental import cache_of
+from scheduler.framework.experimental import (
+    shared_index,
+)
 from scheduler.model.selecting import REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, PodOwner
 from scheduler.model.selectors import EVERYTHING, NOTHING, Selector
 
@@ -10,7 +12,7 @@ CONTROLLERS = (REPLICATION_CONTROLLERS, REPLICA_SETS, STATEFUL_SETS)
 
 class Siblings:
     def __init__(self, handle: Handle) -> None:
-        self._services = cache_of(handle).shared_index(handle.watch(SERVICES), "first-label", _first_label)
+        self._services = shared_index(handle, handle.watch(SERVICES), "first-label", _first_label)
         self._controllers = {(each.api_version, each.kind): handle.watch(each) for each in CONTROLLERS}
 
     def selector(self, pod: Pod) -> Selector:

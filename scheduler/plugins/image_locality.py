@@ -5,7 +5,10 @@ from collections import Counter
 import numpy as np
 
 from scheduler.framework import MAX_SCORE, CycleState, Nodes, Plugin, Pod
-from scheduler.framework.experimental import Ints, cache_of
+from scheduler.framework.experimental import (
+    Ints,
+    node_table,
+)
 from scheduler.plugins.arithmetic import quotient
 
 _MEBIBYTE = 2**20
@@ -15,7 +18,7 @@ _AMPLE_PER_CONTAINER = 1000 * _MEBIBYTE
 
 class ImageLocality(Plugin):
     def setup(self) -> None:
-        self._table = cache_of(self.handle).table
+        self._table = node_table(self.handle)
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         if not self._table.image_holders:

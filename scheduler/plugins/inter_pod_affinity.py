@@ -23,7 +23,16 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import Bounded, Ints, PodCounts, PodQuery, Reads, RowCounts, cache_of
+from scheduler.framework.experimental import (
+    Bounded,
+    Ints,
+    PodCounts,
+    PodQuery,
+    Reads,
+    RowCounts,
+    node_table,
+    repelling_reserved_pods,
+)
 from scheduler.model.affinity import NO_POD_AFFINITY, PodAffinity, PodTerm
 from scheduler.model.resource import Object
 from scheduler.model.selecting import NAMESPACES
@@ -45,10 +54,9 @@ class InterPodAffinity(Plugin):
     filter_reads = Reads.PODS
 
     def setup(self) -> None:
-        self._cache = cache_of(self.handle)
-        self._table = self._cache.table
-        self._counts = self._cache.aggregate(PodCounts)
-        self._placed = self._cache.aggregate(PlacedTerms)
+        self._table = node_table(self.handle)
+        self._counts = self.handle.aggregate(PodCounts)
+        self._placed = self.handle.aggregate(PlacedTerms)
         self._namespaces = self.handle.watch(NAMESPACES)
         self._selected: Bounded[tuple[Selector, int], frozenset[str]] = Bounded(256)
         self._weights = {
@@ -70,9 +78,14 @@ class InterPodAffinity(Plugin):
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if pod.pod_affinity.required or pod.pod_affinity.forbidden or self._repelling(pod):
             return None
-        # Pods that are nominated may repel this one too, and are not among the placed.
-        nominees = self._cache.repelling_nominees.values()
+        # Pods that have room reserved may repel this one too, and are not among the placed.
+        nominees = repelling_reserved_pods(self.handle)
         return None if any(self._repels(nominee, pod) for nominee in nominees) else Status.skip()
+
+    def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        affinity = _affinity(pod)
+        own_terms = (*affinity.required, *affinity.forbidden)
+        return any(self._selects(term, other) for term in own_terms) or self._repels(other, pod)
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         affinity = _affinity(pod)
@@ -184,9 +197,9 @@ class InterPodAffinity(Plugin):
     def _domain_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
         if old is None:
             return True
-        # Nominees that repel the pod bring keys of their own.
+        # Pods with reserved room that repel the pod bring keys of their own.
         info = self._table.infos.get(old.name)
-        holders = [pod, *(info.nominees.values() if info else ())]
+        holders = [pod, *(info.reserved_pods() if info else ())]
         keys = [term.topology_key for each in holders for term in each.pod_affinity.forbidden]
         keys += [term.topology_key for term in pod.pod_affinity.required]
         return changed_keys(

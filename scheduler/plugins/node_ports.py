@@ -2,8 +2,24 @@
 
 from collections.abc import Iterator
 
-from scheduler.framework import NODES, PODS, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
-from scheduler.framework.experimental import NodeInfo, Reads, RowCounts, cache_of
+from scheduler.framework import (
+    NODES,
+    PODS,
+    Action,
+    CycleState,
+    Hint,
+    Mask,
+    NodeInfo,
+    Nodes,
+    Plugin,
+    Pod,
+    Status,
+)
+from scheduler.framework.experimental import (
+    Reads,
+    RowCounts,
+    node_table,
+)
 from scheduler.model.pod import HostPort
 
 _ANY_IP = "0.0.0.0"
@@ -38,17 +54,17 @@ class UsedPorts:
 class NodePorts(Plugin):
     filter_reads = Reads.PODS
 
-    def setup(self) -> None:
-        self._cache = cache_of(self.handle)
-
     def hints(self) -> list[Hint]:
         return [Hint(NODES, Action.ADD), Hint(PODS, Action.DELETE, _held_a_wanted_port)]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         return None if pod.host_ports else Status.skip()
 
+    def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        return bool(other.host_ports) and _held_a_wanted_port(pod, other, None)
+
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
-        used, size = self._cache.aggregate(UsedPorts), self._cache.table.size
+        used, size = self.handle.aggregate(UsedPorts), node_table(self.handle).size
         if clashes := [
             users.column(size)[nodes.rows] for port in pod.host_ports for users in used.clashing(port)
         ]:

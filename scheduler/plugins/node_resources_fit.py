@@ -23,7 +23,13 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import Ints, Reads, cache_of, demand
+from scheduler.framework.experimental import (
+    Ints,
+    Reads,
+    declare_counted_resources,
+    demand,
+    node_table,
+)
 from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.arithmetic import quotient, rounded
 from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
@@ -84,7 +90,8 @@ class NodeResourcesFit(Plugin):
     filter_reads = Reads.ROOM
 
     def setup(self) -> None:
-        self._table = cache_of(self.handle).table
+        self._table = node_table(self.handle)
+        declare_counted_resources(self.handle, lambda resource: not self._ignores(resource))
         strategy = self.args.scoring_strategy
         self._resources = strategy.resources or CPU_AND_MEMORY
         self._prefers_empty = strategy.type == "LeastAllocated"

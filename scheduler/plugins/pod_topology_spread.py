@@ -24,7 +24,13 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import Ints, PodCounts, PodQuery, RowCounts, cache_of
+from scheduler.framework.experimental import (
+    Ints,
+    PodCounts,
+    PodQuery,
+    RowCounts,
+    node_table,
+)
 from scheduler.model.affinity import SpreadConstraint, WireSpreadConstraint
 from scheduler.model.selecting import SERVICES, PodOwner
 from scheduler.model.selectors import NOTHING, Selector
@@ -65,9 +71,8 @@ class PodTopologySpread(Plugin):
     args: PodTopologySpreadArgs
 
     def setup(self) -> None:
-        cache = cache_of(self.handle)
-        self._table = cache.table
-        self._counts = cache.aggregate(PodCounts)
+        self._table = node_table(self.handle)
+        self._counts = self.handle.aggregate(PodCounts)
         self._by_system = self.args.defaulting_type == "System"
         listed = tuple(constraint.to_constraint() for constraint in self.args.default_constraints)
         self._defaults = _SYSTEM_DEFAULTS if self._by_system else listed
@@ -87,6 +92,9 @@ class PodTopologySpread(Plugin):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         return None if self._constraints(pod, hard=True) else Status.skip()
+
+    def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        return self._count_changed(pod, other, None)
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         constraints = self._constraints(pod, hard=True)

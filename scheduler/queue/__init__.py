@@ -1,1 +1,1 @@
-"""The scheduling queue: active, backoff, unschedulable and gated pods. Private."""
+"""The scheduling queue of units: their order, their backoff, and what wakes them. Private."""

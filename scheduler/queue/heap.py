@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -22,6 +22,10 @@ class Heap(Generic[T]):
     def __contains__(self, item: T) -> bool:
         return item in self._tickets
 
+    def __iter__(self) -> Iterator[T]:
+        """In no particular order."""
+        return iter(self._tickets)
+
     def push(self, item: T, key: Any) -> None:
         """Adds the item, or gives it a new key."""
         ticket = self._tickets[item] = next(self._next_ticket)
@@ -39,6 +43,10 @@ class Heap(Generic[T]):
                 return item
             heapq.heappop(self._entries)
         return None
+
+    def lowest_key(self) -> Any:
+        """That of the item which `peek` has just given."""
+        return self._entries[0][0]
 
     def _compact(self) -> None:
         if len(self._entries) > 2 * len(self._tickets) + 64:

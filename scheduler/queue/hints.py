@@ -1,61 +1,53 @@
-"""Asking QueueingHints: which rejected pods does an event concern?"""
+"""Asking QueueingHints: which rejected units does an event concern?"""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 
-from scheduler.framework import OWN_POD, PODS, Action, Hint
-from scheduler.framework.experimental import PENDING_PODS, Event
-from scheduler.queue.unit import Policy, QueuedPod
+from scheduler.cache.events import PENDING_PODS, Event
+from scheduler.framework import OWN_POD, PODS, Action, Hint, Pod
+from scheduler.queue.unit import Policy, Unit
 
 _MAX_IN_FLIGHT_EVENTS = 10_000
 
 
-class UnschedulablePods:
-    """Unschedulable and gated pods, oldest first, filed under the plugins that they wait for."""
+class UnschedulableUnits:
+    """Unschedulable and gated units, filed under the plugins that they wait for."""
 
     def __init__(self) -> None:
-        self._entries: dict[QueuedPod, None] = {}
-        self._by_plugin: dict[tuple[Policy, str], dict[QueuedPod, None]] = {}
+        self._by_plugin: dict[tuple[Policy, str], dict[Unit, None]] = {}
 
-    def __iter__(self) -> Iterator[QueuedPod]:
-        return iter(self._entries)
+    def add(self, unit: Unit) -> None:
+        for plugin in unit.retry.plugins:
+            self._by_plugin.setdefault((unit.policy, plugin), {})[unit] = None
 
-    def add(self, entry: QueuedPod) -> None:
-        self._entries[entry] = None
-        for plugin in entry.plugins:
-            self._by_plugin.setdefault((entry.policy, plugin), {})[entry] = None
-
-    def remove(self, entry: QueuedPod) -> None:
-        del self._entries[entry]
-        for plugin in entry.plugins:
-            waiting = self._by_plugin[entry.policy, plugin]
-            del waiting[entry]
+    def remove(self, unit: Unit) -> None:
+        for plugin in unit.retry.plugins:
+            waiting = self._by_plugin[unit.policy, plugin]
+            del waiting[unit]
             if not waiting:
-                del self._by_plugin[entry.policy, plugin]
+                del self._by_plugin[unit.policy, plugin]
 
-    def rejected_by(self, plugin: str) -> list[QueuedPod]:
-        return [
-            entry for (_, name), entries in self._by_plugin.items() if name == plugin for entry in entries
-        ]
+    def rejected_by(self, plugin: str) -> list[Unit]:
+        return [unit for (_, name), units in self._by_plugin.items() if name == plugin for unit in units]
 
-    def woken_by(self, event: Event) -> Iterable[QueuedPod]:
-        """An event for which no plugin has a hint costs nothing per pod."""
-        woken: dict[QueuedPod, None] = {}
-        for (policy, plugin), entries in self._by_plugin.items():
+    def woken_by(self, event: Event) -> Iterable[Unit]:
+        """An event for which no plugin has a hint costs nothing per unit."""
+        woken: dict[Unit, None] = {}
+        for (policy, plugin), units in self._by_plugin.items():
             for hint in policy.hints_of(plugin):
                 if hint.resource is not OWN_POD and _concerns(hint, event):
-                    woken.update(dict.fromkeys(_asking(hint, policy, plugin, entries, event)))
+                    woken.update(dict.fromkeys(_asking(hint, policy, plugin, units, event)))
         return woken
 
 
-def wakes(entry: QueuedPod, event: Event) -> bool:
-    """Whether a hint of one of the pod's plugins fires, those about the pod itself included."""
-    own = event.resource is PENDING_PODS and event.new is not None and event.new.uid == entry.pod.uid
+def wakes(unit: Unit, event: Event) -> bool:
+    """Whether a hint of one of the unit's plugins fires, those about its own pods included."""
+    own = event.resource is PENDING_PODS and event.new is not None and event.new.uid in unit.members
     return any(
-        _asking(hint, entry.policy, plugin, (entry,), event)
-        for plugin in entry.plugins
-        for hint in entry.policy.hints_of(plugin)
+        _asking(hint, unit.policy, plugin, (unit,), event)
+        for plugin in unit.retry.plugins
+        for hint in unit.policy.hints_of(plugin)
         if ((own and hint.actions & event.action) if hint.resource is OWN_POD else _concerns(hint, event))
     )
 
@@ -68,58 +60,63 @@ def _concerns(hint: Hint, event: Event) -> bool:
     )
 
 
-def _asking(
-    hint: Hint, policy: Policy, plugin: str, entries: Iterable[QueuedPod], event: Event
-) -> list[QueuedPod]:
+def _asking(hint: Hint, policy: Policy, plugin: str, units: Iterable[Unit], event: Event) -> list[Unit]:
     old, new, when = event.old, event.new, hint.when
     if event.resource is PODS:
         # A pod's own assumption or nomination coming and going is no news to it.
         subject = (old or new).uid
-        entries = [entry for entry in entries if entry.pod.uid != subject]
+        units = [unit for unit in units if subject not in unit.members]
     if when is None:
-        return list(entries)
+        return list(units)
     woken = []
-    for entry in entries:
+    for unit in units:
         try:
-            if not when(entry.pod, old, new):
+            if not any(when(pod, old, new) for pod in _asked_about(unit, hint, event)):
                 continue
         except Exception as error:
             policy.hint_failed(plugin, error)
-        woken.append(entry)
+        woken.append(unit)
     return woken
 
 
+def _asked_about(unit: Unit, hint: Hint, event: Event) -> Iterable[Pod]:
+    if hint.resource is OWN_POD:
+        return (event.new,)
+    members = unit.members
+    return [members[pod.uid].pod for pod in unit.retry.samples if pod.uid in members] or (unit.pod,)
+
+
 class InFlightEvents:
-    """The events that pods missed while they were being decided, kept for as long as any such pod is."""
+    """The events that units missed while they were being decided, kept for as long as any such unit is."""
 
     def __init__(self) -> None:
         self._events: deque[Event] = deque(maxlen=_MAX_IN_FLIGHT_EVENTS)
         self._count = 0
-        self._since: dict[QueuedPod, int | None] = {}
+        self._since: dict[Unit, int | None] = {}
 
-    def open(self, entry: QueuedPod) -> None:
-        self._since[entry] = self._count
+    def open(self, unit: Unit) -> None:
+        self._since[unit] = self._count
 
     def record(self, event: Event) -> None:
         if self._since and event.action:
             self._events.append(event)
             self._count += 1
 
-    def force(self, entries: Iterable[QueuedPod] | None = None) -> None:
-        """Have these pods, or all in flight, retried whatever the hints say."""
-        for entry in self._since if entries is None else entries:
-            if entry in self._since:
-                self._since[entry] = None
+    def force(self, units: Iterable[Unit] | None = None) -> None:
+        """Have these units, or all in flight, retried whatever the hints say."""
+        for unit in self._since if units is None else units:
+            if unit in self._since:
+                self._since[unit] = None
 
-    def wake(self, entry: QueuedPod) -> bool:
+    def wake(self, unit: Unit) -> bool:
         """Whether a missed event is worth a retry. So it is if some are lost, or were never kept."""
-        since = self._since.get(entry)
+        since = self._since.get(unit)
         if since is None or self._count - since > len(self._events):
             return True
-        return any(wakes(entry, event) for event in islice(reversed(self._events), self._count - since))
+        return any(wakes(unit, event) for event in islice(reversed(self._events), self._count - since))
 
-    def close(self, entry: QueuedPod) -> None:
-        self._since.pop(entry, None)
+    def close(self, unit: Unit) -> None:
+        self._since.pop(unit, None)
         if not self._since:
             self._events.clear()
 

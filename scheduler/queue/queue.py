@@ -1,4 +1,4 @@
-"""The scheduling queue. Each waiting pod of ours is in exactly one place:
+"""The scheduling queue. Each waiting pod of ours is in one unit, and each unit is in one place:
 
     gated ←─PreEnqueue─→ active ──pop──→ in flight ──bound or deleted──→ gone
                            ↑                │  │
@@ -6,58 +6,65 @@
                            ↑                   ↓
                            └──a hint fires── unschedulable
 
-A pod stays in flight until the watch shows it bound, so that no update can queue it a second time.
+A pod arrives as a unit of its own. When the core finds that it belongs to a gang, it gathers the gang's pods
+into one unit, which later members join. A pod stays in flight until the watch shows it bound, so that no
+update can queue it a second time.
 """
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import takewhile
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
+from scheduler.cache.events import PENDING_PODS, Event
+from scheduler.clock import Clock
 from scheduler.framework import Pod
-from scheduler.framework.experimental import PENDING_PODS, Event
-from scheduler.queue.heap import Heap
-from scheduler.queue.hints import InFlightEvents, UnschedulablePods, event_label, wakes
-from scheduler.queue.unit import Place, Policy, QueuedPod
+from scheduler.queue.hints import event_label, wakes
+from scheduler.queue.places import Places
+from scheduler.queue.unit import Place, Policy, QueuedPod, Retry, Unit
 
-MAX_PARKED_SECONDS = 300.0
+_WAITING = (Place.UNSCHEDULABLE, Place.GATED)
 
 
 class SchedulingQueue:
     def __init__(
         self,
         policies: Mapping[str, Policy],
+        clock: Clock,
         *,
-        initial_backoff: float = 1.0,
-        max_backoff: float = 10.0,
-        clock: Callable[[], float] = time.monotonic,
-        on_move: Callable[[Place, str], None] = lambda place, cause: None,
-        urgent: Callable[[Pod], bool] = lambda pod: False,
+        initial_backoff: float,
+        max_backoff: float,
+        on_move: Callable[[Place, str, int], None],
+        gang_key: Callable[[Pod], Hashable | None],
+        urgent: Callable[[Pod], bool],
     ) -> None:
-        """`on_move` hears of each pod that enters a queue, and of what moved it. `urgent` pods go first."""
+        """`on_move` hears of pods that enter a queue: what moved them, and how many.
+
+        `urgent` pods go first.
+        """
         self._policies = policies
+        self._clock = clock
         self._initial_backoff = initial_backoff
         self._max_backoff = max_backoff
-        self._clock = clock
-        self._on_move = on_move
-        self._urgent = urgent
-        self._entries: dict[str, QueuedPod] = {}
-        self._active: Heap[QueuedPod] = Heap()
-        self._backoff: Heap[QueuedPod] = Heap()
-        # Backoff only keeps a rejected pod from delaying others, so with no others it may go early.
-        self._may_go_early: Heap[QueuedPod] = Heap()
-        self._parked = UnschedulablePods()
-        self._alarms: Heap[QueuedPod] = Heap()
-        self._missed = InFlightEvents()
+        self._gang_key = gang_key
+        self._unit_of: dict[str, Unit] = {}
+        self._gangs: dict[Hashable, Unit] = {}
+        self._places = Places(clock, on_move, urgent, any(each.order_changes for each in policies.values()))
+        self.flush = self._places.flush
+        self.next_due = self._places.next_due
+        self.end_backoffs = self._places.end_backoffs
+        self.disband = self._places.disband
+        self.retry_by = self._places.retry_by
+        self.charge = self._places.active.charge
 
-    def __iter__(self) -> Iterator[QueuedPod]:
-        return iter(self._entries.values())
+    def __iter__(self) -> Iterator[Unit]:
+        return iter(dict.fromkeys(self._unit_of.values()))
 
     @property
     def has_active(self) -> bool:
-        return bool(self._active)
+        return bool(self._places.active)
 
-    def entry(self, pod: Pod) -> QueuedPod | None:
-        return self._entries.get(pod.uid)
+    def unit_of(self, pod: Pod) -> Unit | None:
+        return self._unit_of.get(pod.uid)
 
     # What happens in the cluster
 
@@ -65,174 +72,176 @@ class SchedulingQueue:
         if event.resource is PENDING_PODS:
             self._on_pending_pod(event)
         if event.action:
-            self._missed.record(event)
-            if woken := self._parked.woken_by(event):
+            self._places.in_flight_events.record(event)
+            if woken := self._places.unschedulable.woken_by(event):
                 cause = event_label(event)
-                for entry in woken:
-                    self._enqueue(entry, cause)
+                for unit in woken:
+                    self._places.wake_with_equals(unit, cause)
 
     def _on_pending_pod(self, event: Event) -> None:
         pod: Pod | None = event.new
-        entry = self._entries.get((pod or event.old).uid)
+        unit = self._unit_of.get((pod or event.old).uid)
         if pod is None or pod.terminating:
-            if entry is not None:
-                self._take(entry)
-                del self._entries[entry.pod.uid]
-        elif entry is None:
-            if policy := self._policies.get(pod.scheduler_name):
-                entry = self._entries[pod.uid] = QueuedPod(pod, policy)
-                entry.had_scheduling_gates = bool(pod.scheduling_gates)
-                self._enqueue(entry, "UnschedulablePodAdd")
+            if unit is not None:
+                self._leave(unit, event.old.uid, event_label(event))
+                del self._unit_of[event.old.uid]
+        elif unit is None:
+            if pod.scheduler_name in self._policies:
+                self._add(
+                    QueuedPod(pod, had_scheduling_gates=bool(pod.scheduling_gates)), "UnschedulablePodAdd"
+                )
         else:
-            entry.pod = pod
-            if not event.action:
-                return
-            if entry.place in (Place.UNSCHEDULABLE, Place.GATED) and wakes(entry, event):
-                self._enqueue(entry, event_label(event))
-            self._sort_again(entry)
+            unit.members[pod.uid].pod = pod
+            if event.action:
+                self._on_update(unit, pod, event)
+
+    def _on_update(self, unit: Unit, pod: Pod, event: Event) -> None:
+        cause = event_label(event)
+        if unit.gang is not None and self._gang_key(pod) != unit.gang:
+            self._add(self._leave(unit, pod.uid, cause), cause)
+            return
+        self._places.part_from_equals(unit)  # Its shape may have changed.
+        if unit.place in _WAITING and wakes(unit, event):
+            self._places.enqueue(unit, cause)
+        self._places.sort_again(unit)
+
+    def _add(self, member: QueuedPod, cause: str) -> None:
+        gang = self._gangs.get(self._gang_key(member.pod)) if self._gangs else None
+        policy = self._policies[member.pod.scheduler_name]
+        if gang is None or policy.gate(member.pod):
+            self._places.enqueue(self._alone(member), cause)
+            return
+        self._places.part_from_equals(gang)
+        self._join(gang, member)
+        only_grew = gang.only_grew or gang.place is Place.UNSCHEDULABLE
+        self._wake(gang, cause)
+        gang.only_grew = only_grew
+
+    def _alone(self, member: QueuedPod) -> Unit:
+        """A new unit, in flight."""
+        pod = member.pod
+        unit = self._unit_of[pod.uid] = Unit({pod.uid: member}, self._policies[pod.scheduler_name])
+        return unit
+
+    def _join(self, gang: Unit, member: QueuedPod) -> None:
+        gang.members[member.pod.uid], self._unit_of[member.pod.uid] = member, gang
+        if member.ready_since is None:
+            member.ready_since = self._clock.now()
+
+    def _leave(self, unit: Unit, uid: str, cause: str | None) -> QueuedPod:
+        """With a `cause`, the rest of a gang is tried again, since it may now be incomplete."""
+        if len(unit.members) == 1:
+            self._places.take(unit)
+            if unit.gang is not None:
+                del self._gangs[unit.gang]
+        member = unit.members.pop(uid)
+        if unit.members and cause:
+            self._wake(unit, cause)
+        return member
 
     def reorder(self) -> None:
         """Whether a pod is urgent depends on objects that a first list may deliver after it."""
-        for entry in self._entries.values():
-            if self._urgent(entry.pod):
-                self._sort_again(entry)
+        for unit in self:
+            self._places.sort_again(unit, only_if_urgent=True)
 
-    def wake(self, plugin: str, pods: Iterable[Pod] | None = None) -> None:
-        """Retry these pods, or all that the plugin has rejected or may be about to."""
-        entries = None if pods is None else [entry for pod in pods if (entry := self.entry(pod))]
-        self._missed.force(entries)
-        for entry in self._parked.rejected_by(plugin) if entries is None else entries:
-            if entry.place in (Place.UNSCHEDULABLE, Place.GATED):
-                self._enqueue(entry, "ForceActivate")
+    def wake(self, plugin: str, pods: Iterable[Pod] | None = None, *, early: bool = True) -> None:
+        """Retry these pods, or all that the plugin has rejected or may be about to.
 
-    def flush(self) -> None:
-        """Apply the passing of time: end backoffs, and retry pods that no hint has woken for too long."""
-        now = self._clock()
-        self._end_backoffs(now)
-        while (due := self._alarms.peek()) and due.retry_at <= now:
-            self._enqueue(due, "ForceActivate")
-        for entry in list(takewhile(lambda entry: now - entry.parked_at >= MAX_PARKED_SECONDS, self._parked)):
-            self._enqueue(entry, "UnschedulableTimeout")
-            entry.flushed = entry.place is not Place.GATED
-
-    def next_backoff_end(self) -> float | None:
-        entry = self._backoff.peek()
-        return entry.backoff_until if entry else None
-
-    # What the scheduler does
-
-    def pop(self) -> QueuedPod | None:
-        """The next pod, now in flight. The caller owes a `requeue` unless the pod gets bound."""
-        if self._backoff:
-            self._end_backoffs(self._clock())
-        entry = self._active.peek() or self._may_go_early.peek()
-        if (early := self._may_go_early.peek()) and early is not entry and self._urgent(early.pod):
-            entry = early
-        if entry is not None:
-            if entry.place is Place.BACKOFF:
-                self._on_move(Place.ACTIVE, "PopFromBackoffQ")
-            self.claim(entry)
-        return entry
-
-    def claim(self, entry: QueuedPod) -> None:
-        """Put a pod in flight out of its turn."""
-        self._take(entry)
-        entry.attempts += 1
-        self._missed.open(entry)
-
-    def claim_with(self, popped: QueuedPod, pod: Pod) -> QueuedPod:
-        """The entry, now in flight, of a pod that was decided together with a popped one."""
-        entry = self._entries[pod.uid]
-        if entry is not popped:
-            self.claim(entry)
-        return entry
-
-    def put_back(self, entry: QueuedPod) -> None:
-        """Return a popped pod that got no decision."""
-        if self._entries.get(entry.pod.uid) is entry:
-            self._enqueue(entry, "ForceActivate")
-
-    def permitted(self, entry: QueuedPod) -> None:
-        """The pod is past Permit. Should its binding fail it backs off, so no events need be kept for it."""
-        self._missed.close(entry)
-
-    def requeue(
-        self,
-        entry: QueuedPod,
-        plugins: frozenset[str],
-        *,
-        retry_in: float | None = None,
-        costly: bool = False,
-    ) -> None:
-        """Take back a pod that these plugins rejected or, with none, whose attempt failed.
-
-        It is retried after `retry_in` seconds at the latest. If `costly`, it never leaves backoff early.
+        Unless `early`, they wait out their backoff even if berth has nothing else to do.
         """
-        if self._entries.get(entry.pod.uid) is not entry:
-            return  # Bound or deleted meanwhile.
-        entry.plugins, entry.flushed, entry.costly = plugins, False, costly
-        entry.errors = 0 if plugins else entry.errors + 1
-        entry.rejections += bool(plugins)
-        doublings = min((entry.errors or entry.rejections) - 1, 32)
-        entry.backoff_until = self._clock() + min(self._initial_backoff * 2**doublings, self._max_backoff)
-        if not plugins or self._missed.wake(entry):
-            self._enqueue(entry, "ScheduleAttemptFailure")
+        if pods is None:
+            self._places.in_flight_events.force()
+            for unit in self._places.unschedulable.rejected_by(plugin):
+                unit.may_go_early &= early
+                self._places.wake_with_equals(unit, "ForceActivate")
+            return
+        for unit in dict.fromkeys(each for each in map(self.unit_of, pods) if each):
+            unit.may_go_early &= early or unit.place not in _WAITING
+            self._wake(unit, "ForceActivate")
+
+    def _wake(self, unit: Unit, cause: str) -> None:
+        unit.only_grew = False
+        if unit.place is Place.IN_FLIGHT:
+            self._places.in_flight_events.force((unit,))
         else:
-            self._take(entry)
-            self._park(entry, Place.UNSCHEDULABLE)
-            if retry_in is not None:
-                entry.retry_at = self._clock() + retry_in
-                self._alarms.push(entry, entry.retry_at)
-            self._on_move(Place.UNSCHEDULABLE, "ScheduleAttemptFailure")
+            self._places.part_from_equals(unit)
+            if unit.place in _WAITING:
+                self._places.enqueue(unit, cause)
 
-    # Moving
+    # What the core does
 
-    def _key(self, entry: QueuedPod) -> tuple[bool, object]:
-        return not self._urgent(entry.pod), entry.policy.sort_key(entry.pod)
+    def pop(self) -> Unit | None:
+        """The next unit, now in flight. The caller owes a `requeue` unless its pods get bound."""
+        unit = self._places.next()
+        return unit and self.claim(unit)
 
-    def _sort_again(self, entry: QueuedPod) -> None:
-        for heap in (self._active, self._may_go_early):
-            if entry in heap:
-                heap.push(entry, self._key(entry))
+    def claim(self, unit: Unit) -> Unit:
+        """Put a unit in flight, whether or not it is its turn."""
+        self._places.take(unit)
+        self._places.in_flight_events.open(unit)
+        for member in unit.members.values():
+            member.attempts += 1
+        return unit
 
-    def _end_backoffs(self, now: float) -> None:
-        while (entry := self._backoff.peek()) and entry.backoff_until <= now:
-            self._enqueue(entry, "BackoffComplete")
+    def gather(self, unit: Unit, gang: Hashable, pods: Iterable[Pod]) -> bool:
+        """Make a unit in flight that of a gang, with all of these pods that are not gated.
 
-    def _enqueue(self, entry: QueuedPod, cause: str) -> None:
-        before, now = entry.place, self._clock()
-        self._take(entry)
-        if gate := entry.policy.gate(entry.pod):
-            entry.plugins = frozenset((gate,))
-            self._park(entry, Place.GATED)
-        elif entry.backoff_until > now:
-            entry.place = Place.BACKOFF
-            self._backoff.push(entry, entry.backoff_until)
-            if not entry.errors and not entry.costly:
-                self._may_go_early.push(entry, self._key(entry))
+        False if the gang's own unit is in flight already. That one then has this unit's pods too.
+        """
+        other = self._gangs.get(gang)
+        if other is not None and other is not unit and other.place is Place.IN_FLIGHT:
+            self._add(self._leave(unit, unit.pod.uid, None), "ForceActivate")
+            return False
+        for pod in pods:
+            former = self._unit_of.get(pod.uid)
+            if former is not None and former is not unit and former.place is not Place.GATED:
+                member = self._leave(former, pod.uid, None)
+                member.attempts += 1
+                self._join(unit, member)
+        if (other := self._gangs.get(gang)) and other is not unit:
+            self.dissolve(other)
+        unit.gang, self._gangs[gang] = gang, unit
+        return True
+
+    def split_off(self, unit: Unit, pod: Pod) -> Unit:
+        """One pod of a unit in flight, as a unit in flight of its own."""
+        if unit.gang is None:
+            return unit
+        flushed, alone = unit.flushed, self._alone(self._leave(unit, pod.uid, None))
+        alone.flushed, alone.errors = flushed, unit.errors
+        self._places.in_flight_events.open(alone)
+        return alone
+
+    def dissolve(self, unit: Unit) -> None:
+        """Queue each pod of a gang's unit by itself."""
+        for uid in list(unit.members) if unit.gang is not None else ():
+            self._places.enqueue(self._alone(self._leave(unit, uid, None)), "ForceActivate")
+
+    def put_back(self, unit: Unit) -> None:
+        """Return a popped unit that got no decision."""
+        if unit.members:
+            self._places.enqueue(unit, "ForceActivate")
+
+    def permitted(self, unit: Unit) -> None:
+        """The pod is past Permit. Should its binding fail it backs off, so no events need be kept for it."""
+        self._places.in_flight_events.close(unit)
+
+    def requeue(self, unit: Unit, retry: Retry, *, is_cheap: bool = False) -> None:
+        """Take back a unit that was refused. A refusal that `is_cheap` does not lengthen its backoff."""
+        if not unit.members:
+            return  # Bound, deleted or gathered meanwhile.
+        now = self._clock.now()
+        unit.retry, unit.flushed, unit.only_grew = retry, False, False
+        unit.errors = 0 if retry.plugins else unit.errors + 1
+        unit.rejections = 0 if is_cheap else unit.rejections + bool(retry.plugins)
+        doublings = min((unit.errors or unit.rejections) - 1, 32)
+        unit.backoff_until = (
+            0.0 if is_cheap else now + min(self._initial_backoff * 2**doublings, self._max_backoff)
+        )
+        unit.may_go_early = not unit.errors and not retry.full_backoff
+        unit.retry_at = math.inf if retry.within is None else now + retry.within
+        if not retry.plugins or self._places.in_flight_events.wake(unit):
+            unit.retry = replace(retry, shape=None)
+            self._places.enqueue(unit, "ScheduleAttemptFailure")
         else:
-            entry.place = Place.ACTIVE
-            self._active.push(entry, self._key(entry))
-        if entry.ready_since is None and not gate:
-            entry.ready_since = now
-        if entry.place is not before:
-            self._on_move(entry.place, cause)
-
-    def _park(self, entry: QueuedPod, place: Place) -> None:
-        entry.place, entry.parked_at = place, self._clock()
-        self._parked.add(entry)
-
-    def _take(self, entry: QueuedPod) -> None:
-        """Out of wherever it is."""
-        match entry.place:
-            case Place.ACTIVE:
-                self._active.discard(entry)
-            case Place.BACKOFF:
-                self._backoff.discard(entry)
-                self._may_go_early.discard(entry)
-            case Place.IN_FLIGHT:
-                self._missed.close(entry)
-            case _:
-                self._parked.remove(entry)
-                self._alarms.discard(entry)
-        entry.place = Place.IN_FLIGHT
+            self._places.set_aside(unit)

@@ -23,7 +23,14 @@ _AGAIN = 0.025  # Between interruptions of a call that has not ended yet.
 _LATE = 0.005
 # Modules of berth's that stand between a limit and the code under it, and can be left at any line.
 _INTERRUPTIBLE = frozenset(
-    ("scheduler.runtime.steps", "scheduler.runtime.instances", "scheduler.framework.preemption")
+    (
+        "scheduler.runtime.steps",
+        "scheduler.runtime.instances",
+        "scheduler.framework.preemption",
+        "scheduler.preemption.evaluator",
+        "scheduler.preemption.search",
+        "scheduler.preemption.judge",
+    )
 )
 _DEBUGGERS = ("bdb", "pydevd", "_pydevd")
 

@@ -1,31 +1,71 @@
-"""One try at one pod, on the cache as it stands. It changes nothing, and is void once the cache changes."""
+"""One try at one pod: its extension points from PreFilter to Permit, on the cache as it stands."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from time import perf_counter
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scheduler.framework import CycleState, Diagnosis, Node, Nodes, Pod, Preemption, Status, Write
-from scheduler.framework.experimental import Cache, Ints, ProposedWrites
+from scheduler.framework import (
+    Code,
+    CycleState,
+    Diagnosis,
+    Node,
+    Nodes,
+    Pod,
+    Preemption,
+    Status,
+    Victims,
+    Write,
+)
+from scheduler.framework.post_filter_results import ProposedWrites
+from scheduler.framework.status_error import StatusError
+from scheduler.preemption.evaluator import evaluator_of
 from scheduler.runtime.filtering import PodFilters
 from scheduler.runtime.framework import Framework
+from scheduler.runtime.reserved_nodes import blame_reservations, hint_name
+from scheduler.runtime.steps import Step
+
+_STEPS_PER_CYCLE = 60
+
+
+@dataclass
+class PostFilterResult:
+    preemption: Preemption | None = None
+    """The one that has candidates, or else the last that was proposed."""
+    preempting_plugin: str = ""
+    proposals: list[Preemption] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    plugins: set[str] = field(default_factory=set)
+    """Those that took an interest in the pod, and whose hints say when they might be able to help."""
+
+    @property
+    def candidates(self) -> Mapping[str, Victims]:
+        return self.preemption.candidates if self.preemption else {}
 
 
 class SchedulingCycle:
-    def __init__(self, framework: Framework, cache: Cache, pod: Pod, state: CycleState | None = None) -> None:
+    """Making one runs PreFilter.
+
+    It changes nothing in the cache, and its verdicts are void once that changes.
+    """
+
+    def __init__(self, framework: Framework, pod: Pod, state: CycleState | None = None) -> None:
+        cache = framework.shared.cache
+        framework.shared.budget.spent += _STEPS_PER_CYCLE
         self.framework = framework
         self.pod = pod
         self.state = state or CycleState()
         self.diagnosis = Diagnosis(cache.table)
-        self.preempting = ""
-        """The plugin whose preemption `post_filter` gave."""
-        self.hopeful: set[str] = set()
-        """PostFilter plugins that took an interest, and whose hints say when their remedy may work."""
         self._cache = cache
         self._enough = framework.nodes_to_score(len(cache.nodes))
         framework.begin_attempt()
         started = perf_counter()
-        self.filters = PodFilters(framework, cache, self.state, pod)
+        self.filters = PodFilters(framework, self.state, pod)
         rejection = self.filters.rejection
         framework.observe("PreFilter", started, rejection[1].code.value if rejection else "Success")
 
@@ -36,9 +76,21 @@ class SchedulingCycle:
         candidates = self.filters.candidates(self.diagnosis, among)
         nodes = self.filters.run(candidates, self.diagnosis, enough=None if exhaustive else self._enough)
         self.framework.observe("Filter", started)
+        if not nodes and among is None:
+            self._blame_reservations(candidates)
         return nodes
 
-    def scores(self, nodes: Nodes) -> dict[str, Ints | int]:
+    def _blame_reservations(self, rejected: Nodes) -> None:
+        respected = self.filters.respected
+        if respected is None:
+            return
+        # Even one on a node that the pod does not fit now may stand in a preemption's way.
+        of_gangs = filter(respected.includes, self._cache.reservations.of_gangs.values())
+        self.diagnosis.implicate(frozenset(map(hint_name, of_gangs)))
+        if reserved := rejected.with_reservations(respected.priority):
+            blame_reservations(self.filters.run_without_reservations(reserved), respected, self.diagnosis)
+
+    def scores(self, nodes: Nodes) -> dict[str, NDArray[Any] | int]:
         """Each plugin's scores, not yet weighted. Plugins that skip are left out."""
         framework, state, pod = self.framework, self.state, self.pod
         started = perf_counter()
@@ -53,6 +105,7 @@ class SchedulingCycle:
             if step.plugin not in skipped and (result := framework.call(step, state, pod, nodes)) is not None
         }
         framework.observe("Score", started)
+        framework.shared.budget.spent += len(scores) * (10 + len(nodes) // 200)
         for step in framework.steps["preScore"]:
             framework.evaluations[step.plugin, "PreScore"] += step.plugin not in skipped
         for plugin in scores:
@@ -63,9 +116,11 @@ class SchedulingCycle:
         """The highest weighted total, with `bonus` added by node name."""
         if len(nodes) > self._enough and any(step.per_node for step in self.framework.steps["score"]):
             nodes = nodes.shuffled_for(self.pod.key)[: self._enough]
+        by_plugin = self.scores(nodes) if len(nodes) > 1 else {}
+        self.framework.observer.scored(self.pod, nodes, by_plugin)
         if len(nodes) > 1:
             total = np.array([bonus.get(node.name, 0) for node in nodes]) if bonus else None
-            for plugin, scores in self.scores(nodes).items():
+            for plugin, scores in by_plugin.items():
                 if not isinstance(scores, int):  # The same score for every node changes no ranking.
                     weight = self.framework.weights[plugin]
                     weighted = scores if weight == 1 else scores * weight
@@ -74,28 +129,81 @@ class SchedulingCycle:
                 nodes = nodes[total == total[total.argmax()]]
         return nodes[nodes.lots(self.pod.key).argmin() if len(nodes) > 1 else 0]
 
-    def post_filter(self) -> tuple[Preemption | None, list[Write], list[str]]:
-        """The first preemption that has candidates (else the last without), repairs, and messages."""
-        started = perf_counter()
-        preemption, writes, messages = None, list[Write](), list[str]()
-        for step in self.framework.steps["postFilter"]:
-            result = self.framework.call(step, self.state, self.pod, self.diagnosis)
-            if result is not None and step.plugin in self.framework.post_filter_hinters:
-                self.hopeful.add(step.plugin)
+    def post_filter(self) -> PostFilterResult:
+        """Runs the plugins until one has candidates for a preemption."""
+        started, found, framework = perf_counter(), PostFilterResult(), self.framework
+        for step in framework.steps["postFilter"]:
+            result = framework.call(step, self.state, self.pod, self.diagnosis)
+            if result is not None and step.plugin in framework.post_filter_hinters:
+                found.plugins.add(step.plugin)
             if isinstance(result, Preemption):
-                preemption, self.preempting = result, step.plugin
+                found.preemption = result = result if step.built_in else self._judged(step, result)
+                found.preempting_plugin = step.plugin
+                found.proposals.append(result)
                 if result.candidates:
-                    messages = []
+                    found.messages.clear()
                     break
             elif isinstance(result, ProposedWrites):
-                writes += result.writes
+                found.writes += result.writes
             elif result is not None and not isinstance(result, Status):
-                raise self.framework.error(
+                raise framework.error(
                     step, f"it returned {type(result).__name__}, not a Preemption or a Status"
                 )
             if result is not None and result.message:
-                messages.append(result.message)
-        self.framework.observe(
-            "PostFilter", started, "Success" if preemption and preemption.candidates else "Unschedulable"
-        )
-        return preemption, writes, messages
+                found.messages.append(result.message)
+        framework.observe("PostFilter", started, "Success" if found.candidates else "Unschedulable")
+        return found
+
+    def _judged(self, step: Step, proposed: Preemption) -> Preemption:
+        try:
+            return evaluator_of(self.framework.shared).judged(self.pod, proposed, self.diagnosis)
+        except Exception as error:
+            raise self.framework.failed(step.plugin, step.point, error) from error
+
+    def reserve(self, node: Node) -> None:
+        """Raises `StatusError`. `unreserve` is owed either way."""
+        self._run("reserve", "Reserve", node)
+
+    def permit(self, node: Node) -> dict[str, float]:
+        """The plugins that hold the pod, with their timeouts. Raises `StatusError`."""
+        return self._run("permit", "Permit", node)
+
+    def unreserve(self, node: Node) -> None:
+        started, shared = perf_counter(), self.framework.shared
+        shared.undoing_trial = shared.cache.in_trial
+        for step in self.framework.steps["unreserve"]:
+            with contextlib.suppress(StatusError):  # Logged and counted; the other plugins must still let go.
+                self.framework.call(step, self.state, self.pod, node)
+        shared.undoing_trial = False
+        if not shared.cache.in_trial:
+            self.framework.observe("Unreserve", started)
+
+    def recheck(self, node: Node) -> str | None:
+        """Why a node that was chosen a while ago no longer takes the pod. Only cheap filters are asked."""
+        now = self._cache.nodes.get(node.name)
+        if now is None or now.uid != node.uid:
+            return f"node {node.name} was deleted"
+        diagnosis = Diagnosis(self._cache.table)
+        try:
+            if self.filters.recheck(self._cache.table.named((node.name,)), diagnosis):
+                return None
+        except StatusError as failure:
+            return str(failure)
+        reasons = ", ".join(status.message for status in diagnosis.statuses(node.name))
+        return f"node {node.name} changed before the binding was sent: {reasons}"
+
+    def _run(self, point: str, label: str, node: Node) -> dict[str, float]:
+        started, outcome, waits = perf_counter(), "Error", {}
+        try:
+            for step in self.framework.steps[point]:
+                status = self.framework.call(step, self.state, self.pod, node)
+                if status is not None and status.code is Code.WAIT:
+                    waits[step.plugin] = status.timeout
+                elif status is not None:
+                    outcome = status.code.value
+                    raise StatusError(step.plugin, status)
+            outcome = "Wait" if waits else "Success"
+            return waits
+        finally:
+            if not self._cache.in_trial:
+                self.framework.observe(label, started, outcome)

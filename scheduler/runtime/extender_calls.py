@@ -1,7 +1,7 @@
 """Asking extenders, without doing the I/O.
 
-These generators yield each call unstarted. The engine's caller awaits it and sends back the reply, or
-throws in the `ExtenderError`. The cache moves on meanwhile, so only node names are carried across.
+These generators yield each call before it has started. The driver awaits it, and the core sends back the
+reply or throws in the `ExtenderError`. The cache moves on meanwhile, so only node names are carried across.
 """
 
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
@@ -17,7 +17,9 @@ from scheduler.framework import Diagnosis, Node, Nodes, Pod, Status, Victims
 from scheduler.framework.status_error import StatusError
 
 R = TypeVar("R")
-Consulting = Generator[Callable[[], Awaitable[Any]], Any, R]
+ExtenderCall = Callable[[], Awaitable[Any]]
+Resumable = Generator[ExtenderCall | None, Any, R]
+"""Part of a decision that may wait. It yields an extender call, or None to let other units go ahead."""
 
 EXTENDER = "Extender"
 """Stands where a plugin's name would, for extenders' rejections."""
@@ -42,40 +44,40 @@ class ExtenderResult:
             diagnosis.reject(EXTENDER, status, np.array(some))
 
 
-def advise(
+def filter_and_prioritize(
     extenders: Sequence[Extender], pod: Pod, nodes: list[Node], batch: int
-) -> Consulting[ExtenderResult]:
+) -> Resumable[ExtenderResult]:
     """Offer the nodes a batch at a time, until the extenders accept some."""
-    advice, offered = ExtenderResult(), list[Node]()
+    result, offered = ExtenderResult(), list[Node]()
     for start in range(0, len(nodes), batch):
         offered = nodes[start : start + batch]
         for extender in extenders:
             if extender.filters and offered:
                 reply = yield from _ask(extender, partial(extender.filter, pod, offered), extender.ignorable)
                 if reply is not None:
-                    advice.rejected |= {name: Status.unschedulable(why) for name, why in reply.failed.items()}
-                    advice.rejected |= {
+                    result.rejected |= {name: Status.unschedulable(why) for name, why in reply.failed.items()}
+                    result.rejected |= {
                         name: Status.unresolvable(why) for name, why in reply.unresolvable.items()
                     }
                     passed = set(reply.passed)
                     offered = [node for node in offered if node.name in passed]
         if offered:
             break
-    advice.passed = [node.name for node in offered]
+    result.passed = [node.name for node in offered]
     for extender in extenders:
         if extender.prioritizes and len(offered) > 1:
             scores = yield from _ask(extender, partial(extender.prioritize, pod, offered), ignorable=True)
             for name, score in (scores or {}).items():
-                advice.bonus[name] = advice.bonus.get(name, 0) + score
-    return advice
+                result.bonus[name] = result.bonus.get(name, 0) + score
+    return result
 
 
-def vet_victims(
+def review_victims(
     extenders: Sequence[Extender],
     pod: Pod,
     candidates: Mapping[str, Victims],
     pods_on: Callable[[str], Mapping[str, Pod]],
-) -> Consulting[Mapping[str, Victims]]:
+) -> Resumable[Mapping[str, Victims]]:
     for extender in extenders:
         if extender.preempts and candidates:
             call = partial(extender.preempt, pod, candidates, pods_on)
@@ -84,7 +86,7 @@ def vet_victims(
     return candidates
 
 
-def _ask(extender: Extender, call: Callable[[], Awaitable[R]], ignorable: bool) -> Consulting[R | None]:
+def _ask(extender: Extender, call: Callable[[], Awaitable[R]], ignorable: bool) -> Resumable[R | None]:
     try:
         reply: R = yield call
     except ExtenderError as error:
@@ -93,18 +95,3 @@ def _ask(extender: Extender, call: Callable[[], Awaitable[R]], ignorable: bool) 
         _log.warning("passing over an extender", extender=extender.name, error=str(error))
         return None
     return reply
-
-
-async def consult(steps: Consulting[R], call: Callable[[], Awaitable[Any]]) -> R:
-    """Drive a generator that has yielded its first call to its end."""
-    try:
-        while True:
-            try:
-                reply = await call()
-            except ExtenderError as error:
-                call = steps.throw(error)
-            else:
-                call = steps.send(reply)
-    except StopIteration as stop:
-        result: R = stop.value
-        return result

@@ -6,30 +6,39 @@ from dataclasses import replace
 
 import numpy as np
 
+from scheduler.cache.reservation import Respected
 from scheduler.framework import Code, CycleState, Diagnosis, Nodes, Pod, Status
-from scheduler.framework.experimental import Cache, Reads
+from scheduler.framework.filters import RESERVED_PODS, Reads
 from scheduler.runtime.framework import Framework
 from scheduler.runtime.steps import Step, Verdicts
+
+_STEPS_PER_CALL = 8
+_NODES_PER_STEP = 200  # For a filter in array form.
 
 
 class PodFilters:
     """Runs PreFilter when it is made, and then the filters that are left, as often as asked."""
 
-    def __init__(self, framework: Framework, cache: Cache, state: CycleState, pod: Pod) -> None:
+    def __init__(self, framework: Framework, state: CycleState, pod: Pod) -> None:
         self._framework = framework
-        self._cache = cache
+        self._cache = framework.shared.cache
         self._state = state
         self._pod = pod
         self.rejection: tuple[str, Status] | None = None
         """A PreFilter plugin's verdict on the pod, whatever the node."""
         self._names: frozenset[str] | None = None
         self._narrowed_by: list[str] = []
+        reservations = self._cache.reservations
+        self.respected: Respected | None = reservations.respected_by(pod) if reservations else None
         self._steps = self._pre_filter()
         state._filters = weakref.ref(self)  # A cycle would keep each pod's arrays until a collection.
 
     @property
     def reads(self) -> Reads:
         return max((step.reads for step in self._steps), default=Reads.NODE)
+
+    def depend_on(self, other: Pod) -> bool:
+        return any(step.reads > Reads.ROOM and step.depends_on(self._pod, other) for step in self._steps)
 
     def _pre_filter(self) -> list[Step]:
         skipped, repeated = set(), []
@@ -85,13 +94,13 @@ class PodFilters:
     ) -> Nodes:
         """Array filters judge every node. Per-node filters then stop once `enough` nodes have passed."""
         steps = self._steps if up_to is Reads.ANYTHING else [s for s in self._steps if s.reads <= up_to]
-        if not self._cache.nominations:
-            return self._by_form(steps, nodes, diagnosis, enough, contested=False)
-        with self._cache.trial() as trial:
-            trial.unnominate(self._pod)
-            nodes = nodes.holding_for(self._pod.priority)
-            passed = self._by_form(steps, nodes, diagnosis, enough, contested=True)
-        return passed.holding_for(None)  # Scores ignore nominees.
+        if self.respected is None:
+            return self._by_form(steps, nodes, diagnosis, enough, None)
+        passed = self._by_form(steps, nodes.respecting(self.respected), diagnosis, enough, self.respected)
+        return passed.respecting(None)  # Scores ignore reservations.
+
+    def run_without_reservations(self, nodes: Nodes) -> Nodes:
+        return self._by_form(self._steps, nodes, None, None, None)
 
     def recheck(self, node: Nodes, diagnosis: Diagnosis) -> bool:
         """Whether a node still takes the pod, by the filters that are safe to repeat after Reserve."""
@@ -113,13 +122,13 @@ class PodFilters:
         nodes: Nodes,
         diagnosis: Diagnosis | None,
         enough: int | None,
-        contested: bool,
+        respected: Respected | None,
     ) -> Nodes:
         by_array, by_node = [s for s in steps if not s.per_node], [s for s in steps if s.per_node]
 
         def passing(some_steps: list[Step], some: Nodes) -> Nodes:
             some = self._apply(some_steps, some, diagnosis)
-            return self._beside_nominees(some_steps, some, diagnosis) if contested else some
+            return self._beside_reserved_pods(some_steps, some, diagnosis, respected) if respected else some
 
         nodes = passing(by_array, nodes)
         if not by_node:
@@ -133,34 +142,42 @@ class PodFilters:
                 break
         return Nodes(self._cache.table, found[:enough])
 
-    def _beside_nominees(self, steps: list[Step], nodes: Nodes, diagnosis: Diagnosis | None) -> Nodes:
-        """Filters that read more than room must also pass with each node's nominees placed on it."""
+    def _beside_reserved_pods(
+        self, steps: list[Step], nodes: Nodes, diagnosis: Diagnosis | None, respected: Respected
+    ) -> Nodes:
+        """Filters that read more than room must also pass with the pods that a node is reserved for on it."""
         steps = [step for step in steps if step.reads > Reads.ROOM]
         if not steps or not nodes:
             return nodes
-        priority = self._pod.priority
-        contested = nodes.cached(
-            ("contested", priority),
-            lambda some: np.array([info.held("pods", priority) > 0 for info in some.infos()], np.bool_),
-            reads_pods=True,
-        )
-        kept = ~contested
-        for position in contested.nonzero()[0].tolist():
-            node = nodes[position : position + 1]
-            (info,) = node.infos()
+        reserved, rejected, matters = nodes.with_reservations(respected.priority), [], dict[str, bool]()
+        for position, info in enumerate(reserved.infos()):
+            pods = info.reserved_pods(respected)
+            for pod in pods:
+                if pod.uid not in matters:
+                    matters[pod.uid] = any(step.depends_on(self._pod, pod) for step in steps)
+            if not any(matters[pod.uid] for pod in pods):
+                continue
+            # Their room is now taken by the pods themselves, so it must not count as reserved as well.
+            node = reserved[position : position + 1].respecting(None)
             with self._cache.trial() as trial:
-                for nominee in [each for each in info.nominees.values() if each.priority >= priority]:
-                    trial.add(nominee, info.name)
-                kept[position] = bool(self._apply(steps, node, diagnosis))
-        return nodes[kept]
+                pods = [pod for pod in pods if self._cache.waiting(pod)]
+                for pod in pods:
+                    trial.add(pod, info.name)
+                self._state.write(RESERVED_PODS, pods)
+                trial.on_rollback(lambda: self._state.write(RESERVED_PODS, ()))
+                if not self._apply(steps, node, diagnosis):
+                    rejected.append(info.row)
+        return nodes[~np.isin(nodes.indices, rejected)] if rejected else nodes
 
     def _apply(self, steps: list[Step], nodes: Nodes, diagnosis: Diagnosis | None) -> Nodes:
         """Each filter sees the survivors of those before it, so a node's reasons come from one plugin."""
+        budget = self._framework.shared.budget
         for step in steps:
             if not len(nodes):
                 break
             rejected = None
             self._framework.evaluations[step.plugin, "Filter"] += len(nodes)
+            budget.spent += _STEPS_PER_CALL + (len(nodes) if step.per_node else len(nodes) // _NODES_PER_STEP)
             for mask, status in self._framework.call(step, self._state, self._pod, nodes):
                 if not np.count_nonzero(mask):
                     continue
@@ -180,4 +197,4 @@ def _as_filter(pre_filter: Step) -> Step:
         stands = isinstance(status, Status) and status.code is not Code.SKIP
         return [(np.ones(len(nodes), np.bool_), status)] if stands else []
 
-    return replace(pre_filter, call=call, reads=Reads.ANYTHING)
+    return replace(pre_filter, call=call, reads=Reads.ANYTHING, depends_on=lambda pod, other: True)

@@ -17,10 +17,11 @@ from scheduler import config
 from scheduler.cache.store import Postponed
 from scheduler.framework import Code, Handle, Hint, Plugin, Pod, Status
 from scheduler.framework.experimental import Bounded
-from scheduler.framework.handle import SharedState
+from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status import as_text
 from scheduler.framework.status_error import StatusError
 from scheduler.runtime import faults
+from scheduler.runtime.aggregates import GuardedAggregate
 from scheduler.runtime.awaiting import await_guarded, guard_child_tasks
 from scheduler.runtime.guard import Guard
 from scheduler.runtime.instances import ANY_CHANGE, instantiate
@@ -29,6 +30,7 @@ from scheduler.runtime.registry import Registry, overrides
 from scheduler.runtime.steps import Step, check_status, guarded, index_keys, step_for, truth
 
 _ASYNC_POINTS = ("preBind", "bind", "postBind")
+_JUDGING_POINTS = ("preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "reserve")
 _SLOW_LOG_SECONDS = 60.0
 _TIMED_ATTEMPTS = 10  # Built-in plugins are timed in one attempt of this many, as upstream's are.
 
@@ -52,14 +54,16 @@ class Framework:
         """These two let `scheduler.testing` listen in."""
         self.evaluations: Counter[tuple[str, str]] = Counter()
         """By plugin and extension point. Filter and Score count once for each node, as upstream's do."""
-        self.is_own_pod = shared.is_own_pod
-        self._shared = shared
+        self.shared = shared
         self._slow_logged_at: dict[tuple[str, str], float] = {}
         self._percentage = spec.percentage_of_nodes_to_score
-        self._observer = observer
+        self.observer = observer
         self._log = structlog.get_logger(profile=self.name)
         self._logged: Bounded[object, bool] = Bounded(256)
         self._attempts = 0
+        shared.enabled.update(
+            (self.name, point, name) for point, names in spec.plugins.items() for name in names
+        )
         for name in dict.fromkeys(name for names in spec.plugins.values() for name in names):
             self._set_up(name, registry[name], spec.args.get(name), built_in=name in registry.built_in)
         shared.unused = set(registry.added if shared.unused is None else shared.unused) - set(self.plugins)
@@ -74,12 +78,16 @@ class Framework:
         self.post_filter_hinters = frozenset(
             step.plugin for step in self.steps["postFilter"] if overrides(registry[step.plugin], "hints")
         )
-        """PostFilter plugins reject nobody, but these know when their remedy may newly work."""
+        """PostFilter plugins reject nobody, but these know when what they propose may newly work."""
         self.steps["unreserve"] = tuple(
             Step(name, "Unreserve", self.plugins[name].unreserve, name in registry.built_in)
             for name in reversed(spec.plugins["reserve"])
             if overrides(registry[name], "unreserve")
         )
+        self.order_changes = not self.steps["queueSort"][0].built_in
+        """A user's sort key may depend on anything, so it is asked for again when a unit is taken."""
+        self.judges_by_shape = all(step.built_in for point in _JUDGING_POINTS for step in self.steps[point])
+        """A user's plugin may tell any two pods apart, so that one's refusal says nothing about the other."""
         self._unguarded = {point: self.steps[point] for point in ("preEnqueue", "queueSort")}
         for point in self.steps.keys() - _ASYNC_POINTS:
             self.steps[point] = tuple(
@@ -88,15 +96,18 @@ class Framework:
             )
 
     def _set_up(self, name: str, kind: type[Plugin], args: object, *, built_in: bool) -> None:
-        handle = Handle(self._shared, self.name, name, args)
+        handle = Handle(self.shared, self.name, name, args)
         try:
             if built_in:
                 self.plugins[name], self.hints[name] = instantiate(kind, args, handle)
                 return
             self.guards[name] = Guard(
-                min(kind.call_timeout, self._shared.longest_call), partial(self._slow, name)
+                min(kind.call_timeout, self.shared.longest_call), partial(self._slow, name)
             )
             handle._guard_indexer = lambda indexer: partial(self._index, name, indexer)
+            handle._guard_aggregate = lambda aggregate: GuardedAggregate(
+                aggregate, self.guards[name], partial(self.failed, name, "Aggregate")
+            )
             self.plugins[name], hints = faults.contain(
                 faults.STARTUP_SECONDS, instantiate, kind, args, handle
             )
@@ -111,14 +122,13 @@ class Framework:
 
     def mention_unused_plugins(self) -> None:
         """Once every profile is set up."""
-        while self._shared.unused:
-            name = self._shared.unused.pop()
+        while self.shared.unused:
+            name = self.shared.unused.pop()
             structlog.get_logger().warning("a plugin is loaded, but no profile enables it", plugin=name)
 
     def attach(self, name: str, loop: asyncio.AbstractEventLoop) -> None:
-        """Tell a user's plugin which event loop it lives on."""
+        """Put the tasks that a user's plugin starts on this loop under its deadline too."""
         plugin = self.plugins[name]
-        plugin.handle._loop = loop
         if any(overrides(type(plugin), method) for method in ("run", "pre_bind", "bind", "post_bind")):
             guard_child_tasks(loop)
 
@@ -145,6 +155,13 @@ class Framework:
         try:
             return (0, self.call(step, pod) if step.built_in else self._in_bulk(step, pod))
         except (StatusError, Postponed):
+            return (1, pod.created, pod.key)
+
+    def current_sort_key(self, pod: Pod) -> tuple[Any, ...]:
+        """As `sort_key`, for the few calls that precede a decision and so need no rationing."""
+        try:
+            return (0, self.call(self.steps["queueSort"][0], pod))
+        except StatusError:
             return (1, pod.created, pod.key)
 
     def _in_bulk(self, step: Step, pod: Pod) -> Any:
@@ -190,10 +207,10 @@ class Framework:
             raise  # From the filters, which this plugin ran, or from its guard.
         except Exception as error:
             if timed:
-                self._observer.plugin(step.plugin, step.point, "Error", perf_counter() - started)
+                self.observer.plugin(step.plugin, step.point, "Error", perf_counter() - started)
             raise self.failed(step.plugin, step.point, error) from error
         if timed:
-            self._observer.plugin(step.plugin, step.point, status_label(result), perf_counter() - started)
+            self.observer.plugin(step.plugin, step.point, status_label(result), perf_counter() - started)
         if self.on_result:
             self.on_result(step, args, result)
         if type(result) is Status and result.code is Code.ERROR:
@@ -213,7 +230,7 @@ class Framework:
         except Exception as error:
             raise self.failed(step.plugin, step.point, error) from error
         if not step.built_in or self._attempts % _TIMED_ATTEMPTS == 1:
-            self._observer.plugin(step.plugin, step.point, status_label(result), perf_counter() - started)
+            self.observer.plugin(step.plugin, step.point, status_label(result), perf_counter() - started)
         if result is not None and result.code is Code.ERROR:
             raise self.error(step, result.message)
         return result
@@ -236,16 +253,16 @@ class Framework:
         await (await_guarded(guard, "Run", start) if guard else start())
 
     def observe(self, point: str, started: float, status: str = "Success") -> None:
-        self._observer.extension_point(self.name, point, status, perf_counter() - started)
+        self.observer.extension_point(self.name, point, status, perf_counter() - started)
 
     def error(self, step: Step, message: str) -> StatusError:
         """For an error that a plugin reports itself."""
-        self._observer.plugin_error(step.plugin, step.point)
+        self.observer.plugin_error(step.plugin, step.point)
         return StatusError(step.plugin, Status.error(_running(step.plugin, step.point, message)))
 
     def failed(self, plugin: str, point: str, error: Exception) -> StatusError:
         """Count an exception, and log its traceback unless the same line has raised it before."""
-        self._observer.plugin_error(plugin, point)
+        self.observer.plugin_error(plugin, point)
         cause = faults.origin(error)
         frame = cause.__traceback__
         while frame and frame.tb_next:
@@ -267,8 +284,8 @@ class Framework:
         return StatusError(plugin, Status.error(message))
 
     def _slow(self, plugin: str, point: str, seconds: float) -> None:
-        if point in ("QueueingHint", "Indexer", "Run"):  # These are not timed otherwise.
-            self._observer.plugin(plugin, point, "Success", seconds)
+        if point in ("QueueingHint", "Indexer", "Aggregate", "Run"):  # These are not timed otherwise.
+            self.observer.plugin(plugin, point, "Success", seconds)
         now, logged_at = perf_counter(), self._slow_logged_at.get((plugin, point))
         if logged_at is None or now - logged_at >= _SLOW_LOG_SECONDS:
             self._slow_logged_at[plugin, point] = now

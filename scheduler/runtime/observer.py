@@ -1,4 +1,9 @@
-"""Where the engine reports its timings."""
+"""Where a scheduling cycle reports its timings and scores."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scheduler.framework import Nodes, Pod
 
 
 class Observer:
@@ -12,3 +17,6 @@ class Observer:
 
     def plugin_error(self, plugin: str, point: str) -> None:
         pass
+
+    def scored(self, pod: Pod, nodes: Nodes, scores: Mapping[str, Any]) -> None:
+        """The feasible nodes of a choice, and each plugin's unweighted scores if there are several."""

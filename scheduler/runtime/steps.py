@@ -1,7 +1,8 @@
-"""Plugins' methods as steps that the engine can call alike: in array form, with their results checked."""
+"""Plugins' methods as steps that can all be called alike: in array form, with their results checked."""
 
 from collections.abc import Callable, Hashable, Set
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from scheduler.framework import (
     Status,
     Victims,
 )
-from scheduler.framework.experimental import Ints, Reads
+from scheduler.framework.experimental import Reads
 from scheduler.runtime.guard import Guard
 from scheduler.runtime.registry import METHODS, overrides
 
@@ -43,6 +44,7 @@ class Step:
     built_in: bool
     per_node: bool = False
     reads: Reads = Reads.ANYTHING
+    depends_on: Callable[[Pod, Pod], bool] = lambda pod, other: True
 
 
 def step_for(name: str, plugin: Plugin, point: str, *, built_in: bool) -> Step | None:
@@ -60,7 +62,8 @@ def step_for(name: str, plugin: Plugin, point: str, *, built_in: bool) -> Step |
     elif not built_in and point in _ALLOWED_CODES:
         call = _checked(call, _ALLOWED_CODES[point], names_allowed=point == "preFilter")
     label = point[0].upper() + point[1:]
-    return Step(name, label, call, built_in, method in ("filter", "score"), plugin.filter_reads)
+    step = Step(name, label, call, built_in, method in ("filter", "score"), plugin.filter_reads)
+    return replace(step, depends_on=plugin._depends_on) if built_in else step
 
 
 def guarded(step: Step, guard: Guard) -> Step:
@@ -69,7 +72,7 @@ def guarded(step: Step, guard: Guard) -> Step:
     if point in ("PreEnqueue", "QueueSort"):
         return replace(step, call=lambda pod: guard.call(point, pod, call, pod))
     if point == "PostFilter":
-        call = _vetted_preemption(call, guard)
+        call = _validated_preemption(call, guard)
     return replace(step, call=lambda state, pod, *more: guard.call(point, pod, call, state, pod, *more))
 
 
@@ -82,8 +85,8 @@ def truth(when: Callable[..., object], *args: object) -> bool:
     return bool(when(*args))
 
 
-def _vetted_preemption(post_filter: Callable[..., Any], guard: Guard) -> Callable[..., Any]:
-    def vetted(state: CycleState, pod: Pod, diagnosis: object) -> object:
+def _validated_preemption(post_filter: Callable[..., Any], guard: Guard) -> Callable[..., Any]:
+    def validated(state: CycleState, pod: Pod, diagnosis: object) -> object:
         result = post_filter(state, pod, diagnosis)
         if not isinstance(result, Preemption):
             return result
@@ -94,7 +97,7 @@ def _vetted_preemption(post_filter: Callable[..., Any], guard: Guard) -> Callabl
             nodes = {isinstance(victim, Pod) and victim.node_name for victim in victims.pods}
             if name not in nodes or not all(nodes):
                 raise ValueError(f"its victims for node {name!r} must be placed pods, some of them there")
-        # The engine asks for costs later, and again for each set of victims that an extender changes.
+        # The core asks for costs later, and again for each set of victims that an extender changes.
         costs = {id(victims): result.cost(victims) for victims in candidates.values()}
         sorted(costs.values())
 
@@ -105,9 +108,10 @@ def _vetted_preemption(post_filter: Callable[..., Any], guard: Guard) -> Callabl
         def may_evict(victim: Pod) -> bool:
             return guard.call("PostFilter", pod, truth, result.may_evict, victim)
 
-        return replace(result, candidates=candidates, cost=cost, may_evict=may_evict)
+        judge = result._judge and result._judge.wrapped(partial(guard.call, "PostFilter", pod))
+        return replace(result, candidates=candidates, cost=cost, may_evict=may_evict, _judge=judge)
 
-    return vetted
+    return validated
 
 
 def check_status(result: object, allowed: frozenset[Code] = _REJECTS) -> None:
@@ -184,7 +188,7 @@ def _score(plugin: Plugin, per_node: bool, built_in: bool) -> Callable[[CycleSta
     if built_in and not per_node and not normalizes:
         return plugin.score_nodes
 
-    def score(state: CycleState, pod: Pod, nodes: Nodes) -> Ints | None:
+    def score(state: CycleState, pod: Pod, nodes: Nodes) -> NDArray[Any] | None:
         judge = plugin.score
         raw = (
             [judge(state, pod, node) for node in nodes] if per_node else plugin.score_nodes(state, pod, nodes)
@@ -197,7 +201,7 @@ def _score(plugin: Plugin, per_node: bool, built_in: bool) -> Callable[[CycleSta
         wrong = ~((scores >= 0) & (scores <= MAX_SCORE))
         if wrong.any():
             raise ValueError(f"its score {scores[wrong][0]} is outside the range from 0 to {MAX_SCORE}")
-        return scores.astype(np.int64)
+        return scores.astype(np.float64 if plugin.fractional_scores else np.int64)
 
     return score
 

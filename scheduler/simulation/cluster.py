@@ -18,6 +18,7 @@ from scheduler.simulation.workloads import Expansion
 _HOSTNAME = "kubernetes.io/hostname"
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _LAST = datetime(9999, 1, 1, tzinfo=UTC)
+_SETTLED_AFTER = 10.0  # Seconds after the newest pod, by when controllers have made what they were going to.
 
 
 def complete(objects: Objects) -> None:
@@ -37,7 +38,8 @@ def complete(objects: Objects) -> None:
 
 def populate(scheduler: MemoryCluster, objects: Objects) -> None:
     """Pods come last, and one that names no profile of the config is given to `main_profile`."""
-    profiles = scheduler.engine.profiles
+    profiles = scheduler.frameworks
+    scheduler.clock.advance_to(_latest_creation(objects).timestamp() + _SETTLED_AFTER)
     for kind in sorted(watched_by(scheduler), key=lambda kind: kind == PODS):
         for entry in objects.of(kind):
             if entry.refusal:
@@ -100,8 +102,11 @@ def _complete_namespaces(objects: Objects) -> None:
 
 def _date_new_objects(objects: Objects) -> None:
     """They are all created at once, after every pod of the input."""
-    stamps = {pod.metadata.get("creationTimestamp") for pod in objects.of(PODS)}
-    latest = max((datetime.fromisoformat(stamp) for stamp in stamps if stamp), default=_EPOCH)
-    now = (min(latest, _LAST) + timedelta(seconds=1)).isoformat()
+    now = (_latest_creation(objects) + timedelta(seconds=1)).isoformat()
     for entry in objects:
         entry.metadata.setdefault("creationTimestamp", now)
+
+
+def _latest_creation(objects: Objects) -> datetime:
+    stamps = {pod.metadata.get("creationTimestamp") for pod in objects.of(PODS)}
+    return min(max((datetime.fromisoformat(stamp) for stamp in stamps if stamp), default=_EPOCH), _LAST)

@@ -1,54 +1,54 @@
-"""The daemon's cache, queue and engine with no cluster behind them. Private."""
+"""The core with no cluster behind it: its effects happen in memory, and its clock is virtual."""
 
-import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
-from scheduler.cache.cache import Cache, Feed
-from scheduler.config import Config, parse_config
-from scheduler.core.decisions import Decision, Refusal
-from scheduler.core.schedule_gang import GangDecision
-from scheduler.core.schedule_one import Engine
-from scheduler.framework import PODS, Pod, Status, Write, WriteError
-from scheduler.framework.handle import SharedState
-from scheduler.loading import registry_with
-from scheduler.queue.queue import SchedulingQueue
-from scheduler.runtime.cycle import SchedulingCycle
+from scheduler.cache.cache import Feed
+from scheduler.clock import VirtualClock
+from scheduler.config import Config
+from scheduler.core import Scheduler
+from scheduler.core.decisions import Decision, Placement, Refusal
+from scheduler.framework import Pod, Status, Write, WriteError
+from scheduler.gangs.gang import Gang
+from scheduler.model.resource import Resource
+from scheduler.queue.unit import Place
+from scheduler.runtime.extender_calls import ExtenderCall
+from scheduler.runtime.observer import Observer
 from scheduler.runtime.registry import Registry
 
 Manifest = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    feasible: list[str]
-    scores: dict[str, dict[str, int]]
-    """Weighted, by node and then by plugin. Empty unless several nodes are feasible."""
-    node: str | None
-    message: str
+Outcome = Placement | Refusal
 
 
 class MemoryCluster:
-    """Extenders are not called, and nothing runs after Permit."""
+    """Extenders are not called, and nothing runs after Permit: a placed pod is bound at once."""
 
     def __init__(
         self,
-        config: Config | Manifest | None = None,
-        registry: Registry | None = None,
-        clock: Callable[[], float] = time.monotonic,
+        config: Config,
+        registry: Registry,
+        clock: VirtualClock | None = None,
+        observer: Observer | None = None,
     ) -> None:
-        registry = registry or registry_with()
-        if not isinstance(config, Config):
-            config = parse_config(config or {}, registry.catalog())
-        self.cache = Cache({profile.scheduler_name for profile in config.profiles})
-        self.engine = Engine(config, registry, SharedState(self.cache, self), clock=clock)
-        self.queue = SchedulingQueue(self.engine.profiles, clock=clock, urgent=self.engine.gangs.is_broken)
-        self.cache.subscribe(self.queue.on_event)
+        self.binds = True
+        """If not, placed pods stay assumed."""
+        self.victims_leave = False
+        """If not, victims stay until they are deleted, as if their grace period had not ended."""
+        self.last_decision: Decision | None = None
+        self._outcomes: list[Outcome] = []
+        self._callbacks: deque[Callable[[], None]] = deque()
+        self._writable: dict[tuple[str, str, str], Manifest] = {}
+        self.clock = clock or VirtualClock()
+        self.scheduler = Scheduler(self.clock, self, config, registry, observer=observer)
+        self.cache, self.queue, self.frameworks = (
+            self.scheduler.cache,
+            self.scheduler.queue,
+            self.scheduler.frameworks,
+        )
         self._feeds: dict[tuple[str, str], list[Feed[Any]]] = {}
         for feed in self.cache.feeds():
             self._feeds.setdefault((feed.resource.api_version, feed.resource.kind), []).append(feed)
@@ -56,65 +56,79 @@ class MemoryCluster:
     def apply(self, manifest: Manifest) -> None:
         """Create or update an object. Kinds that no plugin watches are passed over."""
         for feed in self._feeds.get((manifest["apiVersion"], manifest["kind"]), ()):
-            feed.put(feed.resource.decode(_json(manifest)))
+            obj = feed.resource.decode(_json(manifest))
+            # No PostFilter plugin writes to pods or nodes, and they are many.
+            if manifest["kind"] not in ("Pod", "Node"):
+                self._writable[manifest["apiVersion"], manifest["kind"], obj.key] = manifest
+            feed.put(obj)
 
     def delete(self, manifest: Manifest) -> None:
         for feed in self._feeds.get((manifest["apiVersion"], manifest["kind"]), ()):
-            feed.delete(feed.resource.decode(_json(manifest)).key)
+            key = feed.resource.decode(_json(manifest)).key
+            self._writable.pop((manifest["apiVersion"], manifest["kind"], key), None)
+            feed.delete(key)
 
-    def evaluate(self, manifest: Manifest) -> Evaluation:
-        """What would become of a pod, with nothing changed."""
-        pod = PODS.decode(_json(manifest))
-        if refusal := self.engine.precheck(pod):
-            return Evaluation([], {}, None, refusal.message)
-        cycle = SchedulingCycle(self.engine.profiles[pod.scheduler_name], self.cache, pod)
-        nodes = cycle.feasible()
-        if not nodes:
-            message = f"{cycle.diagnosis.message} {', '.join(cycle.post_filter()[2])}"
-            return Evaluation([], {}, None, message.rstrip())
-        names, scores = [node.name for node in nodes], dict[str, dict[str, int]]()
-        for plugin, column in cycle.scores(nodes).items() if len(names) > 1 else ():
-            for name, score in zip(names, np.broadcast_to(column, len(names)).tolist(), strict=True):
-                scores.setdefault(name, {})[plugin] = score * cycle.framework.weights[plugin]
-        return Evaluation(names, scores, cycle.best(nodes).name, "")
+    def step(self) -> list[Outcome]:
+        """Decide the next unit, and tell what became of its pods. Empty if there is nothing to do."""
+        self._outcomes = []
+        while not self._outcomes:
+            while self._callbacks:
+                self._callbacks.popleft()()
+            if not self.scheduler.step():
+                break
+        return self._outcomes
 
-    def gang_verdict(self, pod: Pod) -> str | None:
-        """Whether the gang that this pod must be placed with fits, if there is one."""
-        gang = self.engine.gangs.gang_of(pod)
-        return self.engine.gangs.verdict(gang) if gang else None
+    def schedule(self, pod: Pod) -> list[Outcome]:
+        """As `step`, for this pod's unit."""
+        self._outcomes = []
+        self.scheduler.schedule(pod)
+        return self._outcomes
 
-    def decide(self, pod: Pod) -> list[Decision]:
-        """On the pod and its gang. The cache keeps what is assumed and nominated."""
-        try:
-            next(self.engine.decide(pod))
-        except StopIteration as stop:
-            decisions = list(stop.value.decisions) if isinstance(stop.value, GangDecision) else [stop.value]
-        return decisions
+    # The core's effects
 
-    def step(self, *, bind: bool = True) -> list[Decision]:
-        """Decide on the next pod and its gang. Victims stay. Unless `bind`, placed pods stay assumed."""
-        popped = self.queue.pop()
-        if popped is None:
-            return []
-        decisions = self.decide(popped.pod)
-        for decision in decisions:
-            entry = self.queue.claim_with(popped, decision.pod)
-            if isinstance(decision, Refusal):
-                self.queue.requeue(
-                    entry, decision.plugins, retry_in=decision.retry_in, costly=decision.costly
-                )
-                self.queue.wake("", decision.displaced)
-            elif bind:
-                self.cache.put_pod(replace(entry.pod, node_name=decision.node.name, resource_version=""))
-        if all(decision.pod.uid != popped.pod.uid for decision in decisions):
-            self.queue.put_back(popped)
-        return decisions
+    def decided(self, decision: Decision, seconds: float) -> None:
+        self.last_decision = decision
 
-    # Host
+    def bind(self, placement: Placement, started: float) -> None:
+        self._outcomes.append(placement)
+        if self.binds:
+            waiting = self.cache.assumed[placement.pod.uid]
+            self.cache.put_pod(replace(waiting, node_name=placement.node.name, resource_version=""))
 
-    def wake(self, plugin: str, pods: Iterable[Pod] | None) -> None:
-        if not self.engine.gangs.absorbs_wake(pods):
-            self.queue.wake(plugin, pods)
+    def report(self, refusals: Sequence[Refusal], started: float) -> None:
+        self._outcomes += refusals
+
+    def report_gang(self, gang: Gang, message: str) -> None:
+        pass
+
+    def evict_and_write(self, decision: Decision, done: Callable[[bool], None]) -> None:
+        for refusal in decision.refusals if self.victims_leave else ():
+            for victim in refusal.victims:
+                self.cache.delete_pod(victim.key)
+        written = [self._patch(write) for write in decision.writes]
+        done(all(written))
+
+    def _patch(self, write: Write) -> bool:
+        key = f"{write.namespace}/{write.name}" if write.namespace else write.name
+        manifest = self._writable.get((write.resource.api_version, write.resource.kind, key))
+        if manifest is None or write.verb != "patch":
+            return False
+        self.apply(_merged(manifest, write.body))
+        return True
+
+    def call_extender(self, call: ExtenderCall, done: Callable[[object], None]) -> None:
+        raise RuntimeError("an offline scheduler has no extenders")
+
+    def call_soon(self, callback: Callable[[], None]) -> None:
+        self._callbacks.append(callback)
+
+    def moved(self, place: Place, cause: str, pods: int) -> None:
+        pass
+
+    def has_work(self) -> None:
+        pass
+
+    # What plugins can do outside. No pod ever waits at Permit.
 
     def waiting_pods(self, plugin: str) -> list[Pod]:
         return []
@@ -125,14 +139,26 @@ class MemoryCluster:
     def reject(self, plugin: str, pod: Pod, status: Status) -> None:
         pass
 
-    async def bind(self, pod: Pod, node_name: str) -> None:
+    async def post_binding(self, pod: Pod, node_name: str) -> None:
         raise WriteError("there is no cluster to write to")
 
     async def write(self, write: Write) -> dict[str, Any]:
         raise WriteError("there is no cluster to write to")
+
+    async def read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
+        raise WriteError("there is no cluster to read from")
 
 
 def _json(manifest: Manifest) -> bytes:
     metadata = manifest["metadata"]
     uid = metadata.get("uid") or f"{metadata.get('namespace', '')}/{metadata['name']}"
     return msgspec.json.encode({**manifest, "metadata": {**metadata, "uid": uid}})
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    """A JSON merge patch."""
+    if not isinstance(patch, Mapping):
+        return patch
+    target = target if isinstance(target, Mapping) else {}
+    merged = {**target, **{key: _merged(target.get(key), value) for key, value in patch.items()}}
+    return {key: value for key, value in merged.items() if value is not None}

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from scheduler.clock import VirtualClock
 from scheduler.config import Config
-from scheduler.core.decisions import Decision, Placement
+from scheduler.core.decisions import Placement, Refusal
 from scheduler.framework import PODS, Pod
 from scheduler.framework.status_error import StatusError
-from scheduler.queue.unit import QueuedPod
+from scheduler.queue.places import FLUSH_AFTER
 from scheduler.runtime.framework import Framework
 from scheduler.runtime.registry import Registry, overrides
 from scheduler.simulation.cluster import populate
@@ -15,7 +16,7 @@ from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Objects
 from scheduler.simulation.summary import Summary, summarize
 
-_TRIES = 3  # Of one pod, while no pod is placed or evicted.
+_MOST_FRUITLESS_TRIES = 50  # For each pod, while none is placed or evicted.
 
 
 @dataclass
@@ -47,22 +48,22 @@ class Result:
 
 
 class Simulation:
-    """Runs once. Its clock stands still, but for jumping to the end of a backoff."""
+    """Runs once. Victims leave at once, and the clock jumps over the time in which nothing happens."""
 
     def __init__(self, config: Config, registry: Registry) -> None:
-        self._now = 0.0
-        self.scheduler = MemoryCluster(config, registry, clock=lambda: self._now)
+        self.scheduler = MemoryCluster(config, registry, VirtualClock(0.0))
+        self.scheduler.victims_leave = True
         self._notes = offline_caveats(config, registry) + config_notes(config)
         self._outcomes: dict[str, Outcome] = {}
         self._victims: list[Victim] = []
-        self._tries: dict[str, int] = {}
-        self._set_aside: dict[str, QueuedPod] = {}
+        # Long enough for a pod that no hint has woken to get its retry.
+        self._patience = FLUSH_AFTER + config.pod_max_backoff_seconds
 
     def run(
         self, objects: Objects, progress: Callable[[int, int], None] = lambda done, total: None
     ) -> Result:
         """`progress` is told how many pods have had their first try, and of how many."""
-        cache, queue = self.scheduler.cache, self.scheduler.queue
+        cache = self.scheduler.cache
         populate(self.scheduler, objects)
         for pod in [pod for pod in cache.pods if pod.terminating and pod.preempted]:
             cache.delete_pod(pod.key)  # A victim of a preemption that was under way.
@@ -72,18 +73,7 @@ class Simulation:
                 self._outcomes[f"{entry.namespace}/{entry.name}"] = Outcome(
                     entry.namespace, entry.name, None, reason
                 )
-        tried: set[str] = set()
-        while True:
-            decisions = self.scheduler.step()
-            for decision in decisions:
-                self._carry_out(decision)
-                tried.add(decision.pod.key)
-            if decisions:
-                progress(len(tried), len(self._outcomes))
-            elif (end := queue.next_backoff_end()) is not None:
-                self._now = end
-            elif not self._retry_set_aside():
-                break
+        self._come_to_rest(progress)
         for key, outcome in self._outcomes.items():
             if not outcome.node and not outcome.reason:
                 outcome.reason = self._why_untried(cache.pods.get(key))
@@ -91,44 +81,45 @@ class Simulation:
         summary = summarize(cache, [outcome.node for outcome in placements])
         return Result(placements, self._victims, summary, list(dict.fromkeys(objects.notes + self._notes)))
 
-    def _carry_out(self, decision: Decision) -> None:
-        pod, queue = decision.pod, self.scheduler.queue
-        outcome = self._outcomes[pod.key]
-        if isinstance(decision, Placement):
-            outcome.node, outcome.reason = decision.node.name, None
-            self._notes += [f"Pods that {name} holds at Permit count as placed." for name in decision.waits]
-            self._tries.clear()
-            return
-        outcome.reason = decision.message
-        if victims := [each for each in decision.victims if self.scheduler.cache.pods.get(each.key)]:
-            self._evict(victims, pod)
-            return
-        self._tries[pod.key] = self._tries.get(pod.key, 0) + 1
-        # Errors, and pods that wake each other, would go round for ever.
-        if self._tries[pod.key] >= _TRIES and (entry := queue.entry(pod)):
-            queue.claim(entry)
-            self._set_aside[pod.key] = entry
+    def _come_to_rest(self, progress: Callable[[int, int], None]) -> None:
+        clock, tried = self.scheduler.clock, set[str]()
+        changed_at, fruitless = clock.now(), 0
+        while fruitless < _MOST_FRUITLESS_TRIES * (len(self._outcomes) + 1):
+            if outcomes := self.scheduler.step():
+                tried.update(each.pod.key for each in outcomes)
+                progress(len(tried), len(self._outcomes))
+                fruitless += 1
+                changes = [self._record(each) for each in outcomes]
+                if any(changes):
+                    changed_at, fruitless = clock.now(), 0
+                continue
+            due, end = self.scheduler.scheduler.next_due(), changed_at + self._patience
+            if due is None or due > end:
+                return
+            # Each jump is at least as long as all before it, so that a pod that keeps failing gets few tries.
+            clock.advance_to(max(due, min(2 * clock.now() - changed_at, end)))
+        self._notes.append(
+            "Some pods kept waking each other without being placed, so the simulation was stopped."
+        )
 
-    def _retry_set_aside(self) -> bool:
-        """Give another turn to those for which something has changed since."""
-        due = [key for key in self._set_aside if key not in self._tries]
-        for key in due:
-            self.scheduler.queue.requeue(self._set_aside.pop(key), frozenset())
-        return bool(due)
-
-    def _evict(self, victims: list[Pod], preemptor: Pod) -> None:
-        for victim in sorted(victims, key=lambda victim: victim.key):
-            self._victims.append(Victim(victim.namespace, victim.name, victim.node_name, preemptor.key))
-            self.scheduler.cache.delete_pod(victim.key)
-            if outcome := self._outcomes.get(victim.key):
-                outcome.node, outcome.reason = None, f"preempted by pod {preemptor.key}"
-        self.scheduler.queue.wake("", [preemptor])
-        self._tries.clear()
+    def _record(self, outcome: Placement | Refusal) -> bool:
+        """Whether the cluster has changed."""
+        pod, own = outcome.pod, self._outcomes[outcome.pod.key]
+        if isinstance(outcome, Placement):
+            own.node, own.reason = outcome.node.name, None
+            self._notes += [f"Pods that {name} holds at Permit count as placed." for name in outcome.waits]
+            return True
+        own.reason = outcome.message
+        for victim in sorted(outcome.victims, key=lambda victim: victim.key):
+            self._victims.append(Victim(victim.namespace, victim.name, victim.node_name, pod.key))
+            if evicted := self._outcomes.get(victim.key):
+                evicted.node, evicted.reason = None, f"preempted by pod {pod.key}"
+        return bool(outcome.victims)
 
     def _why_untried(self, pod: Pod | None) -> str:
         if pod is None or pod.terminating:
             return "the pod is being deleted" if pod else "the pod has finished"
-        return gate_of(self.scheduler.engine.profiles[pod.scheduler_name], pod) or "the pod was never tried"
+        return gate_of(self.scheduler.frameworks[pod.scheduler_name], pod) or "the pod was never tried"
 
 
 def gate_of(framework: Framework, pod: Pod) -> str | None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import msgspec
 
 from scheduler.cache.cache import Cache
-from scheduler.cache.node_info import NodeInfo, demand
+from scheduler.cache.node_info import NodeInfo
+from scheduler.cache.reservation import demand
 from scheduler.framework import Node, Pod
 
 _ZONE = "topology.kubernetes.io/zone"

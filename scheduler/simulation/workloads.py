@@ -7,15 +7,11 @@ from typing import Any
 
 import msgspec
 
-from scheduler.framework import PODS, Node, Pod
+from scheduler.framework import PODS, Node
+from scheduler.gangs.jobs import Job
 from scheduler.gangs.podgroups import (
-    GANG_ANNOTATION,
     GROUP_LABEL,
     POD_GROUPS,
-    PREFERRED_TOPOLOGY,
-    REQUIRED_TOPOLOGY,
-    GroupRef,
-    group_of,
 )
 from scheduler.model.selecting import REPLICA_SETS, STATEFUL_SETS
 from scheduler.model.taints import untolerated
@@ -162,22 +158,22 @@ class Expansion:
             self._add(workload, name, labels, {}, volumes=list(volumes.values()))
 
     def _job(self, workload: Entry) -> None:
-        spec, status = workload.spec, dig(workload.manifest, "status")
-        ended = {each.get("type") for each in status.get("conditions", ()) if each.get("status") == "True"}
-        if ended & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}:
+        spec = workload.spec
+        try:
+            job = Job.of(workload.manifest)
+        except ValueError as error:
+            raise workload.origin.error(f"{workload}: {error}") from None
+        if job.is_over:
             return
-        parallelism, succeeded = spec.get("parallelism", 1), status.get("succeeded", 0)
-        # With no completions, the first success means that the work has run out.
-        left = spec["completions"] - succeeded if "completions" in spec else 0 if succeeded else parallelism
         labels: Manifest = {}
         for prefix in () if spec.get("manualSelector") else ("", "batch.kubernetes.io/"):
             labels |= {
                 f"{prefix}job-name": workload.name,
                 f"{prefix}controller-uid": workload.metadata["uid"],
             }
-        if _is_gang(workload):
+        if job.is_gang:
             labels[GROUP_LABEL] = workload.name
-            self._form_gang(workload, min(parallelism, left))
+            self._form_gang(workload, job)
         if spec.get("suspend"):
             return
         taken = {
@@ -186,23 +182,19 @@ class Expansion:
             if dig(pod.manifest, "status").get("phase") != "Failed"
         }
         indexes = (str(index) for index in itertools.count() if str(index) not in taken)
-        for name in itertools.islice(
-            self._free_names(workload), self._missing(workload, min(parallelism, left))
-        ):
+        for name in itertools.islice(self._free_names(workload), self._missing(workload, job.wanted_at_once)):
             index = {_INDEX: next(indexes)} if spec.get("completionMode") == "Indexed" else {}
             self._add(workload, name, labels | index, index)
 
-    def _form_gang(self, job: Entry, to_run: int) -> None:
+    def _form_gang(self, job: Entry, rules: Job) -> None:
         """As berth's controller does. Members that have succeeded count for as long as they exist."""
         members = self._owned_by(job)
         for pod in members:
             pod.metadata["labels"] = {GROUP_LABEL: job.name} | dig(pod.metadata, "labels")
         succeeded = sum(dig(pod.manifest, "status").get("phase") == "Succeeded" for pod in members)
-        size = max(1, min(job.spec.get("parallelism", 1), to_run + succeeded))
+        size = rules.min_member(succeeded)
         if not self._objects.get(POD_GROUPS, job.name, job.namespace):
-            own = dig(job.metadata, "annotations")
-            annotations = {key: own[key] for key in (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY) if key in own}
-            group = blank(POD_GROUPS, job.name, job.namespace, annotations=annotations)
+            group = blank(POD_GROUPS, job.name, job.namespace, annotations=rules.metadata.topology)
             self._objects.put(Entry(group | {"spec": {"minMember": size}}, job.origin))
 
     def _daemon_set(self, workload: Entry) -> None:
@@ -237,14 +229,6 @@ class Expansion:
             pinned = dig(spec, "affinity", "nodeAffinity") | {REQUIRED: {"nodeSelectorTerms": [term]}}
             affinity = dig(spec, "affinity") | {"nodeAffinity": pinned}
             self._add(workload, name, {}, {}, tolerations=tolerations, affinity=affinity)
-
-
-def _is_gang(job: Entry) -> bool:
-    """A template that names another group keeps it, whatever the Job's annotation says."""
-    labels, annotations = (dig(job.spec, "template", "metadata", key) for key in ("labels", "annotations"))
-    named = group_of(Pod(name="", namespace=job.namespace, labels=labels, annotations=annotations))
-    annotated = dig(job.metadata, "annotations").get(GANG_ANNOTATION) == "true"
-    return annotated and named in (None, GroupRef(False, job.namespace, job.name))
 
 
 def _daemon_node(pod: Entry) -> str:

@@ -1,9 +1,10 @@
 """CapacityScheduling: a namespace never exceeds its ElasticQuota's `max`, and can reclaim its `min`."""
 
-from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
-from prometheus_client.core import Metric
-
+from scheduler.cache.events import RESERVATIONS
+from scheduler.cache.reservation import Purpose, Reservation
 from scheduler.framework import (
     OWN_POD,
     PODS,
@@ -18,116 +19,138 @@ from scheduler.framework import (
     Status,
     Victims,
 )
-from scheduler.framework.experimental import cache_of
+from scheduler.gangs.podgroups import group_of
+from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
+from scheduler.model.device_slices import DEVICE_CLASSES
 from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota, format_amount
-from scheduler.plugins.evaluator import BuiltInEvaluator, Veto
-from scheduler.teams.quotas import Ledger, charge
-from scheduler.teams.status import UsageReport
-from scheduler.teams.victim_rule import Borrowers
+from scheduler.preemption.evaluator import evaluator_of
+from scheduler.preemption.rules import VictimRule
+from scheduler.runtime.reserved_nodes import until_when
+from scheduler.teams.quotas import SYSTEM_CRITICAL, Quotas
+from scheduler.teams.reclaim import Reclaim
+from scheduler.teams.status import QuotaStatus
+from scheduler.teams.victim_rule import MinimumCheck
 
 QUOTA_EXCEEDED = "QuotaExceeded"
 _NOT_NOW = Status.unschedulable("")  # It adds nothing to the refusal, and has this plugin's hints asked.
-_SYSTEM_CRITICAL = 2_000_000_000
-
-
-class _Reclaimer(BuiltInEvaluator):
-    borrowers: Borrowers
-
-    def highest_victim_priority(self, pod: Pod) -> int:
-        # Not higher: a nomination holds no room against such a pod, so its replacement would take it back.
-        return min(pod.priority, _SYSTEM_CRITICAL - 1)
-
-    def may_take(self, pod: Pod, victim: Pod) -> bool:
-        return self.may_take_along(pod, victim) and victim in self.borrowers
-
-    def may_take_along(self, pod: Pod, sibling: Pod) -> bool:
-        return sibling.namespace != pod.namespace and super().may_take(pod, sibling)
-
-    def _judges_victims_alone(self, pod: Pod) -> bool:
-        return False
+_FREED = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
+_MAY_RECLAIM = "may-reclaim"
 
 
 class CapacityScheduling(Plugin):
     def setup(self) -> None:
-        self._cache = cache_of(self.handle)
-        self.ledger = Ledger(self.handle)
-        self._entitled: dict[str, list[str]] = {}
-        self._reclaimer = _Reclaimer(self.handle)
-        self._reclaimer.vetoes.append(Veto(self._has_quota, self._is_guaranteed_against))
-        self._report = UsageReport(self.handle, self.ledger) if self._cache.is_first(UsageReport) else None
+        handle, shared = self.handle, self.handle._shared
+        self._cache = shared.cache
+        self._status = None
+        if shared.find(Quotas) is None:  # One profile writes the status for all.
+            self._status = QuotaStatus(handle, shared.instance(Quotas, lambda: Quotas(handle)))
+        self._quotas = shared.instance(Quotas, lambda: Quotas(handle))
+        self._reclaim = Reclaim(handle, self._quotas)
+        self._cache.reservations.rank_rules.append(self._is_owed_ahead_of)
+        # Whether a victim may go changes with any quota, and with what any namespace that has one uses.
+        any_use = [
+            Hint(ELASTIC_QUOTAS, Action.ALL, lambda pod, old, new: _limits_differ(old, new)),
+            Hint(PODS, Action.ADD | Action.UPDATE_OTHER, self._borrows_more),
+        ]
+        reclaimable = Hint(PODS, _FREED | Action.UPDATE_POD_TERMINATING, self._may_leave_only_borrowers)
+        evaluator_of(shared).rules += [
+            VictimRule("quota-minimums", self._minimums_against, any_use, handle.profile),
+            VictimRule(_MAY_RECLAIM, lambda pod: None, [*any_use, reclaimable], handle.profile),
+        ]
 
     async def run(self) -> None:
-        if self._report:
-            await self._report.run()
-
-    def metrics(self) -> Iterator[Metric]:
-        return self._report.metrics() if self._report else iter(())
+        if self._status:
+            await self._status.run()
 
     def hints(self) -> list[Hint]:
-        freed = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
+        """What changes the pod's own standing: under the maximum, or within the minimum."""
         return [
-            Hint(ELASTIC_QUOTAS, Action.ALL, self._limits_changed),
-            Hint(PODS, freed, self._freed_quota),
+            Hint(
+                ELASTIC_QUOTAS,
+                Action.ALL,
+                lambda pod, old, new: _in_namespace(pod, old, new) and _limits_differ(old, new),
+            ),
+            Hint(PODS, _FREED, _in_namespace),
+            Hint(RESERVATIONS, Action.ALL, _in_namespace),
+            Hint(RESOURCE_CLAIMS, Action.ALL, _claim_counts_otherwise),
+            Hint(DEVICE_CLASSES, Action.ALL),
             Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        self._entitled.clear()
-        for quota in self.ledger.quotas(pod.namespace):
+        quotas = self._quotas.of(pod.namespace)
+        for quota in quotas:
             if quota.unreadable:
-                return Status.unresolvable(
-                    f'ElasticQuota "{quota.key}" is not valid: {quota.unreadable}', reason="SchedulerError"
-                )
-            total, asked = self.ledger.used_with(pod), charge(pod)
-            over = [
-                f"{resource} {format_amount(resource, limit)}"
-                for resource, limit in sorted(quota.max.items())
-                if asked.get(resource) and total[resource] > limit
-            ]
-            if over:
-                message = f'ElasticQuota "{quota.key}" would be exceeded (max: {", ".join(over)})'
-                return Status.unresolvable(message, reason=QUOTA_EXCEEDED)
+                message = f'ElasticQuota "{quota.key}" is not valid: {quota.unreadable}'
+                return Status.unresolvable(message, reason="SchedulerError")
+        for quota, short in self._quotas.over_max(pod) if quotas else ():
+            limits = ", ".join(f"{name} {format_amount(name, quota.max[name])}" for name in sorted(short))
+            message = (
+                f'ElasticQuota "{quota.key}" would be exceeded (max: {limits}{self._reserved_note(pod)})'
+            )
+            return Status.unresolvable(message, reason=QUOTA_EXCEEDED)
         return None
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
-        if not self._has_quota(pod):
+        if not self._quotas.of(pod.namespace):
             return None
-        resources = self._entitlement(pod)
-        if not resources:
+        owed = self._quotas.entitlement(pod)
+        if not owed:
             return _NOT_NOW
-        self._reclaimer.borrowers = Borrowers(self.handle, self.ledger, resources, self._reclaimer.importance)
-        result = self._reclaimer.preempt(PreemptionContext(log=self.handle.log), state, pod, diagnosis)
+        diagnosis.implicate(frozenset((_MAY_RECLAIM,)))
+        self._reclaim.begin(pod, owed)
+        result = self._reclaim.preempt(PreemptionContext(None, self.handle.log), state, pod, diagnosis)
+        if isinstance(result, Preemption):
+            return result if result.candidates else replace(result, message="")
         # A pod that is not eligible has victims on their way out, and keeps its nomination.
-        if isinstance(result, Status) and pod.may_preempt and (node_name := self._cache.nominated_node(pod)):
+        if result.is_rejection and pod.may_preempt and (node_name := self._cache.nominated_node(pod)):
             return Preemption({node_name: Victims(())})
-        return result if isinstance(result, Preemption) and result.candidates else _NOT_NOW
+        return _NOT_NOW if result.is_rejection else result
 
-    def _has_quota(self, pod: Pod) -> bool:
-        return bool(self.ledger.quotas(pod.namespace))
+    def _reserved_note(self, pod: Pod) -> str:
+        for reservation in self._cache.reservations.in_namespace(pod.namespace):
+            if reservation.purpose is Purpose.MIN_RESOURCES and reservation.owner != group_of(pod):
+                return f"; some is reserved for {reservation.owner_name} {until_when(reservation)}"
+        return ""
 
-    def _is_guaranteed_against(self, pod: Pod, victim: Pod) -> bool:
-        """No priority lets a borrower take what another namespace uses within its minimum."""
-        ledger = self.ledger
-        if victim.namespace == pod.namespace:
+    def _minimums_against(self, pod: Pod) -> MinimumCheck | None:
+        if not self._quotas.store or pod.priority >= SYSTEM_CRITICAL:
+            return None
+        return MinimumCheck(self._cache, self._quotas, pod, lambda priority: True)
+
+    def _is_owed_ahead_of(self, pod: Pod, reservation: Reservation) -> bool:
+        """A gang that would borrow cannot keep room from a pod that stays within its own minimum."""
+        if pod.scheduler_name != self.handle.profile or reservation.purpose is Purpose.PLACEMENT:
             return False
-        floor = ledger.guaranteed(victim.namespace)
-        within = bool(floor) and not ledger.borrowed(victim.namespace).keys() & floor.keys()
-        return within and not victim.terminating and not self._entitlement(pod)
-
-    def _entitlement(self, pod: Pod) -> list[str]:
-        """Worked out once an attempt, though it is asked for each possible victim."""
-        if pod.uid not in self._entitled:
-            self._entitled[pod.uid] = self.ledger.entitlement(pod)
-        return self._entitled[pod.uid]
+        return bool(
+            self._quotas.of(pod.namespace) and self._quotas.entitlement(pod)
+        ) and not self._quotas.is_owed(reservation)
 
     # Hints
 
-    def _limits_changed(self, pod: Pod, old: ElasticQuota | None, new: ElasticQuota | None) -> bool:
-        if old and new and (old.min, old.max, old.unreadable) == (new.min, new.max, new.unreadable):
+    def _borrows_more(self, pod: Pod, old: Pod | None, new: Pod) -> bool:
+        namespace = new.namespace
+        if (
+            namespace == pod.namespace
+            or not self._quotas.of(namespace)
+            or (old and old.requests == new.requests)
+        ):
             return False
-        # Another namespace's new minimum may make it a borrower.
-        own = any(quota and quota.namespace == pod.namespace for quota in (old, new))
-        return own or self._has_quota(pod)
+        return bool(self._quotas.borrows(namespace) or self._cache.reservations.in_namespace(namespace))
 
-    def _freed_quota(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return old.namespace == pod.namespace and self._has_quota(pod)
+    def _may_leave_only_borrowers(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
+        """A departure may leave nothing but borrowed pods in the way on its node."""
+        others = self._cache.pods_on(old.node_name).values()
+        return any(each.namespace != pod.namespace and self._quotas.of(each.namespace) for each in others)
+
+
+def _in_namespace(pod: Pod, old: Any, new: Any) -> bool:
+    return bool((old or new).namespace == pod.namespace)
+
+
+def _limits_differ(old: ElasticQuota | None, new: ElasticQuota | None) -> bool:
+    return not (old and new) or (old.min, old.max, old.unreadable) != (new.min, new.max, new.unreadable)
+
+
+def _claim_counts_otherwise(pod: Pod, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
+    return _in_namespace(pod, old, new) and not (old and new and old.allocation == new.allocation)

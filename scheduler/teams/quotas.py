@@ -1,109 +1,191 @@
-"""What each namespace may use, and what it does."""
+"""What each namespace is owed, what it may use at most, and what it has borrowed."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from scheduler.cache.reservation import Purpose, Reservation, total_demand
 from scheduler.framework import Handle, Pod
-from scheduler.framework.experimental import NodeInfo, cache_of, demand
-from scheduler.gangs.members import Members
-from scheduler.gangs.podgroups import group_of
+from scheduler.gangs.gangs import Gangs
+from scheduler.gangs.podgroups import GroupRef, group_of
 from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota
+from scheduler.teams.devices import SUFFIX, Devices, claim_keys
+from scheduler.teams.usage import Totals, Usage
+
+SYSTEM_CRITICAL = 2_000_000_000
 
 
-class Usage:
-    """An aggregate: the requests of each namespace's placed pods, whoever placed them."""
-
-    def __init__(self) -> None:
-        self.totals: dict[str, Counter[str]] = {}
-        self.pods: dict[str, Pod] = {}
-        self.terminating: set[str] = set()
-
-    def add(self, pod: Pod, node: NodeInfo) -> None:
-        self.pods[pod.uid] = pod
-        if pod.terminating:
-            self.terminating.add(pod.uid)
-        self.totals.setdefault(pod.namespace, Counter()).update(charge(pod))
-
-    def remove(self, pod: Pod, node: NodeInfo) -> None:
-        del self.pods[pod.uid]
-        self.terminating.discard(pod.uid)
-        totals = self.totals[pod.namespace]
-        totals.subtract(charge(pod))
-        if not totals["pods"]:
-            del self.totals[pod.namespace]
+def is_device(resource: str) -> bool:
+    return "/" in resource
 
 
-def charge(pod: Pod) -> Mapping[str, int]:
-    return {**pod.requests, "pods": demand(pod, "pods")}
-
-
-class Ledger:
+class Quotas:
     """Counts nothing until the first quota exists. Where a namespace has several, each of them holds."""
 
     def __init__(self, handle: Handle) -> None:
-        self._cache = cache_of(handle)
-        self._members = self._cache.aggregate(Members)
+        self._shared = shared = handle._shared
+        self._cache = shared.cache
+        self._members = shared.instance(Gangs, lambda: Gangs(shared)).members
         self.store = handle.watch(ELASTIC_QUOTAS)
         self._by_namespace = self._cache.shared_index(
             self.store, "namespace", lambda quota: (quota.namespace,)
         )
+        self._devices = (
+            Devices(handle) if (handle.profile, "filter", "DynamicResources") in shared.enabled else None
+        )
+        self._of_gang: tuple[object, list[str]] = None, []
 
-    def quotas(self, namespace: str) -> Collection[ElasticQuota]:
+    def of(self, namespace: str) -> Collection[ElasticQuota]:
         return self._by_namespace[namespace]
 
-    def guaranteed(self, namespace: str) -> Counter[str]:
-        floor: Counter[str] = Counter()
-        for quota in self.quotas(namespace):
-            floor |= Counter(quota.min)
+    def minimum(self, namespace: str) -> dict[str, int]:
+        """With an entry, if only of 0, for each resource that is listed."""
+        floor: dict[str, int] = {}
+        for quota in self.of(namespace):
+            floor |= {name: max(amount, floor.get(name, 0)) for name, amount in quota.min.items()}
         return floor
 
+    # Use
+
+    @property
+    def _usage(self) -> Usage:
+        return self._cache.aggregate(Usage, self._start_counting)
+
+    def _start_counting(self) -> Usage:
+        usage = Usage(self._devices)
+        self._cache.subscribe(usage.on_event, first=True)
+        return usage
+
     def used(self, namespace: str) -> Counter[str]:
-        return self._cache.aggregate(Usage).totals.get(namespace, Counter())
+        return self._as_resources(self._usage.of_all.get(namespace))
 
-    def used_with(self, pod: Pod) -> Counter[str]:
-        """With this pod placed, and the nominees of its namespace that go before it."""
-        total = self.used(pod.namespace).copy()
-        total.update(charge(pod))
-        for uid, info in self._cache.nominations.items():
-            nominee = info.nominees[uid]
-            if nominee.namespace == pod.namespace and nominee.priority >= pod.priority and uid != pod.uid:
-                total.update(charge(nominee))
+    def nodes_of(self, namespace: str) -> set[str]:
+        """Where the namespace has pods, or room reserved."""
+        totals = self._usage.of_all.get(namespace)
+        reserved = (name for each in self._cache.reservations.in_namespace(namespace) for name in each.places)
+        return {*reserved, *(totals.nodes if totals else ())}
+
+    def held_by(self, pods: Collection[Pod], *, beyond_use: bool = False) -> Counter[str]:
+        """Their requests and their claims' devices.
+
+        With `beyond_use`, a claim that counts already does not.
+        """
+        total = total_demand(pods)
+        keys = {key for pod in pods if pod.resource_claims for key in claim_keys(pod)}
+        if keys and self._devices:
+            totals = self._usage.of_all.get(next(iter(pods)).namespace) if beyond_use else None
+            for key in keys - totals.claims.keys() if totals else keys:
+                total.update(self._devices.as_resources(self._devices.of_claim(key)))
         return total
-
-    def is_leaving(self, pod: Pod) -> bool:
-        return pod.terminating or pod.uid in self._cache.evicting
 
     def borrowed(self, namespace: str) -> Counter[str]:
         """Use above the minimum, not counting pods that are on their way out."""
-        usage, staying = self._cache.aggregate(Usage), self.used(namespace).copy()
-        for uid in usage.terminating | self._cache.evicting:
-            if (pod := usage.pods.get(uid)) and pod.namespace == namespace:
-                staying.subtract(charge(pod))
-        return staying - self.guaranteed(namespace)
+        usage = self._usage
+        staying = self._as_resources(usage.of_staying.get(namespace))
+        victims = (usage.pods.get(uid) for uid in self._cache.evicting - usage.terminating)
+        staying.subtract(self.held_by([pod for pod in victims if pod and pod.namespace == namespace]))
+        return staying - Counter(self.minimum(namespace))
+
+    def borrows(self, namespace: str) -> bool:
+        """Whether it may have borrowed anything.
+
+        It is quicker than `borrowed`, and counts leaving pods too.
+        """
+        floor, used = self.minimum(namespace), self.used(namespace)
+        return any(
+            amount > floor.get(name, 0) for name, amount in used.items() if name != "pods" or name in floor
+        )
+
+    def committed(self, namespace: str, priority: int, owners: Collection[object]) -> Counter[str]:
+        """Its use, with what is reserved at this priority or above for others than these owners."""
+        total, nominees = self.used(namespace), []
+        for reservation in self._cache.reservations.in_namespace(namespace):
+            if reservation.priority < priority or reservation.owner in owners:
+                continue
+            if reservation.purpose is Purpose.NOMINATION:
+                nominees.append(reservation.pod)
+            elif reservation.purpose is Purpose.MIN_RESOURCES:
+                total.update(reservation.needed)
+        total.update(self.held_by(nominees, beyond_use=True))
+        return total
+
+    def _as_resources(self, totals: Totals | None) -> Counter[str]:
+        if totals is None:
+            return Counter()
+        resources = totals.requests.copy()
+        if totals.devices and self._devices:
+            resources.update(self._devices.as_resources(totals.devices))
+        return resources
+
+    # The maximum
+
+    def over_max(self, pod: Pod) -> list[tuple[ElasticQuota, dict[str, int]]]:
+        """The quotas that the pod would exceed, each with what it leaves of the resources concerned.
+
+        The first member of a gang answers for the gang's minResources.
+        """
+        ref, asked = group_of(pod), self.held_by((pod,), beyond_use=True)
+        if ref and (group := self._members.group(ref)) and not self._members.placed(ref):
+            asked |= Counter(self._members.outstanding(ref, group))
+        total = self.committed(pod.namespace, pod.priority, (pod.uid, ref))
+        exceeded = []
+        for quota in self.of(pod.namespace):
+            left = {name: limit - total[name] for name, limit in quota.max.items() if asked[name]}
+            if short := {name: max(amount, 0) for name, amount in left.items() if asked[name] > amount}:
+                exceeded.append((quota, short))
+        return exceeded
+
+    # The minimum
 
     def entitlement(self, pod: Pod) -> list[str]:
         """The guaranteed resources that the pod asks for, if it keeps its namespace within the minimum.
 
-        A gang is judged whole. Were it not, two gangs that both borrow would evict each other for ever.
+        A gang is judged whole. Were it not, two gangs that both borrow would evict each other for ever. Its
+        members get the one answer all through a decision, whatever the trial has placed or removed so far.
         """
-        floor, total = self.guaranteed(pod.namespace), self.used_with(pod)
-        listed = {resource for quota in self.quotas(pod.namespace) for resource in quota.min}
-        siblings, needed = self._still_to_place(pod)
-        names = {"pods", *pod.requests}.union(*(sibling.requests for sibling in siblings))
-        # A device that the minimum does not list is borrowed. Unlisted cpu or memory is just not governed.
-        asked = []
-        for name in sorted(name for name in names if name in listed or "/" in name):
-            rest = sum(sorted([demand(sibling, name) for sibling in siblings], reverse=True)[:needed])
-            total[name] += rest
-            if rest or demand(pod, name):
-                asked.append(name)
-        return asked if all(total[resource] <= floor[resource] for resource in asked) else []
+        gangs = self._shared.find(Gangs)
+        gang = gangs.deciding if gangs else None
+        if gang is None or gang.ref != group_of(pod):
+            return self._entitlement(pod)
+        if self._of_gang[0] is not gang:
+            self._of_gang = gang, self._entitlement(pod)
+        return self._of_gang[1]
 
-    def _still_to_place(self, pod: Pod) -> tuple[list[Pod], int]:
-        """The other waiting members of the pod's gang, and how many of them it needs."""
+    def _entitlement(self, pod: Pod) -> list[str]:
+        if not self.of(pod.namespace):
+            return []
         ref = group_of(pod)
-        group = self._members.group(ref) if ref else None
-        if ref is None or group is None or (needed := self._members.quorum(ref, group).missing - 1) < 1:
-            return [], 0
-        unplaced = self._members.unplaced(ref)
-        return [other for other in unplaced if other.uid != pod.uid and not other.terminating], needed
+        siblings, needed, outstanding = self._rest_of_gang(pod, ref)
+        total = self.committed(pod.namespace, pod.priority, {pod.uid, ref, *(each.uid for each in siblings)})
+        asked = self.held_by((pod, *siblings), beyond_use=True)
+        if len(siblings) >= needed:  # Not all are needed, and it may be the largest that are placed.
+            sizes = [self.held_by((each,), beyond_use=True) for each in (pod, *siblings)]
+            for name, amount in asked.items():
+                asked[name] = min(amount, sum(sorted([size[name] for size in sizes])[-needed:]))
+        return self._within_minimum(pod.namespace, total, asked | Counter(outstanding))
+
+    def _rest_of_gang(self, pod: Pod, ref: GroupRef | None) -> tuple[list[Pod], int, Mapping[str, int]]:
+        """The other waiting members, how many members are needed, and what is left of minResources."""
+        members = self._members
+        group = members.group(ref) if ref else None
+        if ref is None or group is None or not (missing := members.quorum(ref, group).missing):
+            return [], 1, {}
+        siblings = [each for each in members.unplaced(ref) if each.uid != pod.uid and not each.terminating]
+        return siblings, missing, members.outstanding(ref, group)
+
+    def is_owed(self, reservation: Reservation) -> bool:
+        """Whether the gang that has this reservation stays within its namespace's minimum."""
+        total = self.committed(reservation.namespace, reservation.priority, (reservation.owner,))
+        return bool(self._within_minimum(reservation.namespace, total, Counter(reservation.needed)))
+
+    def _within_minimum(self, namespace: str, total: Counter[str], asked: Counter[str]) -> list[str]:
+        floor = self.minimum(namespace)
+        governed = sorted(governed_by(floor, +asked))
+        return governed if all(total[name] + asked[name] <= floor.get(name, 0) for name in governed) else []
+
+
+def governed_by(minimum: Mapping[str, int], resources: Iterable[str]) -> set[str]:
+    """A device that the minimum does not list is borrowed. Unlisted cpu or memory is just not governed.
+
+    A claim's devices have up to two names, and count under those that are listed.
+    """
+    return {name for name in resources if name in minimum or (is_device(name) and not name.endswith(SUFFIX))}

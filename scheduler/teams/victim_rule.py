@@ -1,45 +1,101 @@
-"""Whose pods a preemption may take, given the quotas."""
+"""The victim rule of quotas: what a namespace uses within its minimum is not taken from it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Sequence, Set
 
-from scheduler.framework import Handle, Pod
-from scheduler.teams.quotas import Ledger, charge
+from scheduler.cache.cache import Cache
+from scheduler.framework import Pod
+from scheduler.gangs.podgroups import group_of
+from scheduler.preemption.rules import Check, VictimUnit
+from scheduler.teams.quotas import Quotas, governed_by, is_device
 
 
-class Borrowers:
-    """The pods that hold what their namespaces have borrowed. Good for one search."""
+class MinimumCheck(Check):
+    """Another namespace's pod may go on one of two grounds.
 
-    def __init__(
-        self, handle: Handle, ledger: Ledger, resources: Collection[str], importance: Callable[[Pod], Any]
-    ) -> None:
-        self._handle = handle
-        self._ledger = ledger
-        self._resources = resources
-        self._importance = importance
+    By reclaim: the preemptor is owed a resource, and the namespace has still borrowed some of it. The last
+    victim may take the namespace below its minimum, since pods and gangs cannot be split.
+
+    By priority: the victim holds only what is borrowed, or nothing that the minimum governs.
+
+    Either way it is the resources that are short that must be borrowed. So GPUs are not taken from a
+    namespace that has borrowed only CPU.
+    """
+
+    def __init__(self, cache: Cache, quotas: Quotas, preemptor: Pod, outranks: Callable[[int], bool]) -> None:
+        """`outranks` says whether the ground of priority applies to a victim of some priority."""
+        self._cache = cache
+        self._quotas = quotas
+        self._preemptor = preemptor
+        self._outranks = outranks
+        self._owed = quotas.entitlement(preemptor)
         self._borrowed: dict[str, Counter[str]] = {}
-        self._on_node: dict[str, set[str]] = {}
+        self._held: dict[object, Counter[str]] = {}
 
-    def __contains__(self, pod: Pod) -> bool:
-        if pod.node_name not in self._on_node:
-            self._on_node[pod.node_name] = self._pick(pod.node_name)
-        return pod.uid in self._on_node[pod.node_name]
+    def protects(self, victim: Pod) -> bool:
+        """A gang's member is judged with its gang, since another member may be the one that has borrowed."""
+        if not self._is_guarded(victim) or group_of(victim):
+            return False
+        return not self._has_ground(VictimUnit((victim,)), self._borrowed_by(victim.namespace), frozenset())
 
-    def _pick(self, node_name: str) -> set[str]:
-        """The least important pods first, and of each namespace only until it is back at its minimum."""
-        node, picked = self._handle.nodes.get(node_name), set()
-        excess: dict[str, Counter[str]] = {}
-        pods = [
-            pod for pod in (self._handle.pods_on(node) if node else ()) if self._ledger.quotas(pod.namespace)
-        ]
-        for pod in sorted(pods, key=lambda pod: (self._importance(pod), pod.key)):
-            if pod.namespace not in self._borrowed:
-                self._borrowed[pod.namespace] = self._ledger.borrowed(pod.namespace)
-            left, held = excess.setdefault(pod.namespace, self._borrowed[pod.namespace].copy()), charge(pod)
-            if self._ledger.is_leaving(pod):
-                picked.add(pod.uid)
-            elif any(left[resource] > 0 and held.get(resource) for resource in self._resources):
-                picked.add(pod.uid)
-                left.subtract(held)
-        return picked
+    def kind_of(self, victim: Pod) -> object:
+        return self._cache.is_leaving(victim), victim.resource_claims and victim.uid
+
+    def allows(self, victims: Sequence[VictimUnit], short: Set[str]) -> bool:
+        by_namespace: dict[str, list[VictimUnit]] = {}
+        for unit in victims:
+            if self._is_guarded(unit.pods[0]):
+                by_namespace.setdefault(unit.pods[0].namespace, []).append(unit)
+        return all(self._can_go_in_turn(namespace, units, short) for namespace, units in by_namespace.items())
+
+    def _is_guarded(self, victim: Pod) -> bool:
+        is_others = victim.namespace != self._preemptor.namespace
+        return is_others and bool(self._quotas.of(victim.namespace)) and not self._cache.is_leaving(victim)
+
+    def _can_go_in_turn(self, namespace: str, units: list[VictimUnit], short: Set[str]) -> bool:
+        """Whether some order gives each a ground when its turn comes.
+
+        It is found from the last to the first.
+        """
+        left = self._borrowed_by(namespace).copy()
+        for unit in units:
+            left.subtract(self._held_by(unit))
+        while units:
+            for position, unit in enumerate(units):
+                before = left.copy()
+                before.update(self._held_by(unit))
+                if self._has_ground(unit, before, short):
+                    left, units = before, units[:position] + units[position + 1 :]
+                    break
+            else:
+                return False
+        return True
+
+    def _has_ground(self, unit: VictimUnit, borrowed: Counter[str], short: Set[str]) -> bool:
+        held = self._held_by(unit)
+        owed = [name for name in self._owed if held[name]]
+        if _are_borrowed(owed, short, lambda name: borrowed[name] > 0):
+            return True
+        governed = governed_by(self._quotas.minimum(unit.pods[0].namespace), +held)
+        if not self._outranks(unit.priority):
+            return False
+        return not governed or _are_borrowed(governed, short, lambda name: borrowed[name] >= held[name])
+
+    def _borrowed_by(self, namespace: str) -> Counter[str]:
+        if namespace not in self._borrowed:
+            self._borrowed[namespace] = self._quotas.borrowed(namespace)
+        return self._borrowed[namespace]
+
+    def _held_by(self, unit: VictimUnit) -> Counter[str]:
+        key = unit if unit.is_gang else unit.pods[0].uid
+        if key not in self._held:
+            self._held[key] = self._quotas.held_by(unit.pods)
+        return self._held[key]
+
+
+def _are_borrowed(held: Collection[str], short: Set[str], is_borrowed: Callable[[str], bool]) -> bool:
+    """Every device that is short must be borrowed. Failing those, one short resource, or else any."""
+    at_stake = [name for name in held if name in short]
+    if devices := [name for name in at_stake if is_device(name)]:
+        return all(map(is_borrowed, devices))
+    return any(map(is_borrowed, at_stake or held))

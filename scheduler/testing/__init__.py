@@ -1,4 +1,4 @@
-"""Test a plugin through berth's own engine and queue, with no cluster. Submodules are private."""
+"""Test a plugin through berth's own scheduling loop, with no cluster. Submodules are private."""
 
 from scheduler.testing.cluster import Cluster, PluginFailed
 from scheduler.testing.manifests import node, pod

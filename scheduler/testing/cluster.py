@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from scheduler.config import parse_config
 from scheduler.config.profile import DEFAULT_NAME
-from scheduler.core.decisions import Decision, Placement
+from scheduler.core.decisions import Placement, Refusal
 from scheduler.framework import Nodes, Plugin, Pod
 from scheduler.loading import registry_with
 from scheduler.queue.unit import Place
@@ -19,7 +20,6 @@ from scheduler.testing.outcome import Outcome
 
 P = TypeVar("P", bound=Plugin)
 
-_PAST_ANY_BACKOFF = 11.0
 _MAX_ATTEMPTS_AT_ONCE = 100  # For one pod.
 
 
@@ -45,23 +45,21 @@ class Cluster:
             "plugins": {"multiPoint": {"enabled": enabled, "disabled": [{"name": name} for name in disable]}},
             "pluginConfig": [{"name": plugin.__name__, "args": dict(args)}] if args else [],
         }
-        self._now = 0.0
-        self._offline = MemoryCluster(
-            {"profiles": [profile]}, registry_with([plugin, *also]), clock=lambda: self._now
-        )
-        self._profile = self._offline.engine.profiles[DEFAULT_NAME]
-        if plugin.__name__ not in self._profile.plugins:
+        registry = registry_with([plugin, *also])
+        self._offline = MemoryCluster(parse_config({"profiles": [profile]}, registry.catalog()), registry)
+        self._framework = self._offline.frameworks[DEFAULT_NAME]
+        if plugin.__name__ not in self._framework.plugins:
             raise ValueError(f"{plugin.__name__} overrides no extension point, so berth would never call it")
         self._failures: list[tuple[str, BaseException]] = []
-        self._profile.on_failure = lambda message, error: self._failures.append((message, error))
+        self._framework.on_failure = lambda message, error: self._failures.append((message, error))
         self._outcomes: dict[str, Outcome] = {}
         self._seen: dict[str, Outcome] = {}
-        self._profile.on_result = self._note
+        self._framework.on_result = self._note
         self.apply(*objects)
 
     def plugin(self, kind: type[P]) -> P:
         """The instance, to read or set its state."""
-        instance = self._profile.plugins[kind.__name__]
+        instance = self._framework.plugins[kind.__name__]
         assert isinstance(instance, kind)
         return instance
 
@@ -90,6 +88,12 @@ class Cluster:
         self._settle()
         return self._outcome(self._find(name, namespace))
 
+    def advance(self, seconds: float) -> None:
+        """Move the clock that `Handle.now` reads, and schedule the pods whose time has come."""
+        __tracebackhide__ = True
+        self._offline.clock.advance(seconds)
+        self._settle()
+
     def run_until(self, condition: Callable[[], object], timeout: float = 10.0) -> None:
         """Start the plugins' `run` tasks, schedule what they wake, and cancel them once `condition` holds."""
         __tracebackhide__ = True
@@ -99,13 +103,13 @@ class Cluster:
     async def _run_until(self, condition: Callable[[], object], timeout: float) -> bool:
         async def run(name: str) -> None:
             try:
-                await self._profile.run(name)
+                await self._framework.run(name)
             except Exception as error:
-                self._profile.failed(name, "Run", error)
+                self._framework.failed(name, "Run", error)
 
-        for name in self._profile.guards:
-            self._profile.attach(name, asyncio.get_running_loop())
-        tasks = [asyncio.create_task(run(name)) for name in self._profile.guards]
+        for name in self._framework.guards:
+            self._framework.attach(name, asyncio.get_running_loop())
+        tasks = [asyncio.create_task(run(name)) for name in self._framework.guards]
         try:
             give_up_at = time.monotonic() + timeout
             while time.monotonic() < give_up_at:
@@ -117,8 +121,6 @@ class Cluster:
         finally:
             for task in tasks:
                 task.cancel()
-            for name in self._profile.guards:
-                self._profile.plugins[name].handle._loop = None
 
     def _completed(self, manifest: Manifest) -> Manifest:
         """A pod is berth's, and keeps its node when it is replaced."""
@@ -143,14 +145,15 @@ class Cluster:
 
     def _outcome(self, pod: Pod) -> Outcome:
         outcome = self._outcomes.get(pod.key, Outcome(node=pod.node_name or None))
-        entry = self._offline.queue.entry(pod)
-        if entry is None or entry.place is not Place.GATED:
+        unit = self._offline.queue.unit_of(pod)
+        if unit is None or unit.place is not Place.GATED:
             return outcome
-        return Outcome(message=f"gated by {', '.join(entry.plugins)}", attempts=outcome.attempts, gated=True)
+        return Outcome(message=f"gated by {', '.join(unit.plugins)}", attempts=outcome.attempts, gated=True)
 
     def _settle(self) -> None:
         __tracebackhide__ = True
-        self._now += _PAST_ANY_BACKOFF
+        self._offline.scheduler.run_timers()
+        self._offline.queue.end_backoffs()
         for _ in range(_MAX_ATTEMPTS_AT_ONCE * (len(self._offline.cache.pods) + 1)):
             self._seen.clear()
             decisions = self._offline.step()
@@ -164,7 +167,7 @@ class Cluster:
                 return
         raise AssertionError("the pods never come to rest: each attempt wakes a pod again")
 
-    def _record(self, decision: Decision) -> None:
+    def _record(self, decision: Placement | Refusal) -> None:
         key = decision.pod.key
         attempts = self._outcomes.get(key, Outcome()).attempts + 1
         outcome = replace(self._seen.get(key, Outcome()), attempts=attempts)

@@ -18,7 +18,7 @@ class Outcome:
     """The names of the pods that it preempts. They stay until the test deletes them."""
     rejections: dict[str, list[str]] = field(default_factory=dict)
     """The filters' messages, by node."""
-    scores: dict[str, dict[str, int]] = field(default_factory=dict)
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
     """Before weighting, by plugin and then by node. Nothing is scored unless several nodes are feasible."""
 
     def __repr__(self) -> str:

@@ -264,3 +264,23 @@ def test_a_rule_is_contained_when_asked_about_a_victim_that_an_extender_adds(
         refused(cluster, "p", f'"Late": {cause}')
     assert process.metric("berth_plugin_errors_total", plugin="Late", extension_point="PostFilter")
     assert not terminating(cluster)
+
+
+def test_a_plugins_metrics_are_served_and_a_faulty_collector_harms_no_others(cluster, berth, tmp_path):
+    source = """
+        from prometheus_client import Gauge
+        from scheduler.framework import Plugin
+
+        class Broken(Plugin):
+            def setup(self):
+                Gauge("broken", "", registry=self.handle.metrics).set_function(lambda: 1 / 0)
+
+            def filter(self, state, pod, node):
+                return None
+    """
+    folder = write(tmp_path / "plugins", {"broken.py": source})
+    (folder / "fair_share.py").write_text((EXAMPLES / "fair_share.py").read_text())
+    cluster.create({"node": "a", "extra": {"nvidia.com/gpu": 4}}, pod("p", requests={"nvidia.com/gpu": 3}))
+    process = berth(enabling("Broken", "FairShare", disabled=["PrioritySort"]), "--plugin-dir", folder)
+    eventually(lambda: process.metric("fair_share_largest_gpus", profile="berth", plugin="FairShare") == 3)
+    assert process.metric("berth_plugin_errors_total", plugin="Broken")

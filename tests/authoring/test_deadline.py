@@ -15,9 +15,9 @@ from scheduler.framework import NODES, Hint, Plugin, Pod, PreemptionContext, Pre
 from scheduler.loading import registry_with
 from scheduler.runtime import alarm, guard
 from scheduler.runtime.faults import DeadlineExceeded, contain
-from scheduler.simulation.memory import MemoryCluster
 from scheduler.testing import Cluster, PluginFailed, node, pod
 from tests.authoring.support import enabling
+from tests.core.offline import OfflineCluster
 
 INTERRUPTED = "it was interrupted at its deadline"
 
@@ -94,7 +94,7 @@ def test_any_way_to_hang_fails_that_pod_alone(hang):
     ["pre_enqueue", "pre_filter", "filter_nodes", "pre_score", "score", "score_nodes", "reserve", "permit"],
 )
 def test_every_point_is_interrupted_and_holds_no_room(method):
-    offline = MemoryCluster(enabling("Faulty"), registry_with([failing_at(method, spin)]))
+    offline = OfflineCluster(enabling("Faulty"), registry_with([failing_at(method, spin)]))
     for manifest in (node("a"), node("b"), pod("bad", requests={"cpu": 1})):
         offline.apply(manifest)
     (refusal,) = offline.step()
@@ -126,7 +126,7 @@ def test_a_loop_of_trials_is_interrupted_between_them():
             while True:
                 self.handle.run_filters(state, full, without=self.handle.pods_on(full))
 
-    offline = MemoryCluster(enabling("Restless", disabled=["DefaultPreemption"]), registry_with([Restless]))
+    offline = OfflineCluster(enabling("Restless", disabled=["DefaultPreemption"]), registry_with([Restless]))
     offline.apply(node("a"))
     for number in range(40):
         offline.apply(pod(f"held-{number}", node="a", requests={"cpu": "100m"}))
@@ -168,7 +168,7 @@ def test_a_looping_hint_is_asked_about_few_pods_and_wakes_them_all():
         def filter(self, state, pod, node):
             return None if node.name == "new" else Status.unresolvable("old")
 
-    offline = MemoryCluster(enabling("Looping"), registry_with([Looping]))
+    offline = OfflineCluster(enabling("Looping"), registry_with([Looping]))
     offline.apply(node("old"))
     for number in range(500):
         offline.apply(pod(f"p{number}"))
@@ -182,7 +182,7 @@ def test_a_looping_hint_is_asked_about_few_pods_and_wakes_them_all():
 
 def test_a_pod_that_hangs_the_sort_key_goes_last():
     config = enabling("Faulty", disabled=["PrioritySort"])
-    offline = MemoryCluster(config, registry_with([failing_at("queue_sort_key", spin)]))
+    offline = OfflineCluster(config, registry_with([failing_at("queue_sort_key", spin)]))
     for manifest in (node("a"), pod("bad"), pod("good")):
         offline.apply(manifest)
     assert [offline.step()[0].pod.name for _ in range(2)] == ["good", "bad"]
@@ -200,8 +200,8 @@ def test_an_index_that_fell_behind_gives_no_answer_until_it_is_whole():
         def score(self, state, pod, node):
             return 0
 
-    offline = MemoryCluster(enabling("Indexing"), registry_with([Indexing]))
-    profile, now = offline.engine.profiles["berth"], [0.0]
+    offline = OfflineCluster(enabling("Indexing"), registry_with([Indexing]))
+    profile, now = offline.frameworks["berth"], [0.0]
     profile.guards["Indexing"]._clock = lambda: now[0] + time.monotonic()
     offline.apply(pod("bad", node="a"))
     now[0] -= 60  # So that the test does not race the allowance.

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from examples.checkpointed_preemption import CheckpointedPreemption
+from examples.fair_share import FairShare
+from examples.fragmentation import Fragmentation
 from examples.gpu_packing import GpuPacking
 from examples.load_aware import LoadAware
 from examples.reservations import Reservations
@@ -100,3 +102,24 @@ def test_only_checkpointed_pods_are_preempted():
     assert cluster.schedule(pod("half", requests=half, priority=9)).victims == ("saved",)
     cluster.delete(saved)
     assert cluster.outcome("half").node == "a"
+
+
+@pytest.mark.parametrize("owner", [None, "Run"])
+def test_namespaces_take_turns_however_early_one_has_filled_the_queue(owner):
+    def backlog(namespace):
+        reference = {"apiVersion": "x/v1", "kind": owner, "name": "j", "uid": namespace, "controller": True}
+        for number in range(20):
+            manifest = pod(f"p{number}", namespace=namespace, requests={GPU: 1})
+            manifest["metadata"]["ownerReferences"] = [reference] if owner else []
+            yield manifest
+
+    big = node("a", allocatable={GPU: 12})
+    cluster = Cluster(FairShare, big, *backlog("a"), *backlog("b"), *backlog("c"), disable=["PrioritySort"])
+    assert cluster.plugin(FairShare).gpus.held == {"a": 4, "b": 4, "c": 4}
+
+
+def test_a_small_pod_leaves_room_for_the_sizes_that_are_common():
+    nodes = [node(name, allocatable={GPU: gpus}) for name, gpus in (("full", 4), ("even", 4), ("odd", 5))]
+    cluster = Cluster(Fragmentation, *nodes, pod("usual", node="full", requests={GPU: 4}))
+    assert cluster.schedule(pod("p", requests={GPU: 1})).node == "odd"
+    assert all(cluster.schedule(pod(name, requests={GPU: 4})).node for name in "qr")

@@ -10,8 +10,8 @@ import pytest
 from scheduler.loading import LoadError, load_registry
 from scheduler.runtime import faults
 from scheduler.runtime.framework import SetupError
-from scheduler.simulation.memory import MemoryCluster
 from tests.authoring.support import enabling, write
+from tests.core.offline import OfflineCluster
 
 IMPORTS = "from scheduler.framework import Plugin\n"
 
@@ -128,7 +128,7 @@ def test_a_broken_plugin_is_named_with_its_line(tmp_path, monkeypatch, source, e
         monkeypatch.setattr(faults, "STARTUP_SECONDS", 0.5)
     write(tmp_path, {"p.py": source, "_broken.py": "x = 1\n\n1 / 0"})
     with pytest.raises((LoadError, SetupError), match=re.escape(expected)):
-        MemoryCluster(enabling("P"), load_registry(tmp_path))
+        OfflineCluster(enabling("P"), load_registry(tmp_path))
 
 
 def test_a_helper_may_resemble_an_extension_point(tmp_path):

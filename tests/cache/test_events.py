@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.framework import Action
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 from tests.harness import objects
 from tests.parity.world import merged
 
@@ -13,7 +13,7 @@ WAITING = objects.pod("p", requests={"cpu": 2}, schedulingGates=[{"name": "a"}, 
 
 
 def events_of(before, after):
-    scheduler, heard = MemoryCluster(), []
+    scheduler, heard = OfflineCluster(), []
     scheduler.apply(before)
     scheduler.cache.subscribe(lambda event: heard.append((event.resource.kind, event.action)))
     scheduler.apply(after)

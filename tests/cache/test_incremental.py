@@ -12,13 +12,14 @@ from scheduler.cache import pod_counts
 from scheduler.cache.cache import Cache
 from scheduler.cache.events import PENDING_PODS
 from scheduler.cache.pod_counts import PodCounts, PodQuery
+from scheduler.cache.reservation import Respected
 from scheduler.framework import NODES, PODS
-from scheduler.framework.reprieve import evictable_room
 from scheduler.model.pod import HostPort
 from scheduler.model.quantity import INT64_MAX
 from scheduler.model.selectors import NodeSelector
 from scheduler.plugins.affinity_terms import PlacedTerms, Role
 from scheduler.plugins.node_ports import UsedPorts
+from scheduler.preemption.reprieve import evictable_room
 from tests.harness import objects
 from tests.parity import pods
 from tests.parity.dice import EXTENDED, NAMESPACES, NODE_LABELS, POD_LABELS, Dice
@@ -216,7 +217,7 @@ class History:
         assert {(key, pod.uid) for key in self.by_app for pod in self.by_app[key]} == {
             ((pod.labels.get("app"), pod.node_name), pod.uid) for pod in self.current()
         }
-        assert {uid: info.name for uid, info in cache.nominations.items()} == {
+        assert {uid: each.node_name for uid, each in cache.nominations.items()} == {
             pod.uid: pod.node_name for pod in nominees
         }
         assert cache.table.infos.keys() == {*self.nodes, *(pod.node_name for pod in placed + nominees)}
@@ -245,7 +246,7 @@ class History:
             used, held = totals(placed, resource), totals([p for p in nominees if p.priority >= 5], resource)
             assert nodes.requested(resource).tolist() == used
             free = [max(a - b - c, -INT64_MAX) for a, b, c in zip(offered, used, held, strict=True)]
-            assert nodes.holding_for(5).free(resource).tolist() == free
+            assert nodes.respecting(Respected(5)).free(resource).tolist() == free
             lesser = totals([pod for pod in placed if pod.priority <= 5], resource)
             assert evictable_room(table, 5)(resource)[nodes.rows].tolist() == lesser
         assert table.non_zero_requested("cpu")[nodes.rows].tolist() == totals(
@@ -272,11 +273,11 @@ class History:
 
         for query in dice.some(self.queries, 4):
             expected = Counter(pod.node_name for pod in placed if query.matches(pod))
-            assert by_name(cache.aggregate(PodCounts).of(query)) == expected
+            assert by_name(cache.aggregate(PodCounts, PodCounts).of(query)) == expected
 
         port = HostPort("0.0.0.0", "TCP", dice.randrange(8000, 8006))
         users = [p for p in placed for h in p.host_ports if (h.protocol, h.port) == ("TCP", port.port)]
-        clashing = cache.aggregate(UsedPorts).clashing(port)
+        clashing = cache.aggregate(UsedPorts, UsedPorts).clashing(port)
         assert sum(map(by_name, clashing), Counter()) == Counter(pod.node_name for pod in users)
 
         pod, expected, found = dice.choice(self.samples), Counter(), Counter()
@@ -290,7 +291,7 @@ class History:
                 if term.in_namespace(holder.namespace).selects(pod.namespace, labels, pod.labels):
                     expected[role, term.topology_key, holder.node_name] += weight
         for forbidding in (True, False):
-            for role, key, counts in cache.aggregate(PlacedTerms).selecting(
+            for role, key, counts in cache.aggregate(PlacedTerms, PlacedTerms).selecting(
                 pod, labels, forbidding=forbidding
             ):
                 found.update({(role, key, name): count for name, count in by_name(counts).items()})

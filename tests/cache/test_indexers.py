@@ -31,7 +31,7 @@ def test_a_taken_name_is_a_start_up_error_that_names_both_owners():
 
 def test_one_plugin_in_two_profiles_shares_its_index():
     profiles = [enabling(ByTeam), {**enabling(ByTeam), "schedulerName": "second"}]
-    first, second = offline(plugins=[ByTeam], config={"profiles": profiles}).engine.profiles.values()
+    first, second = offline(plugins=[ByTeam], config={"profiles": profiles}).frameworks.values()
     assert first.plugins["ByTeam"].index is second.plugins["ByTeam"].index
 
 

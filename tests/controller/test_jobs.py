@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.gangs.jobs import Job
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 from tests.harness.objects import node, pod
 
 GANG = {"berth.scheduler/gang": "true"}
@@ -57,7 +57,7 @@ def test_a_template_that_names_another_group_beats_the_annotation(annotations, t
 )
 def test_offline_only_the_pod_of_a_known_gang_job_waits(job, owner, placed):
     kind, identity = {"apiVersion": "batch/v1", "kind": "Job"}, {"name": "train", "uid": "1"}
-    scheduler = MemoryCluster()
+    scheduler = OfflineCluster()
     scheduler.apply(node("a"))
     scheduler.apply({**kind, "metadata": {**identity, "namespace": "default", **job}})
     owners = [{**kind, **identity, "controller": True, **owner}]

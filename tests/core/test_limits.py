@@ -1,4 +1,4 @@
-"""What plugins and extenders cannot make the engine do."""
+"""What plugins and extenders cannot make the core do."""
 
 from types import SimpleNamespace
 
@@ -44,9 +44,11 @@ def test_an_extender_cannot_add_a_protected_victim():
         args={"DefaultPreemption": {"protectedNamespaces": ["kube-system"]}},
     )
     verbs = {"filters": False, "prioritizes": False, "preempts": True, "preempt": print}
-    scheduler.engine._extenders = [SimpleNamespace(**verbs, ignorable=False, is_interested=lambda pod: True)]
-    steps = scheduler.engine.decide(scheduler.queue.pop().pod)
+    scheduler.scheduler.pods._extenders = [
+        SimpleNamespace(**verbs, ignorable=False, is_interested=lambda pod: True)
+    ]
+    steps = scheduler.scheduler.pods.decide(scheduler.queue.pop().pod)
     next(steps)
     with pytest.raises(StopIteration) as stop:
         steps.send({"n": Victims(tuple(scheduler.cache.table.infos["n"].pods.values()))})
-    assert stop.value.value.victims == ()
+    assert [refusal.victims for refusal in stop.value.value.refusals] == [()]

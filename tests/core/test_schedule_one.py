@@ -6,8 +6,7 @@ import pytest
 
 from scheduler.framework import CycleState, Plugin, Status
 from scheduler.runtime.cycle import SchedulingCycle
-from scheduler.simulation.memory import MemoryCluster
-from tests.core.offline import drain, offline, placements
+from tests.core.offline import OfflineCluster, drain, offline, placements
 from tests.harness import objects
 from tests.parity.world import World
 
@@ -26,7 +25,7 @@ def test_the_same_input_gives_the_same_decisions_in_any_order_of_arrival(seed):
 
     def outcome():
         world.dice.shuffle(manifests)
-        scheduler = MemoryCluster(world.config, clock=lambda: 0.0)
+        scheduler = OfflineCluster(world.config)
         for manifest in manifests:
             scheduler.apply(manifest)
         refusals = [each for each in drain(scheduler) if hasattr(each, "victims")]
@@ -88,7 +87,7 @@ def counted(manifests, percentage):
     config = {"percentageOfNodesToScore": percentage}
     scheduler = offline(*manifests, objects.pod("p"), plugins=[Counting], config=config)
     (decision,) = drain(scheduler)
-    return decision, scheduler.engine.profiles["berth"].plugins["Counting"]
+    return decision, scheduler.frameworks["berth"].plugins["Counting"]
 
 
 @pytest.mark.parametrize(("percentage", "enough"), [(0, 188), (10, 100), (30, 120), (100, 400)])
@@ -166,9 +165,9 @@ def test_evaluating_and_preempting_leave_the_cache_as_it_was():
     scheduler = offline(*nodes(1), victim, pod, nominee(9))
     cache, events = scheduler.cache, []
     cache.subscribe(events.append)
-    attempt = SchedulingCycle(scheduler.engine.profiles["berth"], cache, cache.pods.get("p", "default"))
+    attempt = SchedulingCycle(scheduler.frameworks["berth"], cache.pods.get("p", "default"))
     assert not attempt.feasible()
-    assert list(attempt.post_filter()[0].candidates) == ["node-0"]
+    assert list(attempt.post_filter().preemption.candidates) == ["node-0"]
     assert placements(scheduler) == {"victim": "node-0", "p": "", "nominee": ""}
     assert (list(cache.nominations), events) == (["default/nominee"], [])
 

@@ -1,13 +1,13 @@
 """berth without a cluster, with the steps of a decision in the test's hands."""
 
-from scheduler.core.decisions import Placement, place
-from scheduler.framework.status_error import StatusError
+from scheduler.core.decisions import Placement
+from scheduler.core.schedule_one import place
 from scheduler.runtime.cycle import SchedulingCycle
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 from tests.harness import objects
 
 
-class Offline(MemoryCluster):
+class Offline(OfflineCluster):
     def add(self, *forms):
         for form in forms:
             self.apply(objects.manifest(form))
@@ -15,10 +15,7 @@ class Offline(MemoryCluster):
 
     def outcome(self, pod):
         """The feasible nodes, or the message of the refusal or the error."""
-        try:
-            evaluation = self.evaluate(pod)
-        except StatusError as failure:
-            return str(failure)
+        evaluation = self.evaluate(pod)
         return sorted(evaluation.feasible) or evaluation.message
 
     def drain(self):
@@ -32,17 +29,17 @@ class Offline(MemoryCluster):
     def attempt(self, pod):
         self.apply(pod)
         stored = self.cache.pods.get(pod["metadata"]["name"], "default")
-        return SchedulingCycle(self.engine.profiles[stored.scheduler_name], self.cache, stored)
+        return SchedulingCycle(self.frameworks[stored.scheduler_name], stored)
 
     def reserve(self, pod, node_name):
         """Assume and Reserve, as for a member of a gang. Returns the Placement."""
         attempt = self.attempt(pod)
         (node,) = attempt.feasible([node_name])
-        return place(attempt, self.cache, node)
+        return place(attempt, node)
 
     def assumed(self, claim_name):
         """The `status.allocation` that PreBind would write, or None."""
-        plugin = next(iter(self.engine.profiles.values())).plugins["DynamicResources"]
+        plugin = next(iter(self.frameworks.values())).plugins["DynamicResources"]
         assumption = plugin._ledger.assumption(plugin._claims.get(claim_name, "default"))
         return assumption and assumption.document
 

@@ -47,7 +47,7 @@ def history(dice, length):
 
 
 def check_against_a_fresh_look(scheduler):
-    plugin = scheduler.engine.profiles["berth"].plugins["DynamicResources"]
+    plugin = scheduler.frameworks["berth"].plugins["DynamicResources"]
     assumed = Counter(device for each in plugin._ledger._assumed.values() for device in each.allocation.held)
     assert max(assumed.values(), default=1) == 1
     stored = Counter(device for each in plugin._claims if each.allocation for device in each.allocation.held)

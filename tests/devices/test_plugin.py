@@ -3,12 +3,11 @@
 import asyncio
 import itertools
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
 
 from scheduler.config import ConfigError
-from scheduler.core.decisions import place
+from scheduler.core.schedule_one import place
 from scheduler.plugins.devices import allocator, budget, cel, dynamic_resources, selectors, verdicts
 from tests.devices.manifests import (
     DRIVER,
@@ -61,18 +60,12 @@ def templated(name, *statuses, age=3600):
 
 def test_a_new_pod_awaits_its_claim_in_silence_and_then_says_why(berth, monkeypatch):
     monkeypatch.setattr(dynamic_resources, "_GRACE_SECONDS", 60)
-    monkeypatch.setattr(dynamic_resources, "time", SimpleNamespace(time=lambda: now))
     pods = [templated("new", age=59.99), templated("old"), templated("skewed", age=-3600)]
-    now = datetime.fromisoformat(pods[0]["metadata"]["creationTimestamp"]).timestamp() + 59.99
-
-    async def wait():
-        nonlocal now
-        assert berth.add(*pods).drain().keys() == {"old", "skewed"}
-        now += 1
-        await asyncio.sleep(0.02)  # Timers fire in order, and the pod's is due first.
-        return berth.drain()
-
-    assert 'pod "default/new": ResourceClaim not created yet' in asyncio.run(wait())["new"]
+    created = datetime.fromisoformat(pods[0]["metadata"]["creationTimestamp"]).timestamp()
+    berth.clock.advance_to(created + 59.99)
+    assert berth.add(*pods).drain().keys() == {"old", "skewed"}
+    berth.clock.advance(1)
+    assert 'pod "default/new": ResourceClaim not created yet' in berth.drain()["new"]
     berth.add(templated("new", {}))
     assert berth.drain()["new"] in ("a", "b")
 
@@ -184,7 +177,7 @@ def test_allocations_stand_in_a_simulation_until_their_last_pod_goes(berth):
     assert berth.drain() == {"p": "b", "q": "b"}
     assert NO_FIT in berth.add(user("late")).drain()["late"]
     berth.delete(user("p"))
-    assert NO_FIT in berth.outcome(user("late"))
+    assert NO_FIT in berth.outcome(user("twin", "late"))
     berth.delete(user("q"))
     assert berth.drain() == {"late": "b"}
 
@@ -211,7 +204,7 @@ def test_reservations_can_be_undone_in_any_order(berth, order):
 def test_a_pod_can_be_reserved_again_in_the_same_cycle(berth):
     attempt = berth.add(resource_slice("a"), resource_slice("b"), claim("p")).attempt(user("p"))
     for node in list(attempt.feasible()):
-        placement = place(attempt, berth.cache, node)
+        placement = place(attempt, node)
         assert berth.assumed("p")["devices"]["results"][0]["pool"] == node.name
         placement.release()
         assert berth.assumed("p") is None
@@ -267,7 +260,7 @@ def test_post_filter_frees_a_claim_that_nobody_else_has_reserved(berth, reserved
     assert (
         "deallocation of ResourceClaim completed" if freed else "still not schedulable"
     ) in refusal.message
-    assert [write.body["status"]["allocation"] for write in refusal.writes] == [None] * freed
+    assert [write.body["status"]["allocation"] for write in berth.last_decision.writes] == [None] * freed
 
 
 def test_post_filter_leaves_a_claim_that_a_pod_in_flight_counts_on(berth):
@@ -351,7 +344,11 @@ def test_an_attempt_that_runs_out_of_time_is_taken_up_again(slow_clock):
     for number in range(600):
         berth.add({"node": f"n{number}"}, resource_slice(f"n{number}", 2 if number == 599 else 1))
     assert "timed out" in berth.add(user("p")).drain()["p"]
-    assert "n599" in [berth.drain().get("p") for _ in range(3)]
+    outcomes = []
+    for _ in range(3):
+        berth.clock.advance(10)
+        outcomes.append(berth.drain().get("p"))
+    assert "n599" in outcomes
 
 
 @pytest.mark.parametrize("network", [False, True])

@@ -128,7 +128,7 @@ class NeedsMuchCpu(Plugin):
         return Status.unresolvable("too small a pod") if pod.requests["cpu"] < 8000 else None
 
 
-def test_a_change_that_the_engine_refuses_is_not_suggested(ask):
+def test_a_change_that_the_core_refuses_is_not_suggested(ask):
     manifests = node("n"), pod("p", requests={"cpu": 8})
     assert suggested(ask(*manifests)) == [("ask for 4 cpu or less", 1)]
     assert suggested(ask(*manifests, config=enabling(NeedsMuchCpu), plugins=[NeedsMuchCpu])) == []
@@ -169,7 +169,7 @@ class Late(Plugin):
     ("name", "nodes", "verdict"),
     [
         ("score", "ab", "pending"),
-        ("score", "a", "fits"),  # The engine scores no lone node.
+        ("score", "a", "fits"),  # The core scores no lone node.
         ("reserve", "a", "pending"),
         ("permit", "a", "pending"),
         ("wait", "a", "fits"),

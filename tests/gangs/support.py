@@ -1,7 +1,7 @@
 """Manifests for gangs and quotas, and an offline scheduler on a fake clock."""
 
 from scheduler.core.decisions import Placement
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 from tests.harness.objects import pod
 
 X_K8S = "scheduling.x-k8s.io/v1alpha1"
@@ -88,8 +88,7 @@ def with_args(plugin, **args):
 
 class Offline:
     def __init__(self, *manifests, config=None, registry=None):
-        self.now = 0.0
-        self.scheduler = MemoryCluster(config, registry, clock=lambda: self.now)
+        self.scheduler = OfflineCluster(config, registry)
         self.cache = self.scheduler.cache
         self.refusals = {}
         self.victims = set()
@@ -106,8 +105,7 @@ class Offline:
         self.settle()
 
     def wait(self, seconds):
-        self.now += seconds
-        self.scheduler.queue.flush()
+        self.scheduler.clock.advance(seconds)
         self.settle()
 
     def settle(self):

@@ -27,7 +27,7 @@ def test_freed_room_goes_to_small_pods_at_first_and_is_held_after_the_wait():
     assert not any(world.cache.nominated_node(pod) for pod in world.cache.pods)
     world.delete("r3")
     assert sorted(world.nodes("g")) == ["a", "b"]
-    assert not world.cache.nominations
+    assert not world.cache.reservations.of_gangs
 
 
 def test_a_wait_of_zero_holds_nothing():
@@ -101,14 +101,14 @@ def test_the_hold_ends_with_the_gang(gone):
     world.scheduler.delete(gone)
     world.settle()
     assert world.nodes("late") == ["a"]
-    assert not world.cache.nominations
+    assert not world.cache.reservations.of_gangs
 
 
 def test_the_hold_ends_when_the_loss_of_a_placed_member_leaves_the_gang_incomplete():
     world = busy(node("tiny", cpu=1), *on(["tiny"], gang("g", ["500m", 2, 2])))
-    assert world.cache.nominations
+    assert world.cache.reservations.of_gangs
     world.delete("g-0")
-    assert not world.cache.nominations
+    assert not world.cache.reservations.of_gangs
 
 
 def test_a_held_node_that_drains_is_held_for_as_many_members_as_it_takes():
@@ -121,7 +121,7 @@ def test_a_held_node_that_drains_is_held_for_as_many_members_as_it_takes():
     assert world.nodes("g") == ["b", "b"]
 
 
-@pytest.mark.parametrize(("cpu", "drivers", "late"), [(4, 1, 3), (5, 0, 4)])
+@pytest.mark.parametrize(("cpu", "drivers", "late"), [(4, 1, 0), (5, 0, 4)])
 def test_min_resources_is_held_too_if_the_cluster_could_ever_provide_it(cpu, drivers, late):
     world = busy(group("g", 1, minResources={"cpu": str(cpu)}), *members("g", [1]))
     world.wait(61)

@@ -50,7 +50,8 @@ def test_only_groups_whose_workload_names_berth_get_a_status(cluster, berth):
     eventually(lambda: phase(cluster, with_pods) == "Pending")
     hold(lambda: unwritten(cluster, theirs))
     assert [line["group"] for line in process.logs() if "advice" in line] == ["default/held"]
-    assert not [each for each in cluster.list("Event") if each["involvedObject"]["kind"] == "PodGroup"]
+    subjects = [each["involvedObject"] for each in cluster.list("Event")]
+    assert {each["name"] for each in subjects if each["kind"] == "PodGroup"} == {"with-pods"}
 
 
 @pytest.mark.parametrize("enqueue", [True, False])

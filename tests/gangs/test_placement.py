@@ -253,6 +253,7 @@ def test_members_that_trickle_into_a_large_refused_gang_share_one_more_trial():
     for manifest in members("g", [1] * 80)[40:]:
         world.apply(manifest)
     assert max(entry.attempts for entry in world.scheduler.queue) == 1
-    assert world.refusals["g-79"].reason == "Unschedulable"
     world.wait(1)
     assert len(world.nodes("g")) == 39
+    waiting = [each.name for each in world.cache.pods if not each.node_name]
+    assert {world.refusals[name].reason for name in waiting} == {"Unschedulable"}

@@ -139,7 +139,7 @@ def preempting_with(post_filter):
     return {"config": {"profiles": [{"plugins": plugins}]}, "registry": registry_with([plugin])}
 
 
-def test_a_plugins_cost_that_raises_fails_the_gang_and_not_the_engine():
+def test_a_plugins_cost_that_raises_fails_the_gang_and_not_the_core():
     def post_filter(self, state, pod, diagnosis):
         return Preemption({"a": Victims((self.handle.pods.get("low", "default"),))}, lambda victims: 1 / 0)
 

@@ -6,8 +6,11 @@ from collections import Counter
 
 import pytest
 
+from scheduler.clock import VirtualClock
 from scheduler.core.decisions import Placement
-from scheduler.simulation.memory import MemoryCluster
+from scheduler.framework import Status
+from scheduler.framework.status_error import StatusError
+from tests.core.offline import OfflineCluster
 from tests.gangs.support import LABEL, gang, quota, with_args
 from tests.harness.objects import node, pod
 
@@ -28,7 +31,7 @@ class Story:
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
         self.holds = seed % 2 == 1
-        self.now = 0.0
+        self.clock = VirtualClock()
         self.capacity = {f"n{n}": dice.randint(2, 6) for n in range(dice.randint(2, 4))}
         self.racks = {name: dice.choice("xy") for name in self.capacity}
         self.max = {name: dice.randint(3, 12) for name in TEAMS[:2]}
@@ -45,7 +48,8 @@ class Story:
 
     def restart(self):
         config = with_args("Coscheduling", holdAfterSeconds=30 if self.holds else 0)
-        self.scheduler, self.binding = MemoryCluster(config, clock=lambda: self.now), []
+        self.scheduler, self.binding = OfflineCluster(config, clock=self.clock), []
+        self.scheduler.binds = False
         everything = [*self.objects, *self.pods.values()]
         for manifest in self.dice.sample(everything, len(everything)):
             self.scheduler.apply(manifest)
@@ -73,7 +77,7 @@ class Story:
             self.scheduler.apply(manifest)
 
     def decide(self):
-        decisions = self.scheduler.step(bind=False)
+        decisions = self.scheduler.step()
         for decision in decisions:
             if isinstance(decision, Placement):
                 self.binding.append(decision)
@@ -88,10 +92,8 @@ class Story:
         placement = self.binding.pop(self.dice.randrange(len(self.binding)))
         name = placement.pod.name
         if fails or name not in self.pods:
-            placement.release()
-            self.scheduler.engine.gangs.keep_room(placement)
-            if entry := self.scheduler.queue.entry(placement.pod):
-                self.scheduler.queue.requeue(entry, frozenset())
+            error = StatusError("DefaultBinder", Status.error("refused"))
+            self.scheduler.scheduler.binding_failed(placement, error, self.clock.now())
             return
         self.pods[name] = copy.deepcopy(self.pods[name])
         self.pods[name]["spec"]["nodeName"] = placement.node.name
@@ -115,8 +117,7 @@ class Story:
             self.remove(name)
 
     def tick(self, seconds=4):
-        self.now += seconds
-        self.scheduler.queue.flush()
+        self.clock.advance(seconds)
 
     def play(self):
         moves = {
@@ -144,9 +145,9 @@ class Story:
                 raise AssertionError("livelock")
 
     def judge(self):
-        cache, held = self.scheduler.cache, self.scheduler.gangs.starvation.held_nodes
+        cache, held = self.scheduler.cache, self.scheduler.cache.reservations.of_gangs
         assert not cache.assumed and not cache.evicting
-        assert len(cache.nominations) == held, "a nomination outlived its purpose"
+        assert not cache.nominations, "a nomination outlived its purpose"
         for name, free in self.free().items():
             assert cache.table.infos[name].requested.get("cpu", 0) == 1000 * (self.capacity[name] - free)
         self.seen["held"] += bool(held)

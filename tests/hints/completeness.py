@@ -15,7 +15,7 @@ from scheduler.core.decisions import Placement
 from scheduler.framework.status_error import StatusError
 from scheduler.queue.unit import Place
 from scheduler.runtime.cycle import SchedulingCycle
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 
 _LONGER_THAN_ANY_BACKOFF = 11
 _MAX_STEPS = 2000
@@ -27,8 +27,7 @@ class MissedWakeUp(AssertionError):
 
 class Checker:
     def __init__(self, config=None, registry=None):
-        self.now = 0.0
-        self.scheduler = MemoryCluster(config, registry, clock=lambda: self.now)
+        self.scheduler = OfflineCluster(config, registry)
         self.cured = Counter()
         """By rejecting plugin: how often a parked pod was woken and then placed."""
         self._parked_by = {}
@@ -54,12 +53,11 @@ class Checker:
         return [entry for entry in self.scheduler.queue if entry.place in (Place.UNSCHEDULABLE, Place.GATED)]
 
     def could_place(self, pod):
-        engine = self.scheduler.engine
-        profile = engine.profiles[pod.scheduler_name]
-        if engine.precheck(pod) or profile.gate(pod):
+        profile = self.scheduler.frameworks[pod.scheduler_name]
+        if self.scheduler.scheduler.pods.precheck(pod) or profile.gate(pod):
             return False
         try:
-            return self.succeeds(SchedulingCycle(profile, self.scheduler.cache, pod))
+            return self.succeeds(SchedulingCycle(profile, pod))
         except StatusError:
             return False
 
@@ -68,14 +66,14 @@ class Checker:
 
     def settle(self, cause):
         """Check, and decide on every queued pod. Call it after changing the cache by other means."""
-        self.now += _LONGER_THAN_ANY_BACKOFF
+        self.scheduler.clock.advance(_LONGER_THAN_ANY_BACKOFF)
         self._check(cause)
         made = []
         for _ in range(_MAX_STEPS):
             nominations = dict(self.scheduler.cache.nominations)
             decisions = self.scheduler.step()
             if not decisions:
-                self._parked_by = {entry.pod.uid: entry.plugins for entry in self.parked()}
+                self._parked_by = {pod.uid: unit.plugins for unit in self.parked() for pod in unit.pods}
                 return made
             made += decisions
             placed = [each for each in decisions if isinstance(each, Placement)]

@@ -27,7 +27,7 @@ REJECTED_BY = {
 def play(seed, rules, spoil=lambda hints: None, **options):
     stream = streams.Narrow(seed, rules, **options)
     checker = Checker(stream.config)
-    profile = checker.scheduler.engine.profiles["berth"]
+    profile = checker.scheduler.frameworks["berth"]
     # PostFilter plugins' hints are asked about every pod, and could cover for a filter's missing one.
     profile.hints.update(dict.fromkeys(profile.post_filter_hinters, ()))
     spoil(profile.hints)

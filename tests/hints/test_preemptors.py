@@ -13,7 +13,7 @@ class Preempting(Checker):
     def succeeds(self, attempt):
         if attempt.feasible():
             return True
-        preemption = attempt.post_filter()[0]
+        preemption = attempt.post_filter().preemption
         return bool(preemption and preemption.candidates)
 
 

@@ -1,10 +1,10 @@
-"""Replays a recording through berth's engine, and says where it decides otherwise."""
+"""Replays a recording through berth's scheduling core, and says where it decides otherwise."""
 
 import json
 from pathlib import Path
 from typing import NamedTuple
 
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 
 
 class Disagreement(NamedTuple):
@@ -19,7 +19,7 @@ class Disagreement(NamedTuple):
 
 
 def disagreements(recording):
-    scheduler = MemoryCluster(recording["config"])
+    scheduler = OfflineCluster(recording["config"])
     found = []
     for step in recording["steps"]:
         if "apply" in step:

@@ -8,8 +8,7 @@ from hack.process import free_port
 from hack.tools import binary
 from scheduler.config import ConfigError, load_config
 from scheduler.loading import registry_with
-from scheduler.simulation.memory import MemoryCluster
-from tests.core.offline import offline
+from tests.core.offline import OfflineCluster, offline
 from tests.parity.rules import REQUIRED
 from tests.parity.world import World
 
@@ -73,7 +72,7 @@ def test_kube_schedulers_own_complete_config_decides_as_our_defaults_do(tmp_path
     subprocess.run([binary("kube-scheduler", "1.34.3"), *flags], capture_output=True, check=True)
     text = written.read_text().replace("default-scheduler", "berth")
     written.write_text(text.replace("resourceName: kube-scheduler", "resourceName: berth"))
-    theirs, ours = MemoryCluster(load_config(written, registry_with().catalog())), offline()
+    theirs, ours = OfflineCluster(load_config(written, registry_with().catalog())), offline()
 
     world = World(0, nodes=12, profile_count=1)
     for manifest in world.objects:

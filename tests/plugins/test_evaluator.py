@@ -19,7 +19,7 @@ def full(count):
         yield objects.pod(f"victim-{number}", requests={"cpu": 4}, nodeName=f"node-{number}")
 
 
-def decide(manifests, evaluator=PreemptionEvaluator, ctx=None, **options):
+def with_policy(manifests, evaluator=PreemptionEvaluator, ctx=None, **options):
     class Policy(Plugin):
         def setup(self):
             self.evaluator = evaluator(self.handle, **options)
@@ -29,7 +29,11 @@ def decide(manifests, evaluator=PreemptionEvaluator, ctx=None, **options):
 
     profile = enabling(Policy)
     profile["plugins"]["multiPoint"]["disabled"] = [{"name": "DefaultPreemption"}]
-    (refusal,) = offline(*manifests, PREEMPTOR, plugins=[Policy], config={"profiles": [profile]}).step()
+    return offline(*manifests, PREEMPTOR, plugins=[Policy], config={"profiles": [profile]})
+
+
+def decide(*arguments, **options):
+    (refusal,) = with_policy(*arguments, **options).step()
     return refusal
 
 
@@ -42,9 +46,10 @@ class NodeByNode(PreemptionEvaluator):
 @pytest.mark.parametrize("end", [{"deadline": time.monotonic()}, {"cancelled": True}], ids=list)
 def test_a_search_that_may_not_start_is_an_error_and_is_logged(evaluator, end):
     log = CapturingLogger()
-    refusal = decide(full(3), evaluator, PreemptionContext(log=log, **end))
+    scheduler = with_policy(full(3), evaluator, PreemptionContext(log=log, **end))
+    (refusal,) = scheduler.step()
     assert "the search for victims was cut short" in refusal.message
-    assert (refusal.victims, refusal.plugins) == ((), frozenset())
+    assert (refusal.victims, scheduler.last_decision.result) == ((), "error")
     assert [call.kwargs["pod"] for call in log.calls] == ["default/preemptor"]
 
 

@@ -147,11 +147,9 @@ def test_both_forms_agree_with_the_reference():
         for plugins, reads in (([], Reads.ROOM), ([Opaque], Reads.ANYTHING)):
             scheduler = case.scheduler(plugins)
             cache = scheduler.cache
-            attempt = SchedulingCycle(
-                scheduler.engine.profiles["berth"], cache, cache.pods.get("preemptor", "default")
-            )
+            attempt = SchedulingCycle(scheduler.frameworks["berth"], cache.pods.get("preemptor", "default"))
             assert (len(attempt.feasible()), attempt.filters.reads) == (0, reads)
-            candidates = attempt.post_filter()[0].candidates
+            candidates = attempt.post_filter().preemption.candidates
             assert {node: ([v.name for v in c.pods], c.pdb_violations) for node, c in candidates.items()} == {
                 node: ([v.name for v in victims], count) for node, (victims, count) in expected.items()
             }, f"seed {seed}"
@@ -171,8 +169,8 @@ def test_both_forms_agree_with_the_reference():
 
 def candidates_for(scheduler, name):
     cache = scheduler.cache
-    attempt = SchedulingCycle(scheduler.engine.profiles["berth"], cache, cache.pods.get(name, "default"))
-    preemption = None if attempt.feasible() else attempt.post_filter()[0]
+    attempt = SchedulingCycle(scheduler.frameworks["berth"], cache.pods.get(name, "default"))
+    preemption = None if attempt.feasible() else attempt.post_filter().preemption
     return preemption.candidates if preemption else {}
 
 

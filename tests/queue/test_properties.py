@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from scheduler.clock import VirtualClock
 from scheduler.framework import NODES, Action, Hint, Plugin, Status
-from scheduler.queue.unit import Place
-from tests.core.offline import Clock, offline
+from scheduler.queue.unit import Place, Retry
+from tests.core.offline import offline
 from tests.harness import objects
 from tests.parity.dice import Dice
 from tests.parity.world import merged
@@ -40,7 +41,7 @@ class Expected:
 
 class Model:
     def __init__(self, seed):
-        self.dice, self.clock, self.serial = Dice(seed), Clock(), itertools.count()
+        self.dice, self.clock, self.serial = Dice(seed), VirtualClock(0), itertools.count()
         self.scheduler = offline(plugins=[Red, Blue], clock=self.clock)
         self.queue = self.scheduler.queue
         self.pods, self.flying = {}, []
@@ -100,23 +101,23 @@ class Model:
         assert pod.state == "ready"
         assert entry.pod.priority >= max(active, default=0)
         pod.state, pod.seen = "flying", frozenset()
-        self.flying.append(entry)
+        self.flying.append((entry, entry.pod))
         return entry
 
     def fail(self):
         """The pod may have left, or been replaced, while it was in flight."""
         if self.flying:
-            entry = self.flying.pop(self.dice.randrange(len(self.flying)))
-            plugins, pod = frozenset(self.dice.some(COLOURS, 2, least=0)), self.pods.get(entry.pod.name)
-            if pod and pod.manifest["metadata"]["uid"] == entry.pod.uid:
+            entry, popped = self.flying.pop(self.dice.randrange(len(self.flying)))
+            plugins, pod = frozenset(self.dice.some(COLOURS, 2, least=0)), self.pods.get(popped.name)
+            if pod and pod.manifest["metadata"]["uid"] == popped.uid:
                 pod.state = "parked" if plugins and not plugins & pod.seen else "ready"
-                pod.plugins, pod.parked_at = plugins, self.clock.now
-            self.queue.requeue(entry, plugins)
+                pod.plugins, pod.parked_at = plugins, self.clock.now()
+            self.queue.requeue(entry, Retry(plugins))
 
     def tick(self, seconds=None):
-        self.clock.now += seconds or self.dice.choice([0.5, 3, 120])
+        self.clock.advance(seconds or self.dice.choice([0.5, 3, 120]))
         for pod in self.pods.values():
-            if pod.state == "parked" and self.clock.now - pod.parked_at >= 300:
+            if pod.state == "parked" and self.clock.now() - pod.parked_at >= 300:
                 pod.state = "ready"
         self.queue.flush()
 

@@ -2,10 +2,11 @@
 
 import pytest
 
+from scheduler.clock import VirtualClock
 from scheduler.framework import NODES, Action, Hint, Plugin, Status
 from scheduler.queue import hints
-from scheduler.queue.unit import Place
-from tests.core.offline import Clock, drain, offline, placements
+from scheduler.queue.unit import Place, Retry
+from tests.core.offline import drain, offline, placements
 from tests.harness import objects
 
 FIT = frozenset(["NodeResourcesFit"])
@@ -35,14 +36,16 @@ def test_priority_goes_first_and_then_age():
 
 
 def test_errors_back_off_doubling_to_the_limit_and_never_go_early():
-    clock = Clock()
+    clock = VirtualClock(0)
     queue = offline(objects.pod("p"), clock=clock).queue
     entry = queue.pop()
     for delay in (1, 2, 4, 8, 10, 10):
-        queue.requeue(entry, frozenset())
-        clock.now += delay - 0.25
+        queue.requeue(entry, Retry(frozenset()))
+        clock.advance(delay - 0.25)
+        queue.flush()
         assert queue.pop() is None
-        clock.now += 0.25
+        clock.advance(0.25)
+        queue.flush()
         assert queue.pop() is entry
 
 
@@ -95,15 +98,15 @@ def test_neither_a_heartbeat_nor_its_own_condition_wakes_even_a_pod_that_any_cha
 
 
 def test_the_flush_rescues_a_pod_after_five_minutes_and_marks_it():
-    clock = Clock()
+    clock = VirtualClock(0)
     scheduler = offline(objects.node("n"), objects.pod("p"), plugins=[Closed], clock=clock)
     drain(scheduler)
     (entry,) = scheduler.queue
-    scheduler.engine.profiles["berth"].plugins["Closed"].is_open = True
-    clock.now = 299
+    scheduler.frameworks["berth"].plugins["Closed"].is_open = True
+    clock.advance_to(299)
     scheduler.queue.flush()
     assert not drain(scheduler)
-    clock.now = 300
+    clock.advance_to(300)
     scheduler.queue.flush()
     drain(scheduler)
     assert entry.flushed
@@ -111,11 +114,11 @@ def test_the_flush_rescues_a_pod_after_five_minutes_and_marks_it():
 
 
 def test_a_pod_that_a_hint_wakes_after_a_fruitless_flush_is_no_rescue():
-    clock = Clock()
+    clock = VirtualClock(0)
     scheduler = offline(objects.pod("p"), clock=clock)
     drain(scheduler)
     (entry,) = scheduler.queue
-    clock.now = 300
+    clock.advance_to(300)
     scheduler.queue.flush()
     drain(scheduler)
     scheduler.apply(objects.node("n"))
@@ -136,7 +139,7 @@ def test_events_in_flight_are_put_to_the_hints(meanwhile, place):
     scheduler = offline(objects.node("n"), objects.pod("p", requests={"cpu": 6}))
     entry = scheduler.queue.pop()
     scheduler.apply(meanwhile)
-    scheduler.queue.requeue(entry, FIT)
+    scheduler.queue.requeue(entry, Retry(FIT))
     assert entry.place is place
 
 
@@ -147,5 +150,5 @@ def test_a_pod_that_missed_more_events_than_are_kept_is_retried(monkeypatch):
     scheduler.apply(objects.node("large", cpu=8))
     for number in range(3):
         scheduler.apply(objects.node(f"small-{number}"))
-    scheduler.queue.requeue(entry, FIT)
+    scheduler.queue.requeue(entry, Retry(FIT))
     assert entry.place is Place.BACKOFF

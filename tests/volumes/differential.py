@@ -7,7 +7,7 @@ stays in PreBind, where it keeps its node and its volumes. Its step also lists w
 from hack.controlplane import scheduler_config
 from scheduler.core.decisions import Placement
 from scheduler.plugins.volumes.ledger import Ledger
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
 from tests.parity import compare, oracle
@@ -39,7 +39,7 @@ def disagreements(recording):
 
 def _other_volumes(recording):
     """Sends each pod to kube-scheduler's node, and compares what Reserve assumes with what was written."""
-    scheduler = MemoryCluster(recording["config"])
+    scheduler = OfflineCluster(recording["config"])
     for step in recording["steps"]:
         if "apply" in step:
             scheduler.apply(step["apply"])
@@ -47,7 +47,7 @@ def _other_volumes(recording):
             scheduler.apply(merged(step["pod"], {"spec": {"nodeSelector": {HOSTNAME: step["node"]}}}))
             (decision,) = scheduler.step()
             assert isinstance(decision, Placement), decision
-            ledger = scheduler.cache.shared(Ledger)
+            ledger = scheduler.scheduler.shared.find(Ledger)
             for name, theirs in step["written"].items():
                 claim = ledger.stores.claims.get(name, "default")
                 ours = [ledger.selected_node(claim)] if ledger.selected_node(claim) else []

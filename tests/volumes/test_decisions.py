@@ -7,7 +7,7 @@ from scheduler.core.decisions import Placement
 from scheduler.plugins.volumes import PLUGINS
 from scheduler.plugins.volumes.ledger import Ledger
 from scheduler.runtime.cycle import SchedulingCycle
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 from tests.harness.objects import node
 from tests.parity.dice import HOSTNAME
 from tests.parity.world import merged
@@ -29,10 +29,9 @@ from tests.volumes.manifests import (
 NO_VOLUME = "didn't find available persistent volumes to bind"
 
 
-class World(MemoryCluster):
+class World(OfflineCluster):
     def __init__(self, *manifests, profiles=({},)):
-        self.now = 0.0
-        super().__init__({"profiles": list(profiles)}, clock=lambda: self.now)
+        super().__init__({"profiles": list(profiles)})
         self.add(node("a"), node("b"), storage_class(), *manifests)
 
     def add(self, *manifests):
@@ -46,18 +45,18 @@ class World(MemoryCluster):
 
     def assume(self, manifest):
         """Reserve has run, and the binding is still to come."""
-        self.apply(manifest)
-        with pytest.raises(StopIteration) as stop:
-            next(self.engine.decide(self.queue.pop().pod))
-        assert isinstance(stop.value.value, Placement)
-        return stop.value.value
+        self.binds = False
+        placement = self.decide_on(manifest)
+        self.binds = True
+        assert isinstance(placement, Placement)
+        return placement
 
     def retried(self):
-        self.now += 11
+        self.clock.advance(11)
         return [(each.pod.name, isinstance(each, Placement)) for each in self.step()]
 
     def volumes_of(self, name):
-        ledger = self.cache.shared(Ledger)
+        ledger = self.scheduler.shared.find(Ledger)
         return [each.name for each in ledger.set_aside(ledger.stores.claims.get(name, "default"))]
 
 
@@ -118,8 +117,8 @@ def test_reserving_in_a_trial_wakes_nobody_and_leaves_nothing():
     world = World(volume("v", on="a"), claim("x"), claim("huge", "9Gi"))
     world.decide_on(pod("parked", "huge"))
     world.add(pod("member", "x"))
-    profile, member = world.engine.profiles["berth"], world.queue.pop().pod
-    attempt, binding = SchedulingCycle(profile, world.cache, member), profile.plugins["VolumeBinding"]
+    profile, member = world.frameworks["berth"], world.queue.pop().pod
+    attempt, binding = SchedulingCycle(profile, member), profile.plugins["VolumeBinding"]
     (chosen,) = attempt.feasible()
     with world.cache.trial() as trial:
         trial.add(member, chosen.name)
@@ -142,7 +141,7 @@ def test_an_assumption_outlasts_an_unrelated_update_but_not_another_claims_bindi
 def test_a_written_volume_stays_taken_until_the_watch_catches_up():
     first_version = volume("v", on="a", metadata={"resourceVersion": "1"})
     world = World(first_version, claim("x"), claim("y"))
-    placement, ledger = world.assume(pod("first", "x")), world.cache.shared(Ledger)
+    placement, ledger = world.assume(pod("first", "x")), world.scheduler.shared.find(Ledger)
     ledger.wrote_over(ledger.stores.volumes.get("v"))
     placement.release()
     assert NO_VOLUME in world.decide_on(pod("second", "y")).message

@@ -4,14 +4,14 @@ from collections import Counter
 
 import pytest
 
-from scheduler.simulation.memory import MemoryCluster
+from tests.core.offline import OfflineCluster
 from tests.hints.completeness import Checker, MissedWakeUp
 from tests.volumes.history import History
 
 
 def play(seed, spoil=lambda hints: None):
     checker = Checker()
-    spoil(checker.scheduler.engine.profiles["berth"].hints)
+    spoil(checker.scheduler.frameworks["berth"].hints)
     history = History(seed, checker, node_count=1 + seed % 3)
     dice = history.maker.dice
     for _ in range(200):
@@ -48,14 +48,14 @@ def test_a_missing_hint_is_found_out(plugin, kind, likely_seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_state_that_is_kept_up_to_date_judges_as_state_built_afresh(seed):
-    kept = MemoryCluster()
+    kept = OfflineCluster()
     history = History(seed, kept, node_count=[3, 12][seed % 2])
     verdicts = set()
     for _ in range(20):
         for _ in range(12):
             history.change()
         history.add_pod(placed=True)
-        fresh = MemoryCluster()
+        fresh = OfflineCluster()
         for manifest in history.objects.values():
             fresh.apply(manifest)
         for _ in range(5):

@@ -1,11 +1,10 @@
 """DynamicResources: allocates devices to a pod's ResourceClaims, and reserves the claims for the pod."""
 
-import asyncio
-import contextlib
-import time
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -27,7 +26,16 @@ from scheduler.framework import (
     Status,
     WriteError,
 )
-from scheduler.framework.experimental import Bounded, ProposedWrites, Reads, cache_of
+from scheduler.framework.experimental import (
+    RESERVED_PODS,
+    Bounded,
+    ProposedWrites,
+    Reads,
+    Trial,
+    node_table,
+    on_vacate,
+    shared_instance,
+)
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_SLICES
 from scheduler.model.selectors import NodeSelector
@@ -69,6 +77,18 @@ class _Shared:
         self.inventory = Inventory(handle)
         self.ledger = Ledger(handle, self.inventory)
         self.reservations = Reservations(handle, self.ledger)
+        self._claims = handle.watch(RESOURCE_CLAIMS)
+        on_vacate(handle, self._free)
+
+    def _free(self, trial: Trial, pods: list[Pod]) -> None:
+        """As the resource claim controller would, once every pod that uses a claim has gone."""
+        uids = {pod.uid for pod in pods}
+        keys = {f"{pod.namespace}/{name}" for pod in pods for name, _ in _claim_names(pod) if name}
+        for claim in filter(None, map(self._claims.get, sorted(keys))):
+            users = {each.get("uid") for each in claim.reserved_for} | self.ledger.users(claim)
+            if (allocation := self.ledger.allocation(claim)) and users <= uids:
+                self.inventory.count(allocation.held, -1)
+                trial.on_rollback(partial(self.inventory.count, allocation.held, 1))
 
 
 @dataclass(slots=True)
@@ -90,11 +110,10 @@ class DynamicResources(Plugin):
     def setup(self) -> None:
         self._claims = self.handle.watch(RESOURCE_CLAIMS)
         self._classes = self.handle.watch(DEVICE_CLASSES)
-        shared = cache_of(self.handle).shared(_Shared, lambda: _Shared(self.handle))
+        shared = shared_instance(self.handle, _Shared, lambda: _Shared(self.handle))
         self._inventory, self._ledger = shared.inventory, shared.ledger
         self._reservations, self._budget = shared.reservations, shared.budget
         self._shapes: Bounded[Hashable, Verdicts] = Bounded(256)
-        self._in_grace: set[str] = set()
         timeout = self.args.filter_timeout.total_seconds()
         self._seconds_per_node = min(timeout or SECONDS_PER_NODE, SECONDS_PER_NODE)
 
@@ -112,13 +131,10 @@ class DynamicResources(Plugin):
         """A new pod's claims are a moment away. PreFilter reports them if they are not there after that."""
         if not pod.resource_claims or not self._lacks_generated_claim(pod):
             return None
-        age = time.time() - pod.created
+        age = self.handle.now() - pod.created
         if abs(age) >= _GRACE_SECONDS:  # The API server's clock may be ahead.
             return None
-        if pod.uid not in self._in_grace:
-            with contextlib.suppress(RuntimeError):  # A simulation has no event loop.
-                asyncio.get_running_loop().call_later(_GRACE_SECONDS - age, self._end_grace, pod)
-                self._in_grace.add(pod.uid)
+        self.handle.wake([pod], after=_GRACE_SECONDS - age)
         return _not_created(pod)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
@@ -138,6 +154,9 @@ class DynamicResources(Plugin):
         state.write(self, _Cycle(claims))
         return None
 
+    def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        return bool(other.resource_claims)
+
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         if not pod.resource_claims:  # PreFilter would have skipped it, but may be disabled.
             return
@@ -146,6 +165,8 @@ class DynamicResources(Plugin):
         unallocated, pinned = self._split(cycle.claims) if cycle.pinned is None else ([], cycle.pinned)
         passing = np.ones(len(nodes), np.bool_)
         if unallocated:
+            if reserved_for := state.read(RESERVED_PODS, ()):
+                unallocated += self._rival_claims(reserved_for, unallocated, nodes)
             verdicts = self._verdicts_for(unallocated)
             with self._budget.spending(FILTER_SECONDS) as deadline:
                 codes = verdicts.of(nodes.indices, deadline)
@@ -227,11 +248,6 @@ class DynamicResources(Plugin):
             generated and not self._claims.get(name, pod.namespace) for name, generated in _claim_names(pod)
         )
 
-    def _end_grace(self, pod: Pod) -> None:
-        self._in_grace.remove(pod.uid)
-        if (latest := self.handle.pods.get(pod.key)) and self._lacks_generated_claim(latest):
-            self.handle.wake([latest])
-
     def _claims_of(self, pod: Pod) -> list[ResourceClaim] | Status:
         claims: dict[str, ResourceClaim] = {}
         for name, generated in _claim_names(pod):
@@ -247,6 +263,22 @@ class DynamicResources(Plugin):
                 return Status.unresolvable(text)
             claims[name] = claim
         return list(claims.values())
+
+    def _rival_claims(self, pods: list[Pod], own: list[ResourceClaim], node: Nodes) -> list[ResourceClaim]:
+        """Unallocated claims for the same devices, of the pods that this node is reserved for."""
+        devices = [device for pool in self._inventory.pools(int(node.indices[0])) for device in pool.devices]
+
+        def wanted(claims: list[ResourceClaim]) -> set[object]:
+            options = self._verdicts_for(claims).shape.options
+            return {each.id for each in devices if any(option.selects(each, math.inf) for option in options)}
+
+        rivals, ours = {claim.key: claim for claim in own}, wanted(own)
+        for pod in pods:
+            claims = self._claims_of(pod)
+            for claim in [] if isinstance(claims, Status) else self._split(claims)[0]:
+                if not self._problem(claim, pod) and not ours.isdisjoint(wanted([claim])):
+                    rivals.setdefault(claim.key, claim)
+        return list(rivals.values())[len(own) :]
 
     def _problem(self, claim: ResourceClaim, pod: Pod) -> str | None:
         """What rules the claim out on every node."""
@@ -283,7 +315,7 @@ class DynamicResources(Plugin):
 
     def _assume(self, claims: list[ResourceClaim], node: Node) -> Status | None:
         shape = self._verdicts_for(claims).shape
-        pools = self._inventory.pools(cache_of(self.handle).table.infos[node.name].row)
+        pools = self._inventory.pools(node_table(self.handle).infos[node.name].row)
         try:
             with self._budget.spending(RESERVE_SECONDS) as deadline:
                 picks = allocate(shape, pools, self._inventory.held, deadline)

@@ -6,7 +6,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler.framework import NODES, Action, Handle, Node
-from scheduler.framework.experimental import Event, Ints, cache_of
+from scheduler.framework.experimental import (
+    Event,
+    Ints,
+    node_table,
+    shared_index,
+    subscribe,
+)
 from scheduler.model.device_slices import (
     DEVICE_TAINT_RULES,
     RESOURCE_SLICES,
@@ -23,12 +29,11 @@ class Inventory:
     """A slice is local if it names its node, and otherwise network-attached."""
 
     def __init__(self, handle: Handle) -> None:
-        cache = cache_of(handle)
         slices = handle.watch(RESOURCE_SLICES)
-        self._table = cache.table
+        self._table = node_table(handle)
         self._rules = handle.watch(DEVICE_TAINT_RULES)
-        self._by_node = cache.shared_index(slices, "node", lambda each: [each.reach.node_name])
-        self._by_device = cache.shared_index(slices, "device", lambda each: [d.id for d in each.devices])
+        self._by_node = shared_index(handle, slices, "node", lambda each: [each.reach.node_name])
+        self._by_device = shared_index(handle, slices, "device", lambda each: [d.id for d in each.devices])
         self._pools: dict[int, tuple[Pool, ...]] = {}
         self._network_pools: dict[tuple[str, ...], tuple[Pool, ...]] = {}
         self._changed_at: Ints = np.zeros(0, np.int64)
@@ -38,7 +43,7 @@ class Inventory:
         """Rises when network-attached devices come, go or change, but not when they are taken or freed."""
         self.held: dict[DeviceId, int] = {}
         """How many allocations hold each device. More than one is a conflict with another scheduler."""
-        cache.subscribe(self._on_event)
+        subscribe(handle, self._on_event)
 
     def pools(self, row: int) -> tuple[Pool, ...]:
         """Nodes that reach the same network-attached slices, and no others, get the same object."""

@@ -11,7 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduler.framework import PODS, Handle, Pod
-from scheduler.framework.experimental import PENDING_PODS, Event, cache_of
+from scheduler.framework.experimental import (
+    PENDING_PODS,
+    Event,
+    subscribe,
+)
 from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation, ResourceClaim, to_allocation
 from scheduler.plugins.devices.inventory import Inventory
 
@@ -34,7 +38,7 @@ class Ledger:
         self._users: dict[str, set[str]] = {}
         self._claims_of: dict[str, list[str]] = {}
         self._kept_out: dict[str, Pod] = {}
-        cache_of(handle).subscribe(self._on_event)
+        subscribe(handle, self._on_event)
 
     def assumption(self, claim: ResourceClaim) -> Assumption | None:
         assumed = self._assumed.get(claim.key)

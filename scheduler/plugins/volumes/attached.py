@@ -4,8 +4,14 @@ from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
-from scheduler.framework import Handle, Mask, Nodes, Pod
-from scheduler.framework.experimental import Event, Ints, NodeInfo, cache_of
+from scheduler.framework import Handle, Mask, NodeInfo, Nodes, Pod
+from scheduler.framework.experimental import (
+    Event,
+    Ints,
+    node_table,
+    shared_index,
+    subscribe,
+)
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.model.storage_decoding import CLAIMS, CSI_NODES, STORAGE_CLASSES, VOLUME_ATTACHMENTS, VOLUMES
 from scheduler.model.storage_migration import MIGRATIONS_BY_PLUGIN, Attachable, in_tree_attachable
@@ -17,18 +23,18 @@ class Attachables:
     """Follows pods and VolumeAttachments to their volumes. Make it in a plugin's `setup`."""
 
     def __init__(self, handle: Handle) -> None:
-        self.cache = cache = cache_of(handle)
+        self.handle = handle
         self.claims = handle.watch(CLAIMS)
         self.csi_nodes = handle.watch(CSI_NODES)
         self._volumes = handle.watch(VOLUMES)
         self._classes = handle.watch(STORAGE_CLASSES)
         attachments = handle.watch(VOLUME_ATTACHMENTS)
-        self.limited_drivers = cache.shared_index(self.csi_nodes, "limited", lambda node: node.limits)
-        self.claims_by_volume = cache.shared_index(
-            self.claims, "volume", lambda claim: (claim.volume_name,) if claim.volume_name else ()
+        self.limited_drivers = shared_index(handle, self.csi_nodes, "limited", lambda node: node.limits)
+        self.claims_by_volume = shared_index(
+            handle, self.claims, "volume", lambda claim: (claim.volume_name,) if claim.volume_name else ()
         )
-        self.attachments_by_volume = cache.shared_index(attachments, "volume", lambda a: (a.volume_name,))
-        self._attachments_by_node = cache.shared_index(attachments, "node", lambda a: (a.node_name,))
+        self.attachments_by_volume = shared_index(handle, attachments, "volume", lambda a: (a.volume_name,))
+        self._attachments_by_node = shared_index(handle, attachments, "node", lambda a: (a.node_name,))
 
     def of_pod(self, pod: Pod) -> Iterator[Attachable]:
         """Claims that do not exist are passed over."""
@@ -64,10 +70,10 @@ class AttachedVolumes:
 
     def __init__(self, attachables: Attachables) -> None:
         self._attachables = attachables
-        self._cache = cache = attachables.cache
-        self._users = cache.aggregate(ClaimUsers)
-        self._columns = LazyColumns(cache, self._describe)
-        cache.subscribe(self._on_event)
+        self._handle = handle = attachables.handle
+        self._users = handle.aggregate(ClaimUsers)
+        self._columns = LazyColumns(handle, self._describe)
+        subscribe(handle, self._on_event)
 
     def add(self, pod: Pod, node: NodeInfo) -> None:
         if pod.volumes:
@@ -123,7 +129,7 @@ class AttachedVolumes:
             for attachment in filter(None, (event.old, event.new)):
                 columns.touch_node(attachment.node_name)
         elif resource is STORAGE_CLASSES:
-            columns.touch(range(self._cache.table.size))
+            columns.touch(range(node_table(self._handle).size))
 
     def _touch_users(self, volume: PersistentVolume) -> None:
         for claim in self._attachables.claims_by_volume[volume.name]:

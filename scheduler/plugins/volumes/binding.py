@@ -8,7 +8,12 @@ import msgspec
 import numpy as np
 
 from scheduler.framework import CycleState, Hint, Mask, Node, Nodes, Plugin, Pod, Status
-from scheduler.framework.experimental import Reads, cache_of
+from scheduler.framework.experimental import (
+    Reads,
+    is_assumed,
+    node_table,
+    shared_instance,
+)
 from scheduler.model.storage import PersistentVolumeClaim
 from scheduler.model.storage_decoding import CLAIMS, VOLUMES
 from scheduler.plugins.volumes.binding_hints import BindingHints
@@ -54,14 +59,13 @@ class VolumeBinding(Plugin):
     filter_reads = Reads.NODE
 
     def setup(self) -> None:
-        self._cache = cache_of(self.handle)
         self._stores = Stores(self.handle)
         self.handle.need(VOLUMES, "patch")
         self.handle.need(CLAIMS, "patch")
 
     @property
     def _ledger(self) -> Ledger:
-        return self._cache.shared(Ledger, lambda: Ledger(self._stores))
+        return shared_instance(self.handle, Ledger, lambda: Ledger(self._stores))
 
     def hints(self) -> list[Hint]:
         return BindingHints(self._stores).all()
@@ -109,8 +113,11 @@ class VolumeBinding(Plugin):
         if plan is None:
             return None
         if plan.matching:
-            plan.choices, plan.matching = plan.matching.choices(self._cache.table.named((node.name,))), None
-        plan.in_trial = pod.uid not in self._cache.assumed
+            plan.choices, plan.matching = (
+                plan.matching.choices(node_table(self.handle).named((node.name,))),
+                None,
+            )
+        plan.in_trial = self.handle.in_trial
         for choice in plan.choices:
             self._ledger.assume(choice.target, choice.claim, pod, node.name)
         return None
@@ -118,7 +125,7 @@ class VolumeBinding(Plugin):
     def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
         plan: _Plan | None = state.read(self, None)
         # A trial has kept nobody out. An assumed pod is forgotten next, and that event wakes the others.
-        if plan and self._release(plan, pod) and not plan.in_trial and pod.uid not in self._cache.assumed:
+        if plan and self._release(plan, pod) and not plan.in_trial and not is_assumed(self.handle, pod):
             self.handle.wake()
 
     async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:

@@ -52,7 +52,7 @@ class BindingHints:
                 return True
             if any(volume.claim_ref and volume.claim_ref.names(claim) for volume in versions):
                 return True
-            if self._stores.cache.aggregate(ClaimUsers).rows(
+            if self._stores.handle.aggregate(ClaimUsers).rows(
                 claim
             ):  # It may have been assumed for the claim.
                 return True

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from scheduler.framework import Pod, Status, Store
-from scheduler.framework.experimental import NodeInfo, RowCounts
+from scheduler.framework import NodeInfo, Pod, Status, Store
+from scheduler.framework.experimental import RowCounts
 from scheduler.model.pod import Volume
 from scheduler.model.storage import PersistentVolumeClaim
 

@@ -4,20 +4,26 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 
 import numpy as np
 
-from scheduler.framework import NODES, Action, Nodes
-from scheduler.framework.experimental import Cache, Event, Ints, NodeInfo, RowCounts
+from scheduler.framework import NODES, Action, Handle, NodeInfo, Nodes
+from scheduler.framework.experimental import (
+    Event,
+    Ints,
+    RowCounts,
+    node_table,
+    subscribe,
+)
 
 
 class LazyColumns:
     """`describe` gives a node's numbers by column. Its owner says when they may have changed."""
 
-    def __init__(self, cache: Cache, describe: Callable[[NodeInfo], Mapping[Hashable, int]]) -> None:
-        self._table = cache.table
+    def __init__(self, handle: Handle, describe: Callable[[NodeInfo], Mapping[Hashable, int]]) -> None:
+        self._table = node_table(handle)
         self._describe = describe
         self._columns: dict[Hashable, RowCounts] = {}
         self._rows: dict[int, Mapping[Hashable, int]] = {}
-        self._stale = set(range(cache.table.size))
-        cache.subscribe(self._on_event)
+        self._stale = set(range(node_table(handle).size))
+        subscribe(handle, self._on_event)
 
     def touch(self, rows: Iterable[int]) -> None:
         self._stale.update(rows)

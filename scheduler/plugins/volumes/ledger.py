@@ -13,8 +13,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from scheduler.framework import NODES, Action, Handle, Mask, Nodes, Pod
-from scheduler.framework.experimental import Event, NodeInfo, cache_of
+from scheduler.framework import NODES, Action, Handle, Mask, NodeInfo, Nodes, Pod
+from scheduler.framework.experimental import (
+    Event,
+    node_table,
+    shared_index,
+    subscribe,
+)
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim, Stored
 from scheduler.model.storage_decoding import (
     CLAIMS,
@@ -36,14 +41,15 @@ class Stores:
     """What VolumeBinding reads. Make it in the plugin's `setup`."""
 
     def __init__(self, handle: Handle) -> None:
-        self.cache = cache_of(handle)
+        self.handle = handle
         self.claims = handle.watch(CLAIMS)
         self.volumes = handle.watch(VOLUMES)
         self.classes = handle.watch(STORAGE_CLASSES)
         self.csi_nodes = handle.watch(CSI_NODES)
         self.drivers = handle.watch(CSI_DRIVERS)
         self.capacities = handle.watch(STORAGE_CAPACITIES)
-        self.volumes_by_claim = self.cache.shared_index(
+        self.volumes_by_claim = shared_index(
+            handle,
             self.volumes,
             "claim",
             lambda v: [(v.claim_ref.namespace, v.claim_ref.name)] if v.claim_ref else [],
@@ -69,19 +75,19 @@ class Ledger:
 
     def __init__(self, stores: Stores) -> None:
         self.stores = stores
-        self.table = stores.cache.table
+        self.table = node_table(stores.handle)
         self.pools: dict[str, Pool] = {}
         self.capacities: dict[str, Capacities] = {}
         self._assumed: dict[Subject, _Assumption] = {}
         self._assumed_volumes: dict[str, set[str]] = {}
         """By the claim's UID."""
         self._waiting: dict[Subject, set[asyncio.Event]] = {}
-        self._migrated = LazyColumns(stores.cache, self._migrated_plugins)
+        self._migrated = LazyColumns(stores.handle, self._migrated_plugins)
         for volume in stores.volumes:
             self._offer(volume)
         for capacity in stores.capacities:
             self._on_capacity(Event(STORAGE_CAPACITIES, Action.ADD, None, capacity))
-        stores.cache.subscribe(self._on_event)
+        subscribe(stores.handle, self._on_event)
 
     # Reading
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from scheduler.framework import NODES, PODS, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
-from scheduler.framework.experimental import Reads, cache_of
+from scheduler.framework.experimental import (
+    Reads,
+)
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.model.storage_decoding import CLAIMS, CSI_NODES, STORAGE_CLASSES, VOLUME_ATTACHMENTS, VOLUMES
 from scheduler.model.storage_migration import Attachable
@@ -19,7 +21,6 @@ class NodeVolumeLimits(Plugin):
     filter_reads = Reads.PODS
 
     def setup(self) -> None:
-        self._cache = cache_of(self.handle)
         self._attachables = Attachables(self.handle)
 
     def hints(self) -> list[Hint]:
@@ -37,11 +38,14 @@ class NodeVolumeLimits(Plugin):
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         return None if pod.volumes and (self._limited(pod) or self._missing(pod)) else Status.skip()
 
+    def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        return bool(other.volumes)
+
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         if missing := self._missing(pod):
             yield np.ones(len(nodes), np.bool_), missing
         elif wanted := self._limited(pod):
-            attached = self._cache.aggregate(AttachedVolumes, lambda: AttachedVolumes(self._attachables))
+            attached = self.handle.aggregate(AttachedVolumes, lambda: AttachedVolumes(self._attachables))
             yield attached.overfilled(wanted, nodes), _TOO_MANY
 
     def _limited(self, pod: Pod) -> list[Attachable]:
@@ -84,4 +88,4 @@ class NodeVolumeLimits(Plugin):
         )
 
     def _counts(self, pod: Pod, claim: PersistentVolumeClaim) -> bool:
-        return is_own_claim(pod, None, claim) or bool(self._cache.aggregate(ClaimUsers).rows(claim))
+        return is_own_claim(pod, None, claim) or bool(self.handle.aggregate(ClaimUsers).rows(claim))

@@ -5,8 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.framework import NODES, PODS, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
-from scheduler.framework.experimental import NodeInfo, Reads, RowCounts, cache_of
+from scheduler.framework import (
+    NODES,
+    PODS,
+    Action,
+    CycleState,
+    Hint,
+    Mask,
+    NodeInfo,
+    Nodes,
+    Plugin,
+    Pod,
+    Status,
+)
+from scheduler.framework.experimental import (
+    Reads,
+    RowCounts,
+    node_table,
+)
 from scheduler.model.storage_decoding import CLAIMS
 from scheduler.plugins.volumes.claims import ClaimUsers, claim_names, is_own_claim, named_claims, not_found
 
@@ -66,7 +82,6 @@ class VolumeRestrictions(Plugin):
     filter_reads = Reads.PODS
 
     def setup(self) -> None:
-        self._cache = cache_of(self.handle)
         self._claims = self.handle.watch(CLAIMS)
 
     def hints(self) -> list[Hint]:
@@ -84,18 +99,21 @@ class VolumeRestrictions(Plugin):
                 return not_found("persistentvolumeclaim", name)
         return None if any(mounts_of(pod)) or self._claim_is_taken(pod) else Status.skip()
 
+    def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        return bool(other.volumes)
+
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         clashing = np.zeros(len(nodes), np.bool_)
         for rival in _rivals(pod):
-            if users := self._cache.aggregate(MountedDisks).users.get(rival):
-                clashing |= users.column(self._cache.table.size)[nodes.rows] > 0
+            if users := self.handle.aggregate(MountedDisks).users.get(rival):
+                clashing |= users.column(node_table(self.handle).size)[nodes.rows] > 0
         yield clashing, _DISK_TAKEN
         if self._claim_is_taken(pod):
             yield ~clashing, _CLAIM_TAKEN
 
     def _claim_is_taken(self, pod: Pod) -> bool:
         return any(
-            self._cache.aggregate(ClaimUsers).rows(claim)
+            self.handle.aggregate(ClaimUsers).rows(claim)
             for name in named_claims(pod)
             if (claim := self._claims.get(name, pod.namespace)) and "ReadWriteOncePod" in claim.access_modes
         )

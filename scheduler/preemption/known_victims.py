@@ -9,7 +9,7 @@ class KnownVictims:
         self._by_row: dict[int, tuple[int, Victims | None]] = {}
 
     def on(self, nodes: Nodes) -> list[Victims | None]:
-        """None where they are unknown, or the node, its pods or its nominees have changed since."""
+        """None where they are unknown, or the node, its pods or its reservations have changed since."""
         entries = map(self._by_row.get, nodes.indices.tolist())
         return [
             entry[1] if entry and entry[0] == version else None

@@ -1,6 +1,6 @@
 """Sparing victims: evict all that may go, then put each back, in order, if the preemptor still fits.
 
-Both forms take each node's possible victims, and return those that must go, or None where evicting
+Each form takes a node's possible victims, and returns those that must go, or None where evicting
 all of them is not enough.
 """
 
@@ -10,13 +10,17 @@ from functools import cache as memoize
 import numpy as np
 
 from scheduler.cache.cache import Cache
-from scheduler.cache.node_info import NodeInfo, demand
+from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask, Nodes
+from scheduler.cache.reservation import demand
 from scheduler.cache.table import NodeTable
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filters import Filters
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import INT64_MAX
+from scheduler.preemption.one_node import OneNode
+
+_MOVED_AT_ONCE = 4
 
 
 def evictable_room(table: NodeTable, highest_priority: int) -> Callable[[str], Ints]:
@@ -35,35 +39,54 @@ def evictable_room(table: NodeTable, highest_priority: int) -> Callable[[str], I
     )
 
 
-def reprieve_by_trial(
-    cache: Cache, filters: Filters, nodes: Nodes, evictable: list[list[Pod]], diagnosis: Diagnosis
-) -> list[list[Pod] | None]:
-    """Right for any filters, at the cost of running them once per pod."""
+def reprieve_on_one_node(
+    cache: Cache, filters: Filters, node: OneNode, pods: list[Pod], diagnosis: Diagnosis
+) -> list[Pod] | None:
+    """Right for any filters."""
+    if sum(map(node.matters_beyond_room, pods)) > _MOVED_AT_ONCE:
+        return _reprieve_by_trial(cache, filters, cache.table.named((node.name,)), pods, diagnosis)
+    if not node.fits_without(pods, diagnosis):
+        return None
+    victims: list[Pod] = []
+    for position, pod in enumerate(pods):
+        if not node.fits_without([*victims, *pods[position + 1 :]]):
+            victims.append(pod)
+    return victims
 
-    def on_node(node: Nodes, pods: list[Pod]) -> list[Pod] | None:
-        with cache.trial() as trial:
-            for pod in pods:
-                trial.remove(pod)
-            if not filters.run(node, diagnosis):
-                return None
-            victims = []
-            for pod in pods:
-                without_it = trial.checkpoint()
-                trial.add(pod, pod.node_name)
-                if not filters.run(node):
-                    trial.rollback(without_it)
-                    victims.append(pod)
-            return victims
 
-    return [on_node(nodes[i : i + 1], pods) if pods else None for i, pods in enumerate(evictable)]
+def _reprieve_by_trial(
+    cache: Cache, filters: Filters, node: Nodes, pods: list[Pod], diagnosis: Diagnosis
+) -> list[Pod] | None:
+    """Moves each pod twice, and runs the filters once for each."""
+    with cache.trial() as trial:
+        for pod in pods:
+            trial.remove(pod)
+        if not filters.run(node, diagnosis):
+            return None
+        victims = []
+        for pod in pods:
+            without_it = trial.checkpoint()
+            trial.add(pod, pod.node_name)
+            if not filters.run(node):
+                trial.rollback(without_it)
+                victims.append(pod)
+        return victims
 
 
 def reprieve_by_arithmetic(
     cache: Cache, filters: Filters, nodes: Nodes, evictable: list[list[Pod]], diagnosis: Diagnosis
 ) -> list[list[Pod] | None]:
-    """For filters that read only room. One run of them puts back one pod on every node at once."""
+    """For filters that read only room.
+
+    Round n tries to spare the nth pod of every node, in one array operation.
+    """
     if any(max(info.requested.values(), default=0) >= INT64_MAX for info in nodes.infos()):
-        return reprieve_by_trial(cache, filters, nodes, evictable, diagnosis)  # The columns are saturated.
+        # The columns are saturated, so subtracting from them would be wrong.
+        each = (nodes[position : position + 1] for position in range(len(nodes)))
+        return [
+            _reprieve_by_trial(cache, filters, node, pods, diagnosis) if pods else None
+            for node, pods in zip(each, evictable, strict=True)
+        ]
     lengths = np.array([len(pods) for pods in evictable])
     real = np.arange(lengths.max()) < lengths[:, np.newaxis]  # Node by pod; short rows are padded.
     evicted = real.copy()

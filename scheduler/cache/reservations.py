@@ -1,0 +1,87 @@
+"""All reservations, and the one rule that says who may use reserved room."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+
+from scheduler.cache.reservation import Purpose, Reservation, Respected
+from scheduler.cache.table import NodeTable
+from scheduler.model.pod import Pod
+
+RankRule = Callable[[Pod, Reservation], bool]
+"""Whether a pod ranks ahead of a gang's reservation for a reason other than priority."""
+
+
+class Reservations:
+    """Emits no events: the cache does, for the changes that last."""
+
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self.nominations: dict[Hashable, Reservation] = {}
+        """By the pod's UID."""
+        self.of_gangs: dict[tuple[Purpose, Hashable], Reservation] = {}
+        self.rank_rules: list[RankRule] = []
+        self._by_namespace: dict[str, dict[Reservation, None]] = {}
+        self._repelling: dict[Reservation, list[Pod]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.nominations or self.of_gangs)
+
+    def get(self, purpose: Purpose, owner: Hashable) -> Reservation | None:
+        if purpose is Purpose.NOMINATION:
+            return self.nominations.get(owner)
+        return self.of_gangs.get((purpose, owner))
+
+    def in_namespace(self, namespace: str) -> Collection[Reservation]:
+        return self._by_namespace.get(namespace, ())
+
+    def repelling_pods(self) -> Iterator[Pod]:
+        """The few pods with reserved room that have required anti-affinity."""
+        return (pod for pods in self._repelling.values() for pod in pods)
+
+    def respected_by(self, pod: Pod) -> Respected:
+        """A pod may use reserved room if it is the owner, or ranks ahead of the owner."""
+        exempt = {
+            reservation
+            for reservation in self.of_gangs.values()
+            if reservation.priority >= pod.priority
+            and any(rule(pod, reservation) for rule in self.rank_rules)
+        }
+        if (own := self.nominations.get(pod.uid)) and own.priority >= pod.priority:
+            exempt.add(own)
+        return Respected(pod.priority, exempt)
+
+    def replace(self, old: Reservation | None, new: Reservation | None) -> None:
+        if old is not None:
+            self._remove(old)
+        if new is not None:
+            self._add(new)
+        for name in old.places if old else ():
+            self._table.release_if_unused(self._table.infos[name])
+
+    def _add(self, reservation: Reservation) -> None:
+        if reservation.purpose is Purpose.NOMINATION:
+            self.nominations[reservation.owner] = reservation
+        else:
+            self.of_gangs[reservation.purpose, reservation.owner] = reservation
+        self._by_namespace.setdefault(reservation.namespace, {})[reservation] = None
+        repelling: dict[object, Pod] = {}
+        for name, place in reservation.places.items():
+            info = self._table.info(name)
+            info.reservations[reservation] = place
+            self._table.touch(info)
+            repelling |= {pod.pod_affinity: pod for pod in place.pods if pod.pod_affinity.forbidden}
+        if repelling:
+            self._repelling[reservation] = list(repelling.values())
+
+    def _remove(self, reservation: Reservation) -> None:
+        if reservation.purpose is Purpose.NOMINATION:
+            del self.nominations[reservation.owner]
+        else:
+            del self.of_gangs[reservation.purpose, reservation.owner]
+        del self._by_namespace[reservation.namespace][reservation]
+        if not self._by_namespace[reservation.namespace]:
+            del self._by_namespace[reservation.namespace]
+        self._repelling.pop(reservation, None)
+        for name in reservation.places:
+            info = self._table.infos[name]
+            del info.reservations[reservation]
+            self._table.touch(info)

@@ -1,0 +1,101 @@
+"""A gang that is short of its minimum, as it stands at the start of one decision."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from scheduler.gangs.podgroups import GroupRef, PodGroup, task_of
+from scheduler.model.pod import Pod
+
+INCOMPLETE = "PodGroupIncomplete"
+"""A PodScheduled reason. More nodes would not help, so it is not `Unschedulable`."""
+
+
+class Quorum(NamedTuple):
+    """How many more members must be placed: in all, and of each task that has a minimum of its own."""
+
+    total: int
+    by_task: Mapping[str, int]
+
+    @property
+    def missing(self) -> int:
+        return max(self.total, sum(self.by_task.values()), 0)
+
+    def wants(self, pod: Pod) -> bool:
+        """Whether placing this member brings the gang closer."""
+        return task_of(pod) in self.by_task or self.total > sum(self.by_task.values())
+
+    def after(self, pods: Sequence[Pod]) -> "Quorum":
+        left = dict(self.by_task)
+        for task in map(task_of, pods if left else ()):
+            if task in left:
+                left[task] -= 1
+        return Quorum(self.total - len(pods), {task: count for task, count in left.items() if count > 0})
+
+
+@dataclass(frozen=True)
+class Gang:
+    ref: GroupRef
+    group: PodGroup
+    waiting: Sequence[Pod]
+    placed: Sequence[Pod]
+    home: str | None
+    """The topology domain that most of the placed members are in."""
+    quorum: Quorum
+    outstanding: Mapping[str, int]
+    """What minResources still asks for.
+
+    Empty once the gang has started, since waiting would then only hurt.
+    """
+
+    @property
+    def name(self) -> str:
+        return f'PodGroup "{self.ref}"'
+
+    @cached_property
+    def lacks_members(self) -> int:
+        return self.quorum.after(self.waiting).missing
+
+    @cached_property
+    def priority(self) -> int:
+        return max(pod.priority for pod in self.waiting)
+
+    @property
+    def rank(self) -> tuple[int, float, str]:
+        return rank_of(self.priority, self.group)
+
+
+def rank_of(priority: int, group: PodGroup) -> tuple[int, float, str]:
+    """Among gangs, the lowest goes first."""
+    return -priority, group.created, group.key
+
+
+class GangTrial(NamedTuple):
+    """In the CycleState, under this class as the key, while a gang is tried as a whole."""
+
+    domain: str | None
+    """The value of the gang's topology key that its members must have in this try."""
+
+
+def shape(pod: Pod) -> Hashable:
+    """Pods of one shape need the same room on the same nodes."""
+    return (
+        pod.scheduler_name,
+        tuple(pod.requests.items()),
+        pod.node_selector,
+        pod.node_affinity.required,
+        pod.tolerations,
+        pod.host_ports,
+        pod.pod_affinity,
+        pod.spread,
+        repr(pod.volumes) if pod.volumes else "",
+        pod.resource_claims,
+    )
+
+
+def by_shape(pods: Iterable[Pod]) -> list[list[Pod]]:
+    alike: dict[Hashable, list[Pod]] = {}
+    for pod in pods:
+        alike.setdefault(shape(pod), []).append(pod)
+    return list(alike.values())

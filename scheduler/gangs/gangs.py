@@ -1,0 +1,164 @@
+"""What the core asks about gangs, and the state that all profiles share about them."""
+
+from collections.abc import Sequence
+
+from scheduler.cache.bounded import Bounded
+from scheduler.cache.events import FINISHED_PODS, Event
+from scheduler.cache.reservation import Purpose, Reservation
+from scheduler.framework import NODES, OWN_POD, PODS, Action, Handle, Hint, Pod
+from scheduler.framework.shared_state import SharedState
+from scheduler.gangs.gang import Gang, rank_of
+from scheduler.gangs.members import Members
+from scheduler.gangs.min_resources import MinResources
+from scheduler.gangs.planning import MIN_RESOURCES
+from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, group_of
+from scheduler.gangs.settings import CoschedulingArgs
+from scheduler.gangs.starvation import Starvation
+from scheduler.gangs.victim_rule import gang_rule
+from scheduler.preemption.evaluator import evaluator_of
+
+PLUGIN = "Coscheduling"
+GANG = "Gang"
+"""Stands where a plugin's name would, in every refusal of a whole gang."""
+
+
+class Gangs:
+    """It knows of no gang until some profile enables Coscheduling."""
+
+    def __init__(self, shared: SharedState) -> None:
+        self._shared = shared
+        self._cache = cache = shared.cache
+        self._args: dict[str, CoschedulingArgs] = {}
+        self._set_up = False
+        self.deciding: Gang | None = None
+        """The gang whose decision is running at this moment."""
+        self._failed_bindings: Bounded[str, str] = Bounded(16_384)
+        self.members = cache.aggregate(Members, lambda: Members(cache))
+        self.starvation = Starvation(shared, self._args)
+        self.min_resources = MinResources(shared, self.members, self._args)
+        more_room = (
+            Action.ADD | Action.UPDATE_NODE_ALLOCATABLE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
+        )
+        self.hints: dict[str, Sequence[Hint]] = {
+            GANG: [Hint(OWN_POD, Action.UPDATE)],
+            MIN_RESOURCES: [Hint(NODES, more_room), Hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN)],
+        }
+
+    def enable(self, handle: Handle, args: CoschedulingArgs) -> None:
+        self.members.watch(handle)
+        if (handle.profile, "preFilter", PLUGIN) in self._shared.enabled:
+            self._args[handle.profile] = args
+        if not self._set_up:
+            self._set_up = True
+            for listener in (self._wake_members, self.starvation.on_event, self.min_resources.on_event):
+                self._cache.subscribe(listener)
+            self._cache.reservations.rank_rules.append(self._ranks_ahead)
+            evaluator_of(self._shared).rules.append(gang_rule(self._cache, self.members))
+
+    # Who is decided together
+
+    def key_of(self, pod: Pod) -> GroupRef | None:
+        """The gang that a waiting pod would be decided with, were that gang short of its minimum."""
+        judgeable = pod.scheduler_name in self._args and not (pod.unreadable or pod.unsupported)
+        return group_of(pod) if judgeable else None
+
+    def is_short(self, ref: GroupRef) -> bool:
+        group = self.members.group(ref)
+        return (
+            group is not None and not group.rules.unsupported and self.members.quorum(ref, group).missing > 0
+        )
+
+    def is_broken(self, pod: Pod) -> bool:
+        """Whether some of the pod's gang holds room, yet too little of it to run."""
+        ref = self.key_of(pod)
+        return ref is not None and bool(self.members.placed(ref)) and self.is_short(ref)
+
+    def waiting(self, ref: GroupRef) -> list[Pod]:
+        return [pod for pod in self.members.unplaced(ref) if not pod.terminating and self.key_of(pod)]
+
+    def short_gang(self, ref: GroupRef, waiting: Sequence[Pod]) -> Gang | None:
+        members, group = self.members, self.members.group(ref)
+        if group is None or not self.is_short(ref):
+            return None
+        placed, key = list(members.placed(ref)), group.rules.topology_key
+        home = next(iter(members.domains(ref, key)), None) if key else None
+        outstanding = {} if placed else members.outstanding(ref, group)
+        return Gang(ref, group, waiting, placed, home, members.quorum(ref, group), outstanding)
+
+    def preferred_node(self, pod: Pod) -> str:
+        """A preemptor goes back to its node. A member whose binding failed there is placed afresh."""
+        nominated = self._cache.nominated_node(pod)
+        return "" if not nominated or self._failed_bindings.get(pod.uid) == nominated else nominated
+
+    # What the core has decided
+
+    def placed(self, gang: Gang) -> None:
+        self.starvation.end(gang)
+
+    def preempted(self, gang: Gang, victims: Sequence[Pod]) -> None:
+        self.starvation.end(gang)
+        self.min_resources.await_victims(gang, victims)
+
+    def keep_room(self, pod: Pod, node_name: str) -> None:
+        """After a failed binding. A member that its gang needs keeps its node through its backoff."""
+        if self.is_broken(pod):
+            self._failed_bindings.put(pod.uid, node_name)
+            self._cache.nominate(pod, node_name)
+
+    # Who may use a gang's reserved room
+
+    def _ranks_ahead(self, pod: Pod, reservation: Reservation) -> bool:
+        ref = self.key_of(pod)
+        if ref is None or (group := self.members.group(ref)) is None:
+            return False
+        if ref == reservation.owner:
+            return True
+        if reservation.purpose is Purpose.PLACEMENT:
+            return False
+        # A gang that has started frees its room only once it has all its members, so keeping it out could
+        # deadlock.
+        if self._is_really_broken(pod, ref):
+            return True
+        if reservation.purpose is not Purpose.STARVATION:
+            return False
+        is_older = self.starvation.ranks_behind(rank_of(pod.priority, group))
+        return is_older or self._cache.reservations.get(Purpose.MIN_RESOURCES, ref) is not None
+
+    def _is_really_broken(self, pod: Pod, ref: GroupRef) -> bool:
+        """While a gang is being decided it has members on nodes for a moment, and those do not count."""
+        deciding = self.deciding
+        return bool(deciding.placed) if deciding is not None and deciding.ref == ref else self.is_broken(pod)
+
+    # Waking
+
+    def _wake_members(self, event: Event) -> None:
+        """Not hints, which would be asked about every waiting member whenever any pod or group changes."""
+        resource, _, old, new = event
+        if resource is POD_GROUPS or resource is VOLCANO_POD_GROUPS:
+            if old is None or new is None or old.rules != new.rules:
+                group = old or new
+                self._wake(GroupRef(resource is VOLCANO_POD_GROUPS, group.namespace, group.name))
+        elif resource is PODS or resource is FINISHED_PODS:
+            before, after = (pod and (group_of(pod), pod.terminating, pod.disrupted) for pod in (old, new))
+            if before != after or resource is FINISHED_PODS:
+                for ref in {each[0] for each in (before, after) if each and each[0]}:
+                    if self._is_news(ref, old, new):
+                        self._wake(ref)
+
+    def _is_news(self, ref: GroupRef, old: Pod | None, new: Pod | None) -> bool:
+        pod, group = new or old, self.members.group(ref)
+        assert pod is not None
+        if group is None or self._cache.waiting(
+            pod
+        ):  # The latter is a nomination or an assumption that has ended.
+            return False
+        if old is None and pod.uid in self._cache.assumed:
+            # Of berth's own placements, only the one that reaches the minimum is news to the others.
+            return not self.members.quorum(ref, group).missing and self.members.falls_short(
+                ref, group, {pod.uid}
+            )
+        return True
+
+    def _wake(self, ref: GroupRef) -> None:
+        if waiting := self.members.unplaced(ref):
+            self._shared.waker.wake(PLUGIN, waiting, from_user=False)

@@ -1,0 +1,136 @@
+"""On which nodes to reserve room for a starving gang, and how much."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler.cache.reservation import Place, total_demand
+from scheduler.framework import NodeInfo, Nodes, Pod
+from scheduler.framework.filters import Reads
+from scheduler.gangs import room
+from scheduler.gangs.backtracking import arrange
+from scheduler.gangs.gang import Gang, by_shape
+from scheduler.gangs.packing import Packer
+from scheduler.gangs.plans import Assignment
+from scheduler.gangs.podgroups import group_of
+
+_DOMAINS_TRIED = 4
+_SPARE_NODES = 16
+
+Shapes = list[tuple[list[Pod], frozenset[str]]]
+"""The members of each shape, and the nodes that could take one if they were empty."""
+
+
+def choose_places(packer: Packer) -> tuple[Shapes, dict[str, Place]] | None:
+    """Where to reserve, if the gang could ever fit."""
+    gang, empty = packer.gang, packer.cache.table.requested
+    required = gang.group.rules.topology_required
+    domains: Sequence[str | None] = room.domains(packer, empty)[::-1][:_DOMAINS_TRIED] if required else [None]
+    for domain in domains:
+        if room.lacking_min_resources(packer, domain, empty):
+            continue
+        shapes = [(pods, _eligible(packer, pods[0], domain)) for pods in by_shape(packer.members)]
+        if assignments := _once_vacated(packer, domain, shapes):
+            by_node: dict[str, list[Pod]] = {}
+            for each in assignments:
+                by_node.setdefault(each.node.name, []).append(each.cycle.pod)
+            named = [(pods, frozenset(node.name for node in nodes)) for pods, nodes in shapes]
+            places = {name: Place.of(pods) for name, pods in by_node.items()}
+            return named, places | _for_min_resources(packer, domain, places)
+    return None
+
+
+def _eligible(packer: Packer, pod: Pod, domain: str | None) -> Nodes:
+    """The nodes that could take the pod if they were empty."""
+    table = packer.cache.table
+    users = (
+        [each for each in packer.cache.pods if each.node_name and each.resource_claims]
+        if pod.resource_claims
+        else []
+    )
+    with packer.without(users, for_good=True), packer.trial():
+        filters = packer.cycle(pod, domain).filters
+        nodes = filters.run(table.all().after_freeing(table.requested), up_to=Reads.ROOM)
+        with_devices = filters.run(nodes, up_to=Reads.PODS) if pod.resource_claims else nodes
+        return (with_devices or nodes).after_freeing(None)
+
+
+def _nearest_first(nodes: Nodes, pod: Pod) -> Nodes:
+    nodes = nodes.shuffled_for(pod.key)
+    shares = [nodes.free(name) / float(min(amount, 2**63)) for name, amount in pod.requests.items() if amount]
+    return nodes[np.argsort(-np.min(shares, axis=0) if shares else -nodes.free("pods"), kind="stable")]
+
+
+def _once_vacated(
+    packer: Packer, domain: str | None, shapes: list[tuple[list[Pod], Nodes]]
+) -> list[Assignment] | None:
+    """Empty more and more nodes, those nearest to having room first, until the gang fits."""
+    nearest = (_nearest_first(nodes, pods[0])[: len(pods) + _SPARE_NODES].infos() for pods, nodes in shapes)
+    infos, vacated = list(dict.fromkeys(info for some in nearest for info in some)), 0
+    while vacated < len(infos) and not packer.shared.budget.runs_out():
+        vacated = 2 * vacated + 1
+        leaving = (
+            pod for info in infos[:vacated] for pod in info.pods.values() if not stays(pod, packer.gang)
+        )
+        with packer.without(leaving, for_good=True):
+            if room.might_fit(packer, domain) and (assignments := packer.at_once(arrange(packer, domain))):
+                return assignments
+    return None
+
+
+def _for_min_resources(packer: Packer, domain: str | None, of_members: dict[str, Place]) -> dict[str, Place]:
+    """minResources speaks for pods that do not exist yet.
+
+    Their room is reserved on the nodes nearest to having it.
+    """
+    gang, places = packer.gang, dict[str, Place]()
+    left = Counter(room.counted(packer.shared, packer.members[0], gang.outstanding))
+    if not left - total_demand(packer.members):
+        return {}
+    others = _nearest_first(
+        room.open_nodes(packer.shared, gang.group.rules.topology_key, domain), packer.members[0]
+    )
+    for info in dict.fromkeys((*packer.cache.table.named(of_members).infos(), *others.infos())):
+        if amounts := left & _room_if_empty(info, gang):
+            place = of_members.get(info.name, Place({}))
+            places[info.name], left = Place(amounts | Counter(place.amounts), place.pods), left - amounts
+        if not left:
+            break
+    return places
+
+
+def _room_if_empty(info: NodeInfo, gang: Gang) -> Counter[str]:
+    assert info.node is not None
+    return Counter(info.node.allocatable) - total_demand(
+        pod for pod in info.pods.values() if stays(pod, gang)
+    )
+
+
+def most_that_fits(gang: Gang, shapes: Shapes, info: NodeInfo) -> Place:
+    left, members = _room_if_empty(info, gang), list[Pod]()
+    for pods, nodes in shapes:
+        if info.name in nodes:
+            wanted = +total_demand(pods[:1])
+            fitting = pods[: min(left[name] // amount for name, amount in wanted.items())]
+            members += fitting
+            left -= total_demand(fitting)
+    place = Place.of(members)
+    if not members or not gang.outstanding:
+        return place
+    return place._replace(
+        amounts=Counter(place.amounts) | (Counter(gang.outstanding) & _room_if_empty(info, gang))
+    )
+
+
+def readiness(info: NodeInfo, place: Place) -> float:
+    """The share of a place that is free already."""
+    allocatable = info.node.allocatable if info.node else {}
+    free = {name: allocatable.get(name, 0) - info.requested.get(name, 0) for name in place.amounts}
+    return min(free[name] / amount for name, amount in place.amounts.items() if amount)
+
+
+def stays(pod: Pod, gang: Gang) -> bool:
+    """The gang's own members, DaemonSet pods and static pods never make way."""
+    is_daemon = pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+    return is_daemon or (group_of(pod) == gang.ref and not pod.terminating)

@@ -1,0 +1,1 @@
+"""The one search for victims, for pods and gangs, and for berth's policies and users'. Private."""

@@ -1,0 +1,87 @@
+"""Whether a pod would fit one node with some of its pods gone."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from scheduler.cache.cache import Cache
+from scheduler.cache.nodes import Ints, Nodes
+from scheduler.cache.reservation import demand
+from scheduler.framework import Diagnosis, Pod
+from scheduler.framework.filters import Filters, Reads
+from scheduler.framework.shared_state import SharedState
+from scheduler.model.quantity import INT64_MAX
+
+_STEPS_TO_MOVE_A_POD = 30
+
+
+def lacking(
+    shared: SharedState, pod: Pod, node_name: str, wanted: Mapping[str, int] | None = None
+) -> dict[str, int]:
+    """How much more of each resource the node would need for this pod, or for `wanted` in its name."""
+    cache, is_counted = shared.cache, shared.counts_resource.get(pod.scheduler_name)
+    info = cache.table.infos.get(node_name)
+    if info is None or info.node is None or is_counted is None:
+        return {}
+    respected = cache.reservations.respected_by(pod) if info.reservations else None
+    short = {}
+    for resource, amount in (wanted or {"pods": 1, **pod.requests}).items():
+        used = info.requested.get(resource, 0) + (info.reserved(resource, respected) if respected else 0)
+        excess = used + amount - min(info.node.allocatable.get(resource, 0), INT64_MAX - 1)
+        if amount and excess > 0 and is_counted(resource):
+            short[resource] = excess
+    return short
+
+
+class OneNode:
+    """Most pods matter to the filters only by their requests. Only the others are moved in a trial."""
+
+    def __init__(self, shared: SharedState, filters: Filters, pod: Pod, node: Nodes) -> None:
+        self._cache: Cache = shared.cache
+        self._budget = shared.budget
+        self._filters = filters
+        self._node = node
+        self._depends: dict[str, bool] = {}
+        self._verdicts: dict[frozenset[str], bool] = {}
+        self.name = node[0].name
+        self.lacking = lacking(shared, pod, self.name)
+
+    def matters_beyond_room(self, other: Pod) -> bool:
+        if other.uid not in self._depends:
+            self._depends[other.uid] = self._filters.reads > Reads.ROOM and self._filters.depend_on(other)
+        return self._depends[other.uid]
+
+    def fits_without(self, pods: Collection[Pod], diagnosis: Diagnosis | None = None) -> bool:
+        """`pods` are on this node.
+
+        With a `diagnosis`, the filters always run, so that it gets their reasons.
+        """
+        self._budget.spent += len(pods)
+        has_room = all(
+            sum([demand(pod, resource) for pod in pods]) >= amount
+            for resource, amount in self.lacking.items()
+        )
+        if not has_room and diagnosis is None:
+            return False
+        moved = [pod for pod in pods if self.matters_beyond_room(pod)]
+        key = frozenset(pod.uid for pod in moved)
+        if diagnosis is None and key in self._verdicts:
+            return self._verdicts[key]
+        fits = self._run_filters(moved, [pod for pod in pods if pod.uid not in key], diagnosis)
+        if has_room:
+            self._verdicts[key] = fits
+        return fits
+
+    def _run_filters(self, moved: list[Pod], counted: list[Pod], diagnosis: Diagnosis | None) -> bool:
+        if max(self._node.infos()[0].requested.values(), default=0) >= INT64_MAX:
+            moved, counted = moved + counted, []  # The node's columns are saturated, so subtracting fails.
+
+        def freed(resource: str) -> Ints:
+            amount = np.int64(sum([demand(pod, resource) for pod in counted]))
+            return np.broadcast_to(amount, self._cache.table.size)
+
+        self._budget.spent += _STEPS_TO_MOVE_A_POD * len(moved)
+        with self._cache.trial() as trial:
+            for pod in moved:
+                trial.remove(pod)
+            return bool(self._filters.run(self._node.after_freeing(freed if counted else None), diagnosis))

@@ -1,0 +1,82 @@
+"""The policy by which a pod within its namespace's minimum takes back what others have borrowed."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scheduler.cache.reservation import demand
+from scheduler.framework import Handle, Nodes, Pod, PreemptionContext, Victims
+from scheduler.framework.post_filter_results import disruption
+from scheduler.preemption.evaluator import BuiltInPolicy
+from scheduler.preemption.rules import VictimRule
+from scheduler.teams.quotas import SYSTEM_CRITICAL, Quotas, is_device
+from scheduler.teams.victim_rule import MinimumCheck
+
+
+class Reclaim(BuiltInPolicy):
+    """`begin` comes before each search.
+
+    Where preemption by priority is on too, one node's victims may be of both kinds, since neither kind alone
+    may free enough.
+    """
+
+    def __init__(self, handle: Handle, quotas: Quotas) -> None:
+        super().__init__(handle)
+        self._cache = handle._cache
+        self._quotas = quotas
+        self._by_priority = (handle.profile, "postFilter", "DefaultPreemption") in handle._shared.enabled
+        self._namespace = self._scarcest = ""
+        self._borrows: dict[str, bool] = {}
+        self._owed: list[str] = []
+
+    def begin(self, pod: Pod, owed: list[str]) -> None:
+        self._namespace, self._owed, self._borrows = pod.namespace, owed, {}
+        self._scarcest = max(owed, key=lambda name: (is_device(name), name == "cpu"))
+
+    def highest_victim_priority(self, pod: Pod) -> int:
+        # Not higher: a nomination holds no room against such a pod, so its replacement would take it back.
+        return min(pod.priority, SYSTEM_CRITICAL - 1)
+
+    def may_evict(self, ctx: PreemptionContext, pod: Pod, victim: Pod) -> bool:
+        return self._is_borrowers(victim) or self._outranks(pod, victim.priority)
+
+    def further_rules(self) -> list[VictimRule]:
+        def check_for(pod: Pod) -> MinimumCheck:
+            return MinimumCheck(self._cache, self._quotas, pod, partial(self._outranks, pod))
+
+        return [VictimRule("reclaim", check_for)]
+
+    def importance(self, victim: Pod) -> Any:
+        return not self._is_borrowers(victim), super().importance(victim)
+
+    def cost(self, victims: Victims) -> Any:
+        """Of equal victims, those on the node with least left to reclaim.
+
+        That clears nodes one by one, and leaves the others whole.
+        """
+        budgets, gangs, top_priority, *rest = (*disruption(victims), 0)
+        by_priority = sum(not self._is_borrowers(victim) for victim in victims.pods)
+        left = self._reclaimable_on(victims.pods[0].node_name) if victims.pods else 0
+        return budgets, gangs, by_priority, top_priority, len(victims.pods), left, *rest
+
+    def in_order_of_search(self, pod: Pod, nodes: Nodes) -> Nodes:
+        """Those first on which the namespace has begun to reclaim."""
+        begun = self._cache.table.named(self._quotas.nodes_of(pod.namespace))
+        return nodes[np.argsort(~np.isin(nodes.indices, begun.indices), kind="stable")]
+
+    def _outranks(self, pod: Pod, priority: int) -> bool:
+        return self._by_priority and priority < pod.priority
+
+    def _is_borrowers(self, victim: Pod) -> bool:
+        """A pod on its way out counts even if its going has brought its namespace back to the minimum."""
+        namespace = victim.namespace
+        if namespace == self._namespace or not self._quotas.of(namespace):
+            return False
+        if namespace not in self._borrows:
+            self._borrows[namespace] = not self._quotas.borrowed(namespace).keys().isdisjoint(self._owed)
+        return self._borrows[namespace] or self._cache.is_leaving(victim)
+
+    def _reclaimable_on(self, node_name: str) -> int:
+        pods = (pod for pod in self._cache.pods_on(node_name).values() if not self._cache.is_leaving(pod))
+        return sum(demand(pod, self._scarcest) for pod in pods if self._is_borrowers(pod))

@@ -1,0 +1,91 @@
+"""One history, played through `berth run` and through the core in memory, ends in the same placements."""
+
+from collections import Counter
+
+import pytest
+
+from scheduler.core.decisions import Placement
+from tests.core.offline import OfflineCluster, drain
+from tests.gangs.support import X_K8S, definition, with_args
+from tests.harness.api import scheduled_condition
+from tests.harness.waiting import eventually
+from tests.oracle.histories import PRIORITIES, TEAMS, History
+
+# No backoff ends during a run, so the order of retries does not depend on the machine's speed.
+CONFIG = with_args("Coscheduling", holdAfterSeconds=0) | {
+    "podInitialBackoffSeconds": 3600,
+    "podMaxBackoffSeconds": 3600,
+}
+
+
+class Both:
+    """Makes each change on the API server and in memory, and waits until the daemon has done the same."""
+
+    def __init__(self, cluster):
+        self.live, self.offline = cluster, OfflineCluster(CONFIG)
+        self.history, self.is_running = None, False
+        self.seen, self.victims = Counter(), []
+        self._reasons = {}
+
+    def apply(self, manifest):
+        self.live.create(manifest)
+        self.offline.apply(self.live.get(manifest))
+        self._compare()
+
+    def delete(self, manifest):
+        stored = self.live.get(manifest)
+        self.live.delete(manifest)
+        self.offline.delete(stored)
+        self._compare()
+
+    def _compare(self):
+        pods = self.history.world.pods
+        for outcome in drain(self.offline):
+            if isinstance(outcome, Placement):
+                pods[outcome.pod.name].node = outcome.node.name
+                self.seen["members" if pods[outcome.pod.name].gang else "pods"] += 1
+                continue
+            self._reasons[outcome.pod.name] = outcome.reason
+            self.victims += [pods[victim.name] for victim in outcome.victims]
+            self.seen["victims"] += len(outcome.victims)
+        cache = self.offline.cache
+        expected = {
+            pod.name: (pod.node_name, pod.uid in cache.evicting)
+            if pod.node_name
+            else (cache.nominated_node(pod), self._reasons[pod.name])
+            for pod in cache.pods
+        }
+
+        def is_the_same():
+            assert {pod["metadata"]["name"]: _state(pod) for pod in self.live.list("Pod")} == expected
+            return True
+
+        if self.is_running:
+            eventually(is_the_same, interval=0.01)
+
+
+def _state(pod):
+    if node := pod["spec"].get("nodeName"):
+        return node, "deletionTimestamp" in pod["metadata"]
+    return pod["status"].get("nominatedNodeName", ""), (scheduled_condition(pod) or {}).get("reason")
+
+
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_the_daemon_and_the_core_in_memory_place_alike(cluster, berth, seed):
+    classes = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    cluster.create(
+        definition(X_K8S, "PodGroup"),
+        definition(X_K8S, "ElasticQuota"),
+        *({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team}} for team in TEAMS),
+        *({**classes, "metadata": {"name": name}, "value": value} for value, name in PRIORITIES.items()),
+    )
+    both = Both(cluster)
+    both.history = history = History(seed, both, claims=False)
+    history.begin()
+    berth(CONFIG)
+    both.is_running = True
+    for _ in range(40):
+        history.dice.choice([history.submit, history.submit, history.lose_pod, history.end_job])()
+        while both.victims:
+            history.remove(both.victims.pop())
+    assert min(both.seen[kind] for kind in ("pods", "members", "victims")) > 0, both.seen
