@@ -76,13 +76,13 @@ class MemoryCluster:
                 self._callbacks.popleft()()
             if not self.scheduler.step():
                 break
-        return self._outcomes
+        return self._outcomes[:]
 
     def schedule(self, pod: Pod) -> list[Outcome]:
         """As `step`, for this pod's unit."""
         self._outcomes = []
         self.scheduler.schedule(pod)
-        return self._outcomes
+        return self._outcomes[:]
 
     # The core's effects
 
