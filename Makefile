@@ -7,10 +7,13 @@ ROUNDS ?= 3
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: test lint format bytecode tools demo up bench parity parity-claims test-versions e2e constraints
+.PHONY: test test-slow lint format bytecode tools demo up bench parity parity-claims test-versions e2e constraints
 
 test: lint tools
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+test-slow: tools
+	$(BIN)/pytest -n $(JOBS) -m slow $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .

@@ -71,8 +71,13 @@ def release(cluster):
     ("chart", "flag", "way"),
     [
         *((CHART, "--server-side=true", way) for way in WAYS),
-        *((CHART, "--server-side=false", way) for way in WAYS[2:]),  # as Helm 3 installs
-        *((FIRST_RELEASE, "--server-side=true", way) for way in WAYS[:3]),
+        # As Helm 3 installs.
+        *(pytest.param(CHART, "--server-side=false", way, marks=pytest.mark.slow) for way in WAYS[2:]),
+        (FIRST_RELEASE, "--server-side=true", WAYS[0]),
+        *(
+            pytest.param(FIRST_RELEASE, "--server-side=true", way, marks=pytest.mark.slow)
+            for way in WAYS[1:3]
+        ),
     ],
     ids=lambda value: getattr(value, "name", value),
 )

@@ -52,7 +52,9 @@ def mounted(release):
     return release.get("ConfigMap", volume["configMap"]["name"].removeprefix(release.name))["data"]
 
 
-@pytest.mark.parametrize("chart", [CHART, FIRST_RELEASE], ids=["this", "first"])
+@pytest.mark.parametrize(
+    "chart", [CHART, pytest.param(FIRST_RELEASE, marks=pytest.mark.slow)], ids=["this", "first"]
+)
 def test_upgrades_keep_every_file_to_the_letter(cluster, post_renderer, chart):
     release = Release(cluster, f"berth-{next(_serial)}")
     release.install(chart, post_renderer)

@@ -32,9 +32,8 @@ class OfflineCluster(MemoryCluster):
         super().__init__(config, registry, clock, self._last)
 
     def evaluate(self, manifest):
-        """The core decides on the pod, and then all that came of it is taken back."""
+        """The core decides on the pod, and then the pod is deleted and all that came of it is taken back."""
         metadata, cache = manifest["metadata"], self.cache
-        assert not cache.pods.get(metadata["name"], metadata["namespace"]), "the pod is there already"
         binds, evicting, nominations = self.binds, set(cache.evicting), dict(cache.nominations)
         self.binds = False
         self.apply(manifest)

@@ -10,7 +10,7 @@ PLUGIN = """
 import asyncio
 import time
 from scheduler.framework import Plugin
-from scheduler.queue.queue import SchedulingQueue
+from scheduler.core import Scheduler
 
 class Faulty(Plugin):
     cancelled = False
@@ -21,9 +21,9 @@ class Faulty(Plugin):
     def pre_filter(self, state, pod):
         # These two stand for bugs of berth's own.
         if pod.name.startswith("stuck"):
-            SchedulingQueue.flush = lambda queue: time.sleep(600)
+            Scheduler.run_timers = lambda scheduler: time.sleep(600)
         if pod.name.startswith("fatal"):
-            SchedulingQueue.flush = None
+            Scheduler.run_timers = None
 
     async def pre_bind(self, state, pod, node):
         if not self.cancelled:
