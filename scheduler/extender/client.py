@@ -8,7 +8,7 @@ import msgspec
 
 from scheduler.config import ExtenderConfig
 from scheduler.extender import wire
-from scheduler.extender.tls import TLS
+from scheduler.extender.tls import ReloadingTls
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.victims import Victims
@@ -43,7 +43,7 @@ class Extender:
         self._config = config
         self._managed = frozenset(resource.name for resource in config.managed_resources)
         try:
-            self._tls = TLS(config)
+            self._tls = ReloadingTls(config)
         except (OSError, ValueError) as error:
             raise ExtenderError(f"extender {self.name}: cannot load tlsConfig: {error}") from None
 

@@ -7,7 +7,7 @@ import aiohttp
 
 from scheduler.config import ExtenderConfig
 from scheduler.extender import wire
-from scheduler.extender.tls import TLS
+from scheduler.extender.tls import ReloadingTls
 
 # A filter reply may echo every node, indented and with its empty fields spelled out.
 _REPLY_BYTES = 16 * 2**20
@@ -17,7 +17,7 @@ _REPLY_BYTES_PER_REQUEST_BYTE = 4
 class Session:
     ERRORS = (wire.ReplyError, aiohttp.ClientError, OSError, ValueError)
 
-    def __init__(self, config: ExtenderConfig, tls: TLS) -> None:
+    def __init__(self, config: ExtenderConfig, tls: ReloadingTls) -> None:
         self._config = config
         self._tls = tls
         self._session = aiohttp.ClientSession(

@@ -1,17 +1,15 @@
-"""An extender's TLS settings as an `ssl.SSLContext`."""
+"""An extender's TLS settings as an `ssl.SSLContext` that follows its files."""
 
 import contextlib
-import os
 import ssl
-import sys
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from scheduler.config import ExtenderConfig
+from scheduler.kube.errors import CredentialsError
+from scheduler.kube.tls import Tls
 
 
-class TLS:
+class ReloadingTls:
     """Raises `OSError` or `ValueError` if the certificates cannot be loaded."""
 
     def __init__(self, config: ExtenderConfig) -> None:
@@ -34,35 +32,19 @@ class TLS:
 
     def _load(self) -> ssl.SSLContext:
         tls = self._tls
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate that it is given
-        if not self._verify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        elif tls.has_ca:
-            context.load_verify_locations(cadata=_pem(tls.ca_data, tls.ca_file).decode("ascii", "ignore"))
-        else:
-            context.load_default_certs()
+        authority = _pem(tls.ca_data, tls.ca_file) if tls.has_ca else b""
+        if tls.has_ca and not authority:  # `Tls` would trust the system's authorities instead.
+            raise ValueError("the certificate authority's file is empty")
+        certificate = key = b""
         if (tls.cert_data or tls.cert_file) and (tls.key_data or tls.key_file):
-            with _as_file(
-                _pem(tls.cert_data, tls.cert_file) + b"\n" + _pem(tls.key_data, tls.key_file)
-            ) as path:
-                context.load_cert_chain(path, password=b"")  # without a password OpenSSL may prompt for one
-        return context
+            certificate, key = _pem(tls.cert_data, tls.cert_file), _pem(tls.key_data, tls.key_file)
+            if not (certificate and key):
+                raise ValueError("the client certificate's file or its key's is empty")
+        try:
+            return Tls(authority, certificate, key, insecure=not self._verify).context()
+        except CredentialsError as error:
+            raise ValueError(str(error)) from None
 
 
 def _pem(data: bytes, file: str) -> bytes:
     return data or Path(file).read_bytes()
-
-
-@contextlib.contextmanager
-def _as_file(data: bytes) -> Iterator[str]:
-    """`ssl` loads keys only by path. A file in memory works on a read-only root and leaves no key on disk."""
-    if sys.platform == "linux" and hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as memory:
-            memory.write(data)
-            yield f"/proc/self/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(data)
-            yield file.name
