@@ -6,27 +6,16 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NoReturn
-from urllib.parse import quote
 
-import msgspec
 import structlog
 
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError, KubeError
+from scheduler.kube.lease_record import LEASES, LeaseSpec
 
 POLL_PERIOD = 2.0  # the default period of renewal
 
 log = structlog.get_logger()
-
-
-class LeaseSpec(msgspec.Struct, rename="camel", frozen=True):
-    holder_identity: str | None = None
-    lease_duration_seconds: int | None = None
-    renew_time: datetime | None = None
-
-
-class _Lease(msgspec.Struct):
-    spec: LeaseSpec = LeaseSpec()
 
 
 class Leadership:
@@ -43,14 +32,14 @@ class Leadership:
         return self._clock() < self._expires_at
 
     def observe(self, spec: LeaseSpec, wall_time: datetime) -> None:
-        now = self._clock()
-        if not (spec.holder_identity and spec.renew_time and spec.lease_duration_seconds):
+        now, age = self._clock(), spec.age(wall_time)
+        if age is None:
             self._expires_at = -math.inf
         elif spec != self._spec:
             # The renewal came after our last look. The holder's clock, which may be off, only says when
             # within that span; it is what tells a long-dead leader from a live one at the first look.
-            age = min(max((wall_time - spec.renew_time).total_seconds(), 0), now - self._observed_at)
-            self._expires_at = now - age + spec.lease_duration_seconds
+            age = min(max(age, 0), now - self._observed_at)
+            self._expires_at = now - age + spec.duration
         self._spec, self._observed_at = spec, now
 
 
@@ -60,7 +49,7 @@ class LeasePoller:
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         self.leadership = Leadership()
         self._client = client
-        self._path = f"/apis/coordination.k8s.io/v1/namespaces/{quote(namespace)}/leases/{quote(name)}"
+        self._path = path(LEASES, namespace, name)
         self._log = log.bind(lease=f"{namespace}/{name}")
         self._reported: tuple[bool, str | None] | None = None
 
@@ -78,7 +67,7 @@ class LeasePoller:
         problem = None
         try:
             self.leadership.observe(await self._read(), datetime.now(UTC))
-        except (KubeError, msgspec.DecodeError) as error:
+        except (KubeError, ValueError) as error:
             problem = str(error)
         self._report(self.leadership.held, problem)
 
@@ -89,7 +78,7 @@ class LeasePoller:
             if error.code == 404:
                 return LeaseSpec()
             raise
-        return msgspec.json.decode(body, type=_Lease).spec
+        return LEASES.decode(body).spec
 
     def _report(self, held: bool, problem: str | None) -> None:
         if (held, problem) == self._reported:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from scheduler.cache.cache import Feed
 from scheduler.clock import RealClock, VirtualClock
 from scheduler.explanation.policy import Policy, from_file, installed
-from scheduler.framework import NODES, PODS, resource
+from scheduler.framework import NODES, PODS
 from scheduler.kube import wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client, named, path
 from scheduler.kube.errors import ApiError
+from scheduler.kube.lease_record import LEASES, LeaseSpec
 from scheduler.kube.listing import list_all
 from scheduler.model.resource import T
 from scheduler.runtime.registry import Registry
@@ -24,7 +25,6 @@ from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Manifest, dig
 from scheduler.simulation.simulation import offline_caveats
 
-_LEASES = resource("coordination.k8s.io/v1", "Lease", "leases")
 _KUBE_SCHEDULER = "default-scheduler"
 
 
@@ -176,10 +176,10 @@ async def _absence(client: Client, case: Case) -> str | None:
             return None
         name, namespace = election.resource_name, election.resource_namespace or ""
     try:
-        body = await client.request("GET", path(_LEASES, namespace), params=named(name))
+        body = await client.request("GET", path(LEASES, namespace), params=named(name))
     except ApiError:
         return f'Whether the scheduler "{scheduler}" is running is unknown, as its Lease cannot be listed.'
-    leases = [dig(each, "spec") for each in msgspec.json.decode(body).get("items") or ()]
+    leases = [LEASES.decode(item).spec for item in wire.page(body).items or ()]
     if any(map(_is_held, leases)):
         return None
     if leases:
@@ -189,8 +189,6 @@ async def _absence(client: Client, case: Case) -> str | None:
     return f'The scheduler "{scheduler}" is not running: it has no Lease "{name}", and has not tried the pod.'
 
 
-def _is_held(lease: Manifest) -> bool:
-    if not (lease.get("holderIdentity") and lease.get("renewTime")):
-        return False
-    age = RealClock().now() - datetime.fromisoformat(lease["renewTime"]).timestamp()
-    return bool(age < 2 * lease.get("leaseDurationSeconds", 0))  # Twice, as clocks differ.
+def _is_held(lease: LeaseSpec) -> bool:
+    age = lease.age(datetime.fromtimestamp(RealClock().now(), UTC))
+    return age is not None and age < 2 * lease.duration  # Twice, as clocks differ.

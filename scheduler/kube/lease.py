@@ -20,7 +20,7 @@ import structlog
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError, Fenced, KubeError, ReplyLost
-from scheduler.model.resource import Json, Object, Resource
+from scheduler.kube.lease_record import LEASES, Lease
 
 log = structlog.get_logger()
 
@@ -32,30 +32,6 @@ _VERBS = {"GET": "get", "POST": "create", "PUT": "update"}
 
 class LeadershipLost(Exception):
     """This process may write no more, and should exit."""
-
-
-class _Lease(Object, kw_only=True):
-    """Metadata and spec are kept whole, so that an update preserves what others have put there."""
-
-    metadata: dict[str, Any]
-    spec: dict[str, Any]
-
-    @property
-    def holder(self) -> str:
-        return self.spec.get("holderIdentity") or ""
-
-
-class _Document(msgspec.Struct):
-    metadata: dict[str, Any]
-    spec: dict[str, Any] = {}
-
-
-def _decode(data: Json) -> _Lease:
-    document = msgspec.json.decode(data, type=_Document)
-    return _Lease(name=document.metadata.get("name", ""), metadata=document.metadata, spec=document.spec)
-
-
-_LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", _decode)
 
 
 class Elector:
@@ -86,7 +62,7 @@ class Elector:
         self._retry_period = retry_period
         self._clock = clock
         self._log = log.bind(lease=f"{namespace}/{name}", identity=identity)
-        self._seen: _Lease | None = None
+        self._seen: Lease | None = None
         self._changed_at = -math.inf
         self._deadline = -math.inf
         self._has_led = False
@@ -160,7 +136,7 @@ class Elector:
                 while current and current.holder == self._identity:
                     vacated = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
                     try:
-                        current = await self._request("PUT", current.metadata, current.spec | vacated)
+                        current = await self._request("PUT", current.metadata, current.raw_spec | vacated)
                         self._log.info("released the lease")
                     except ApiError as error:
                         if error.code != 409:
@@ -193,19 +169,19 @@ class Elector:
         """Goes by the last record seen: deleting a Lease does not stop its holder."""
         if self._seen is None or self._seen.holder in ("", self._identity):
             return True
-        duration: float = self._seen.spec.get("leaseDurationSeconds") or self._lease_duration
+        duration = self._seen.spec.duration or self._lease_duration
         return self._clock() >= self._changed_at + duration
 
     def _claim(self) -> dict[str, Any]:
         now = _timestamp()
-        spec = dict(self._seen.spec) if self._seen else {}
+        spec = dict(self._seen.raw_spec) if self._seen else {}
         if spec.get("holderIdentity") != self._identity:
             transitions = (spec.get("leaseTransitions") or 0) + 1 if self._seen else 0
             spec.update(holderIdentity=self._identity, acquireTime=now, leaseTransitions=transitions)
         spec.update(renewTime=now, leaseDurationSeconds=math.ceil(self._lease_duration))
         return spec
 
-    async def _read(self) -> _Lease | None:
+    async def _read(self) -> Lease | None:
         try:
             return await self._request("GET")
         except ApiError as error:
@@ -213,7 +189,7 @@ class Elector:
                 return None
             raise
 
-    async def _write(self, current: _Lease | None, spec: dict[str, Any]) -> float:
+    async def _write(self, current: Lease | None, spec: dict[str, Any]) -> float:
         """Creates the lease or replaces exactly `current`. Returns the deadline that this earns."""
         deadline = self._clock() + self._renew_deadline
         fence = self.leading if self._has_led else None
@@ -229,27 +205,27 @@ class Elector:
         metadata: dict[str, Any] | None = None,
         spec: dict[str, Any] | None = None,
         fence: Callable[[], bool] | None = None,
-    ) -> _Lease:
+    ) -> Lease:
         name = "" if method == "POST" else self._name
-        document = {"apiVersion": _LEASES.api_version, "kind": "Lease", "metadata": metadata, "spec": spec}
+        document = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": metadata, "spec": spec}
         try:
             body = await self._client.request(
                 method,
-                path(_LEASES, self._namespace, name),
+                path(LEASES, self._namespace, name),
                 body=None if method == "GET" else msgspec.json.encode(document),
                 timeout=self._renew_deadline / 2,  # leaves time to try a fresh connection
                 fence=fence,
                 throttle=False,
             )
             try:
-                lease = _decode(body)
+                lease = LEASES.decode(body)
             except ValueError as error:
                 raise ReplyLost(f"unreadable Lease: {error}") from None
         except KubeError as error:
-            needed = Permission(_VERBS[method], _LEASES.group, "leases", namespace=self._namespace, name=name)
+            needed = Permission(_VERBS[method], LEASES.group, "leases", namespace=self._namespace, name=name)
             error.add_note(needed.explain(error))
             raise
-        if self._seen is None or lease.spec != self._seen.spec:
+        if self._seen is None or lease.raw_spec != self._seen.raw_spec:
             self._changed_at = self._clock()
         self._seen = lease
         return lease

@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scheduler.controller.leader import Leadership, LeaseSpec
+from scheduler.controller.leader import Leadership
+from scheduler.kube.lease_record import LeaseSpec
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 
