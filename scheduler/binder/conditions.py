@@ -13,9 +13,9 @@ from scheduler.framework import PODS, Pod
 from scheduler.kube import wire
 from scheduler.kube.client import path
 from scheduler.kube.errors import Fenced, KubeError
+from scheduler.kube.workqueue import WorkQueue
 
 _WORKERS = 16
-_MAX_RETRY_DELAY = 30.0
 _MAX_MESSAGE = 32 * 1024  # A plugin may give every node a reason of its own.
 
 _log = structlog.get_logger()
@@ -27,7 +27,7 @@ class _Wanted:
     nominated_node_name: str
     condition: tuple[str, str] | None
     """Reason and message."""
-    failures: int = 0
+    failure_logged: bool = False
 
 
 class Conditions:
@@ -41,8 +41,7 @@ class Conditions:
         self._writer = writer
         self._cache = cache
         self._wanted: dict[str, _Wanted] = {}
-        self._due: asyncio.Queue[str] = asyncio.Queue()
-        self._in_hand: set[str] = set()  # Due, being written, or waiting to be tried again.
+        self._queue = WorkQueue(self._sync, initial_backoff=0.5, max_backoff=30.0)
         self._outdated: set[str] = set()  # The server has a later version than the cache.
 
     def report(self, pod: Pod, condition: tuple[str, str] | None) -> None:
@@ -61,32 +60,26 @@ class Conditions:
         self._schedule(pod.uid)
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
+        await asyncio.gather(*(self._queue.serve() for _ in range(_WORKERS)))
 
     async def drain(self) -> None:
-        await self._due.join()
+        await self._queue.drain()
 
     def _schedule(self, uid: str) -> None:
-        if uid in self._wanted and uid not in self._in_hand and uid not in self._outdated:
-            self._in_hand.add(uid)
-            self._due.put_nowait(uid)
+        if uid in self._wanted and uid not in self._outdated and not self._queue.is_backing_off(uid):
+            self._queue.add(uid)
 
-    def _hand_back(self, uid: str) -> None:
-        self._in_hand.discard(uid)
-        self._schedule(uid)
+    async def _sync(self, uid: str) -> bool:
+        wanted = self._wanted.get(uid)
+        if wanted is None or uid in self._outdated:
+            return True
+        if not await self._write(wanted):
+            return False
+        self._schedule(uid)  # After a conflict, the write is still wanted.
+        return True
 
-    async def _work(self) -> None:
-        while True:
-            uid = await self._due.get()
-            wanted = self._wanted.get(uid)
-            if delay := await self._write(wanted) if wanted else 0.0:
-                asyncio.get_running_loop().call_later(delay, self._hand_back, uid)
-            else:
-                self._hand_back(uid)
-            self._due.task_done()
-
-    async def _write(self, wanted: _Wanted) -> float:
-        """Returns how long to wait before trying again, if that is needed."""
+    async def _write(self, wanted: _Wanted) -> bool:
+        """False if the write failed, and should be retried after a backoff."""
         pod = self._cache.waiting(wanted.pod)
         if pod is not None and (status := _changes(pod, wanted)):
             patch = {"metadata": {"resourceVersion": pod.resource_version}, "status": status}
@@ -99,15 +92,15 @@ class Conditions:
             except KubeError as error:
                 if code_of(error) == 409:
                     self._expect_update(pod)
-                    return 0.0
+                    return True
                 if code_of(error) != 404 and not isinstance(error, Fenced):
-                    if not wanted.failures:
+                    if not wanted.failure_logged:
                         _log.warning("cannot write the pod's status; retrying", pod=pod.key, error=str(error))
-                    wanted.failures += 1
-                    return min(0.25 * 2.0 ** min(wanted.failures, 10), _MAX_RETRY_DELAY)
+                    wanted.failure_logged = True
+                    return False
         if self._wanted.get(wanted.pod.uid) is wanted:
             del self._wanted[wanted.pod.uid]
-        return 0.0
+        return True
 
     def _expect_update(self, pod: Pod) -> None:
         if self._cache.waiting(pod) is pod:

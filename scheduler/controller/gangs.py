@@ -12,12 +12,12 @@ import structlog
 
 from scheduler.controller.groups import Blocked, Group, Groups
 from scheduler.controller.watches import Watches
-from scheduler.controller.workqueue import WorkQueue
 from scheduler.gangs.jobs import Job
 from scheduler.gangs.podgroups import GANG_ANNOTATION, GROUP_LABEL, POD_GROUPS
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.reflector import Reflector
+from scheduler.kube.workqueue import WorkQueue
 from scheduler.model.resource import Json, Object, Resource
 
 _WORKERS = 4
@@ -42,7 +42,8 @@ def _decode_group(json: Json) -> _SeenGroup:
 class GangJobs:
     def __init__(self, client: Client) -> None:
         self._groups = Groups(client)
-        self._queue = WorkQueue(self._reconcile)
+        # kopf never retries an `on.event` handler, so the handlers only add to this.
+        self._queue = WorkQueue(self._reconcile, initial_backoff=0.25, max_backoff=15.0, delay=0.05)
         self._jobs: dict[str, object] = {}  # The essence of each gang Job that is not over.
         self._seen_groups: dict[str, _SeenGroup] = {}
         self._problems: dict[str, str] = {}

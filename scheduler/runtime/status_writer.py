@@ -1,4 +1,4 @@
-"""Keeping the status of custom objects current, behind the bindings."""
+"""Keeps the status of custom objects current. Its writes give way to bindings."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Generic, TypeVar
 
 from scheduler.framework import Handle, Write, WriteError
+from scheduler.kube.workqueue import WorkQueue
 
 K = TypeVar("K", bound=Hashable)
 
-_SETTLE = 0.25  # A burst of changes to one object makes one write.
+_DELAY = 0.25  # A burst of changes to one object makes one write.
 _RETRY = 1.0
 
 
@@ -19,37 +20,30 @@ class StatusWriter(Generic[K]):
     def __init__(self, handle: Handle, refresh: Callable[[K], Awaitable[None]]) -> None:
         self._handle = handle
         self._refresh = refresh
-        self._stale: dict[K, None] = {}
-        self._marked = asyncio.Event()
-        self._complaint = 0
+        self._queue = WorkQueue(self._write, initial_backoff=_RETRY, max_backoff=_RETRY, delay=_DELAY)
+        self._logged_code = 0
 
     def mark(self, key: K) -> None:
-        self._stale[key] = None
-        self._marked.set()
+        self._queue.add(key)
 
     def forget(self, key: K) -> None:
-        self._stale.pop(key, None)
+        self._queue.forget(key)
 
     async def run(self) -> None:
-        while True:
-            await self._marked.wait()
-            await asyncio.sleep(_SETTLE)
-            self._marked.clear()
-            failed = False
-            for key in list(self._stale):
-                self._stale.pop(key, None)
-                try:
-                    await self._refresh(key)
-                except WriteError as error:
-                    self.mark(key)
-                    failed = True
-                    if not error.code:  # A standby, or a server that is down: the rest would fail too.
-                        break
-                    if error.code != self._complaint:
-                        self._complaint = error.code
-                        self._handle.log.warning("cannot write a status", object=str(key), error=str(error))
-            if failed:
+        await self._queue.serve()
+
+    async def _write(self, key: K) -> bool:
+        try:
+            await self._refresh(key)
+        except WriteError as error:
+            if not error.code:
+                # On a standby, or while the server is down, every key would fail: pause the only worker.
                 await asyncio.sleep(_RETRY)
+            elif error.code != self._logged_code:
+                self._logged_code = error.code
+                self._handle.log.warning("cannot write a status", object=str(key), error=str(error))
+            return False
+        return True
 
     async def patch(self, write: Write) -> None:
         """Older CRDs have no status subresource, and the status is then part of the object."""
