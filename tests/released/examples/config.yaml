@@ -1,0 +1,18 @@
+# berth run --plugin-dir examples --config examples/config.yaml
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: berth
+    plugins:
+      multiPoint:
+        enabled:
+          - {name: GpuPacking, weight: 5}
+          - {name: TeamColocation}
+          - {name: LoadAware, weight: 2}
+          - {name: Reservations}
+          - {name: CheckpointedPreemption}
+        disabled:
+          - {name: DefaultPreemption}
+    pluginConfig:
+      - name: LoadAware
+        args: {url: "http://127.0.0.1:9090", interval: 15s, maxLoad: 0.9}
