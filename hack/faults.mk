@@ -1,4 +1,4 @@
-# Fault checks that take too long for `make test`. docs/reliability.md has their results.
+# Fault checks that take too long for `make test`. docs/reliability.md describes them.
 
 .PHONY: test-slow-faults soak race
 
