@@ -10,7 +10,7 @@ import msgspec
 from scheduler.binder import binding_cycle
 from scheduler.binder.bindings import EXTENDER_MAY_BIND_FOR, is_bound, post_binding
 from scheduler.binder.permits import WaitingPod
-from scheduler.binder.writer import MERGE, SLOTS, Lane, Writer, code_of
+from scheduler.binder.writer import MERGE, SLOTS, WriteKind, Writer, code_of
 from scheduler.core.decisions import Placement
 from scheduler.extender import Extender, ExtenderError
 from scheduler.framework import Pod, Status, Write, WriteError
@@ -18,7 +18,7 @@ from scheduler.framework.status_error import StatusError
 from scheduler.kube.client import path
 from scheduler.kube.errors import KubeError
 
-# Enough to keep every slot busy. More would only age decisions, and delay pods of higher priority.
+# Enough to keep every slot busy. More would only make decisions stale, and delay pods of higher priority.
 _MAX_UNSENT = 2 * SLOTS
 _REFILL_AT = SLOTS + 4  # Deciding in bursts keeps the node table in the processor's cache.
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
@@ -38,10 +38,10 @@ class Binder:
         self._on_room = writer.on_resume = on_room
         self._placements: dict[str, Placement] = {}
         self._waiting: dict[str, WaitingPod] = {}
-        # Pods at Permit or PreBind. They take up no room here, and may be called off.
+        # Pods at Permit or PreBind. They do not count as unsent, and can be cancelled.
         self._before_bind: dict[str, asyncio.Timeout] = {}
-        self._called_off: dict[str, str] = {}
-        # A plugin's write takes up room as a binding does, or a whole backlog would be assumed behind it.
+        self._cancelled: dict[str, str] = {}
+        # Plugins' writes count as unsent too. Otherwise a whole backlog would be assumed while they wait.
         self._writes = 0
 
     @property
@@ -52,7 +52,7 @@ class Binder:
     def _unsent(self) -> int:
         return len(self._placements) - len(self._before_bind) + self._writes
 
-    def _offer_room(self) -> None:
+    def _notify_if_room(self) -> None:
         if self._unsent <= _REFILL_AT:
             self._on_room()
 
@@ -81,50 +81,50 @@ class Binder:
         finally:
             del self._placements[uid]
             self._waiting.pop(uid, None)
-            self._called_off.pop(uid, None)
-            self._offer_room()
+            self._cancelled.pop(uid, None)
+            self._notify_if_room()
 
     async def _prepare(self, placement: Placement, on_permit: Callable[[], None]) -> None:
         uid = placement.pod.uid
         try:
-            if uid in self._called_off:
+            if uid in self._cancelled:
                 raise TimeoutError
             async with asyncio.timeout(None) as self._before_bind[uid]:
-                self._offer_room()
+                self._notify_if_room()
                 if waiting := self._waiting.get(uid):
                     await waiting.wait()
                 on_permit()
                 await binding_cycle.pre_bind(placement)
         except TimeoutError:
-            raise StatusError("", Status.error(self._called_off[uid])) from None
+            raise StatusError("", Status.error(self._cancelled[uid])) from None
         finally:
             self._before_bind.pop(uid, None)
 
     async def _bind_by_extender(self, extender: Extender, placement: Placement) -> None:
         pod, node_name = placement.pod, placement.node.name
-        await self._writer.slots.acquire(Lane.BIND)
+        await self._writer.slots.acquire(WriteKind.BIND)
         try:
-            if cause := placement.recheck() or self._writer.obstacle():
+            if cause := placement.recheck() or self._writer.why_blocked():
                 raise StatusError("", Status.error(cause))
             await extender.bind(pod, node_name)
             return
         except ExtenderError as error:
-            cause, in_doubt_for = str(error), EXTENDER_MAY_BIND_FOR if error.timed_out else 0
+            cause, unknown_for = str(error), EXTENDER_MAY_BIND_FOR if error.timed_out else 0
         finally:
-            self._writer.slots.release(Lane.BIND)
-        if not await is_bound(self._writer, pod, node_name, time.monotonic() + in_doubt_for):
+            self._writer.slots.release(WriteKind.BIND)
+        if not await is_bound(self._writer, pod, node_name, time.monotonic() + unknown_for):
             raise StatusError("", Status.error(cause))
 
-    def call_off(self, uid: str, cause: str) -> None:
-        """End a pod's wait at Permit or PreBind. A binding that is past those takes its course."""
-        if uid in self._placements and uid not in self._called_off:
-            self._called_off[uid] = cause
+    def cancel(self, uid: str, cause: str) -> None:
+        """End a pod's wait at Permit or PreBind. A binding that is past those cannot be cancelled."""
+        if uid in self._placements and uid not in self._cancelled:
+            self._cancelled[uid] = cause
             if timeout := self._before_bind.get(uid):
                 timeout.reschedule(0)
 
-    def call_off_all(self, cause: str) -> None:
+    def cancel_all(self, cause: str) -> None:
         for uid in list(self._before_bind):
-            self.call_off(uid, cause)
+            self.cancel(uid, cause)
 
     # For plugins
 
@@ -153,7 +153,7 @@ class Binder:
         self._writes += not write.background
         try:
             reply = await self._writer.send(
-                Lane.STATUS if write.background else Lane.BIND,
+                WriteKind.STATUS if write.background else WriteKind.BIND,
                 _METHODS[write.verb],
                 target,
                 write.body,
@@ -166,4 +166,4 @@ class Binder:
             raise WriteError(f"unreadable reply: {error}") from error
         finally:
             self._writes -= not write.background
-            self._offer_room()
+            self._notify_if_room()

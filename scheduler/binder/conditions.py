@@ -1,4 +1,4 @@
-"""Telling pods why they wait: the PodScheduled condition and `status.nominatedNodeName`."""
+"""Writes why pods are pending: the PodScheduled condition and `status.nominatedNodeName`."""
 
 import asyncio
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from scheduler.binder.writer import STRATEGIC_MERGE, Lane, Writer, code_of
+from scheduler.binder.writer import STRATEGIC_MERGE, WriteKind, Writer, code_of
 from scheduler.cache.cache import Cache
 from scheduler.framework import PODS, Pod
 from scheduler.kube import wire
@@ -31,10 +31,10 @@ class _Wanted:
 
 
 class Conditions:
-    """Writes only each pod's latest verdict, and only if the pod does not show it already.
+    """Writes only each pod's latest status, and only if the pod does not show it already.
 
     A patch names the version that it was computed from, so it cannot land on a pod that has since been
-    bound, or on a namesake.
+    bound, or on a new pod of the same name.
     """
 
     def __init__(self, writer: Writer, cache: Cache) -> None:
@@ -85,7 +85,7 @@ class Conditions:
             patch = {"metadata": {"resourceVersion": pod.resource_version}, "status": status}
             target = path(PODS, pod.namespace, pod.name, "status")
             try:
-                reply = await self._writer.send(Lane.STATUS, "PATCH", target, patch, STRATEGIC_MERGE)
+                reply = await self._writer.send(WriteKind.STATUS, "PATCH", target, patch, STRATEGIC_MERGE)
                 # A patch that admission has undone makes no new version, and the watch stays quiet.
                 if wire.metadata(reply).resource_version != pod.resource_version:
                     self._expect_update(pod)

@@ -3,7 +3,7 @@
 import asyncio
 
 from scheduler.binder.conditions import timestamp
-from scheduler.binder.writer import STRATEGIC_MERGE, Lane, Writer, is_transient
+from scheduler.binder.writer import STRATEGIC_MERGE, WriteKind, Writer, is_transient
 from scheduler.framework import PODS, Pod
 from scheduler.kube.client import path
 from scheduler.kube.errors import ApiError, KubeError
@@ -21,7 +21,7 @@ async def evict(writer: Writer, victim: Pod, preemptor: Pod) -> bool:
         "lastTransitionTime": timestamp(),
         "observedGeneration": victim.generation,
     }
-    # The UID makes both requests fail on a namesake. Nothing else of the status is sent.
+    # The UID makes both requests fail on a new pod of the same name. Nothing else of the status is sent.
     mark = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
     delete = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": victim.uid}}
     target = path(PODS, victim.namespace, victim.name)
@@ -44,7 +44,7 @@ async def _send(writer: Writer, method: str, target: str, body: object, content_
     for attempt in range(1, _TRIES + 1):
         try:
             await writer.send(
-                Lane.EVICTION, method, target, body, content_type, lambda: not writer.obstacle()
+                WriteKind.EVICTION, method, target, body, content_type, lambda: not writer.why_blocked()
             )
             return
         except KubeError as error:

@@ -39,7 +39,7 @@ class WaitingPod:
         return self._settle(failure)
 
     async def wait(self) -> None:
-        result = Code.UNSCHEDULABLE.value  # If the wait is called off.
+        result = Code.UNSCHEDULABLE.value  # If the wait is cancelled.
         try:
             if failure := await self._verdict:
                 result = failure.status.code.value

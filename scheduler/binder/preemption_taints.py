@@ -17,7 +17,7 @@ from typing import NoReturn
 
 import structlog
 
-from scheduler.binder.writer import Lane, Writer, code_of, is_transient
+from scheduler.binder.writer import WriteKind, Writer, code_of, is_transient
 from scheduler.cache.cache import Cache
 from scheduler.framework import Pod
 from scheduler.kube.errors import ApiError, KubeError
@@ -114,7 +114,7 @@ class PreemptionTaints:
     async def _write(self, name: str, node: _TaintedNode) -> bool:
         """False after a failure that may pass. A refusal must not stop preemption, so it is only logged."""
         async with node.lock:
-            await self._writer.slots.acquire(Lane.EVICTION)
+            await self._writer.slots.acquire(WriteKind.EVICTION)
             self._renew(name, node)
             wanted = [self._key] if self._key and self._is_wanted(node) else []
             try:
@@ -128,6 +128,6 @@ class PreemptionTaints:
                     _log.warning(f"cannot {verb} the preemption taint", node=name, error=str(error))
                 return isinstance(error, ApiError) and not is_transient(error) and error.code != 409
             finally:
-                self._writer.slots.release(Lane.EVICTION)
+                self._writer.slots.release(WriteKind.EVICTION)
             node.written, self._last_problem = bool(wanted), None
             return True

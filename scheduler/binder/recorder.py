@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import structlog
 
-from scheduler.binder.writer import MERGE, Lane, Writer, code_of, is_transient
+from scheduler.binder.writer import MERGE, WriteKind, Writer, code_of, is_transient
 from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.framework import Pod, resource
 from scheduler.gangs.gang import Gang
@@ -29,12 +29,12 @@ _MAX_NOTE = 1024
 _WORKERS = 16
 _TRIES = 5
 _LONGEST_DEFERRAL_NS = 10 * 10**9
-_LULL_POLL = 0.05
+_IDLE_POLL = 0.05
 _SERIES_INTERVAL = 60.0  # After its first repeat, a series is updated this often at most.
 
 
 class _Reference(NamedTuple):
-    """Less to hold on to than the object."""
+    """Kept in place of the object, which is much larger."""
 
     namespace: str
     name: str
@@ -78,11 +78,11 @@ class Recorder:
 
     def scheduled(self, pod: Pod, node_name: str) -> None:
         note = f"Successfully assigned {pod.key} to {node_name}"
-        self._offer(self._event(pod.scheduler_name, _of(pod), _SCHEDULED, note))
+        self._enqueue(self._event(pod.scheduler_name, _of(pod), _SCHEDULED, note))
 
     def preempted(self, victim: Pod, preemptor: Pod) -> None:
         note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
-        self._offer(self._event(preemptor.scheduler_name, _of(victim), _PREEMPTED, note, _of(preemptor)))
+        self._enqueue(self._event(preemptor.scheduler_name, _of(victim), _PREEMPTED, note, _of(preemptor)))
 
     def failed(self, pod: Pod, message: str) -> None:
         self._failed_again(pod.scheduler_name, _of(pod), message)
@@ -90,7 +90,7 @@ class Recorder:
     def gang_scheduled(self, gang: Gang, members: int) -> None:
         self._series.pop(gang.group.uid, None)
         note = f"Successfully assigned {members} pod(s) of {gang.ref} together"
-        self._offer(self._event(gang.waiting[0].scheduler_name, _of_group(gang), _SCHEDULED, note))
+        self._enqueue(self._event(gang.waiting[0].scheduler_name, _of_group(gang), _SCHEDULED, note))
 
     def gang_failed(self, gang: Gang, message: str) -> None:
         self._failed_again(gang.waiting[0].scheduler_name, _of_group(gang), message)
@@ -100,11 +100,11 @@ class Recorder:
         note, event = _clipped(message), self._series.get(regarding.uid)
         if event is None or event.note != note:
             event = self._series[regarding.uid] = self._event(profile, regarding, _FAILED, note)
-            self._offer(event)
+            self._enqueue(event)
             return
         event.count, event.last_at = event.count + 1, time.time_ns()
         if not event.pending:
-            self._offer_soon(event)
+            self._enqueue_soon(event)
 
     def on_event(self, change: Event) -> None:
         if change.new is None and change.resource in (PENDING_PODS, POD_GROUPS, VOLCANO_POD_GROUPS):
@@ -127,17 +127,17 @@ class Recorder:
         now = self._latest = max(time.time_ns(), self._latest + 1)
         return _Event(profile, regarding, kind, note, related, now, now)
 
-    def _offer(self, event: _Event) -> None:
+    def _enqueue(self, event: _Event) -> None:
         event.pending = not self._queue.full()
         if event.pending:
             self._queue.put_nowait(event)
         else:
             self._on_drop()
 
-    def _offer_soon(self, event: _Event) -> None:
+    def _enqueue_soon(self, event: _Event) -> None:
         event.pending = True
         asyncio.get_running_loop().call_later(
-            _SERIES_INTERVAL if event.written > 1 else 0, self._offer, event
+            _SERIES_INTERVAL if event.written > 1 else 0, self._enqueue, event
         )
 
     async def _work(self) -> None:
@@ -146,12 +146,12 @@ class Recorder:
             if self._defers(event):
                 async with self._next_in_line:
                     while self._defers(event):  # noqa: ASYNC110 (cheaper than hearing of every decision)
-                        await asyncio.sleep(_LULL_POLL)
+                        await asyncio.sleep(_IDLE_POLL)
             try:
                 await self._write(event)
                 event.pending, event.failures = False, 0
                 if event.count > event.written:
-                    self._offer_soon(event)
+                    self._enqueue_soon(event)
             except KubeError as error:
                 await self._failed(event, error)
             self._queue.task_done()
@@ -164,7 +164,7 @@ class Recorder:
         event.failures += 1
         if is_transient(error) and event.failures < _TRIES:
             await asyncio.sleep(0.25 * 2**event.failures)  # In the worker, so that an outage slows them all.
-            self._offer(event)
+            self._enqueue(event)
             return
         event.pending, event.failures = False, 0
         self._on_drop()
@@ -179,7 +179,7 @@ class Recorder:
         if event.written:
             try:
                 await self._writer.send(
-                    Lane.EVENT, "PATCH", path(EVENTS, namespace, name), {"series": series}, MERGE
+                    WriteKind.EVENT, "PATCH", path(EVENTS, namespace, name), {"series": series}, MERGE
                 )
                 event.written = count
                 return
@@ -188,7 +188,7 @@ class Recorder:
                     raise
         try:
             await self._writer.send(
-                Lane.EVENT, "POST", path(EVENTS, namespace), self._body(event, name, series)
+                WriteKind.EVENT, "POST", path(EVENTS, namespace), self._body(event, name, series)
             )
         except KubeError as error:
             if code_of(error) != 409:  # An earlier try did land.

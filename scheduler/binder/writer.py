@@ -1,4 +1,4 @@
-"""Who writes next. The API server is the bottleneck, so bindings go first and Events last."""
+"""Limits and orders the writes in flight. The API server is the bottleneck, so bindings go first."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,9 @@ from scheduler.kube.client import DEFAULT_TIMEOUT, Client
 from scheduler.kube.errors import ApiError, KubeError, NotSent, ReplyLost
 
 SLOTS = 32
-_KEPT = 4  # From bindings for the other lanes, and the reverse: neither side's hung writes stop the other.
+# Bindings leave this many slots to other writes, and other writes leave as many to bindings. So hung
+# writes of one sort cannot block the other.
+_RESERVED_SLOTS = 4
 _EVENT_SLOTS = 16
 _BUSY = 8  # With this many other writes in flight, an Event would only slow them down.
 
@@ -22,7 +24,7 @@ STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 MERGE = "application/merge-patch+json"
 
 
-class Lane(IntEnum):
+class WriteKind(IntEnum):
     BIND = 0
     EVICTION = 1
     STATUS = 2
@@ -31,24 +33,24 @@ class Lane(IntEnum):
 
 class Slots:
     def __init__(self) -> None:
-        self._in_flight = [0 for _ in Lane]
-        self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Lane]
+        self._in_flight = [0 for _ in WriteKind]
+        self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in WriteKind]
 
-    async def acquire(self, lane: Lane) -> None:
-        if not self._waiting[lane] and self._admits(lane):
-            self._in_flight[lane] += 1
+    async def acquire(self, kind: WriteKind) -> None:
+        if not self._waiting[kind] and self._admits(kind):
+            self._in_flight[kind] += 1
             return
         turn = asyncio.get_running_loop().create_future()
-        self._waiting[lane].append(turn)
+        self._waiting[kind].append(turn)
         try:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
-                self.release(lane)
+                self.release(kind)
             raise
 
-    def release(self, lane: Lane) -> None:
-        self._in_flight[lane] -= 1
+    def release(self, kind: WriteKind) -> None:
+        self._in_flight[kind] -= 1
         for each, waiting in enumerate(self._waiting):
             while waiting and self._admits(each):
                 turn = waiting.popleft()
@@ -56,15 +58,15 @@ class Slots:
                     self._in_flight[each] += 1
                     turn.set_result(None)
 
-    def _admits(self, lane: int) -> bool:
-        total, own = sum(self._in_flight), self._in_flight[lane]
+    def _admits(self, kind: int) -> bool:
+        total, own = sum(self._in_flight), self._in_flight[kind]
         if total >= SLOTS:
             return False
-        if lane == Lane.BIND:
-            return own < SLOTS - _KEPT
-        if total - self._in_flight[Lane.BIND] >= SLOTS - _KEPT:
+        if kind == WriteKind.BIND:
+            return own < SLOTS - _RESERVED_SLOTS
+        if total - self._in_flight[WriteKind.BIND] >= SLOTS - _RESERVED_SLOTS:
             return False
-        if lane == Lane.EVENT:
+        if kind == WriteKind.EVENT:
             return own < _EVENT_SLOTS and total - own < _BUSY
         return True
 
@@ -90,15 +92,15 @@ class Writer:
             self.pauses.remove(cause)
             self.on_resume()
 
-    def obstacle(self) -> str:
-        """Why no binding or eviction may be sent now, or nothing."""
+    def why_blocked(self) -> str:
+        """Why no binding or eviction may be sent now, or an empty string."""
         if not self.leading():
             return "this replica no longer leads"
         return self.pauses[0] if self.pauses else ""
 
     async def send(
         self,
-        lane: Lane,
+        kind: WriteKind,
         method: str,
         path: str,
         body: object,
@@ -106,9 +108,9 @@ class Writer:
         fence: Callable[[], bool] | None = None,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> bytes:
-        """Raises `KubeError`. A `fence` must itself ask `leading` or `obstacle`."""
+        """Raises `KubeError`. A `fence` must itself ask `leading` or `why_blocked`."""
         encoded = msgspec.json.encode(body)
-        await self.slots.acquire(lane)
+        await self.slots.acquire(kind)
         try:
             return await self.client.request(
                 method,
@@ -119,7 +121,7 @@ class Writer:
                 fence=fence or self.leading,
             )
         finally:
-            self.slots.release(lane)
+            self.slots.release(kind)
 
 
 def is_transient(error: KubeError) -> bool:

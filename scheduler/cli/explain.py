@@ -63,7 +63,7 @@ def explain(
                 case = uvloop.run(from_cluster(registry))
             case.notes += config_notes(case.policy.config)
             found = explanation.explain(case)
-    except (cases.Unanswerable, KubeError) as error:
+    except (cases.ExplainError, KubeError) as error:
         fail(error, FAILURE)
     if output == "json":
         terminal.print_json(found.as_json())

@@ -83,7 +83,7 @@ def _rejections(out: Console, found: Explanation, wide: bool) -> None:
     shown = len(listed) if wide else _GROUPS
     for reasons, names in listed[:shown]:
         say(out, f"  {counted(len(names), 'node')}: {'; '.join(reasons)}", "yellow")
-        particulars = ", ".join(found.obstacles.get(names[0], ()))
+        particulars = ", ".join(found.details.get(names[0], ()))
         named = [f"{names[0]} ({particulars})" if particulars else names[0], *names[1:]]
         say(out, f"    {some_of(named, len(named) if wide else 3)}", "dim")
     if rest := listed[shown:]:

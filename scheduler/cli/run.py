@@ -44,7 +44,7 @@ PreemptionTaint = Annotated[
     bool, typer.Option(help="Close a node to other schedulers while their pods are evicted from it.")
 ]
 _DEFAULT_LISTEN = "127.0.0.1:10259"
-_EXIT_PATIENCE = 3.0
+_EXIT_TIMEOUT = 3.0
 
 
 def run(
@@ -67,7 +67,7 @@ def run(
     async def serve(daemon: "Daemon") -> int:
         status = await daemon.run(listening_socket(listen))
         # Python waits for every task and thread, and a plugin's may never end.
-        last_resort = threading.Timer(_EXIT_PATIENCE, os._exit, [status])
+        last_resort = threading.Timer(_EXIT_TIMEOUT, os._exit, [status])
         last_resort.daemon = True
         last_resort.start()
         return status

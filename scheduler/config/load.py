@@ -9,7 +9,7 @@ import msgspec
 from scheduler.config.convert import convert
 from scheduler.config.documents import Document, DocumentError, read_documents, read_file
 from scheduler.config.errors import FieldError, FieldPath, show, spell
-from scheduler.config.finding import KIND, LIMITS, find_config
+from scheduler.config.locate import KIND, LIMITS, find_config
 from scheduler.config.profile import (
     API_VERSION,
     DEFAULT_NAME,

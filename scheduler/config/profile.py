@@ -182,9 +182,9 @@ class Resolver:
             seen.add(entry.name)
         for index, entry in enumerate(plugin_set.disabled):
             if entry.name != "*" and entry.name not in self.catalog.plugins:
-                self._pass_over(entry.name, (*path, "disabled", index))
+                self._ignore_unknown(entry.name, (*path, "disabled", index))
 
-    def _pass_over(self, name: str, path: FieldPath) -> None:
+    def _ignore_unknown(self, name: str, path: FieldPath) -> None:
         """Files often disable or configure plugins of other releases. That is harmless, but a misspelling
         would leave the intended plugin running as it was."""
         if nearest(name, self.catalog.plugins, _MISSPELT):
@@ -217,7 +217,7 @@ class Resolver:
                 raise FieldError((*here, "name"), f"duplicate pluginConfig for {show(name)}")
             seen.add(name)
             if (spec := self.catalog.plugins.get(name)) is None:
-                self._pass_over(name, here)
+                self._ignore_unknown(name, here)
             elif spec.args:
                 args[name] = self._args(name, spec.args, config.args, (*here, "args"))
             elif check_type_meta(config.args, f"{name}Args", (*here, "args")):

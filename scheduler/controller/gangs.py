@@ -28,15 +28,17 @@ log = structlog.get_logger()
 
 class _SeenGroup(Object, kw_only=True):
     made_here: bool
-    essence: object
+    fingerprint: object
     """Differs whenever the group needs another look."""
 
 
 def _decode_group(json: Json) -> _SeenGroup:
     group = msgspec.json.decode(json, type=Group)
     meta = group.metadata
-    essence = meta.uid, meta.owner_references, meta.topology, group.spec, group.status
-    return _SeenGroup(name=meta.name, namespace=meta.namespace, made_here=group.made_here, essence=essence)
+    fingerprint = meta.uid, meta.owner_references, meta.topology, group.spec, group.status
+    return _SeenGroup(
+        name=meta.name, namespace=meta.namespace, made_here=group.made_here, fingerprint=fingerprint
+    )
 
 
 class GangJobs:
@@ -44,7 +46,7 @@ class GangJobs:
         self._groups = Groups(client)
         # kopf never retries an `on.event` handler, so the handlers only add to this.
         self._queue = WorkQueue(self._reconcile, initial_backoff=0.25, max_backoff=15.0, delay=0.05)
-        self._jobs: dict[str, object] = {}  # The essence of each gang Job that is not over.
+        self._jobs: dict[str, object] = {}  # The fingerprint of each unfinished gang Job.
         self._seen_groups: dict[str, _SeenGroup] = {}
         self._problems: dict[str, str] = {}
         # Not kopf's watch, which would not find a CRD that is installed later.
@@ -98,9 +100,9 @@ class GangJobs:
             return
         # With a manual selector, pods lack the label that we watch: only the Job's status tells of them.
         progress = meta.resource_version if job.spec.manual_selector else job.min_member(0)
-        essence = meta.uid, meta.generation, meta.topology, progress
-        if self._jobs.get(meta.key) != essence:
-            self._jobs[meta.key] = essence
+        fingerprint = meta.uid, meta.generation, meta.topology, progress
+        if self._jobs.get(meta.key) != fingerprint:
+            self._jobs[meta.key] = fingerprint
             self._queue.add(meta.key)
 
     # The sink of PodGroups
@@ -119,7 +121,7 @@ class GangJobs:
     def keys(self) -> Iterable[str]:
         return self._seen_groups.keys()
 
-    # A worker's turn
+    # What the workers do
 
     async def _reconcile(self, key: str) -> bool:
         job, known = None, self._jobs.get(key)

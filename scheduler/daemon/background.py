@@ -11,7 +11,7 @@ _MAX_DELAY = 60.0
 
 
 async def keep_running(framework: Framework, name: str) -> None:
-    """Attends to one plugin for as long as the daemon lives."""
+    """Runs one plugin's background task for as long as the daemon runs."""
     framework.mention_unused_plugins()
     if name not in framework.guards:
         await _restarting(framework, name)

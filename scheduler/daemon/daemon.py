@@ -22,7 +22,7 @@ from scheduler.daemon import plugin_metrics, scheduling
 from scheduler.daemon.background import keep_running
 from scheduler.daemon.dump import dump
 from scheduler.daemon.effects import LiveEffects
-from scheduler.daemon.freshness import guard
+from scheduler.daemon.freshness import pause_while_stale
 from scheduler.daemon.gauges import read_gauges
 from scheduler.daemon.metrics import Metrics
 from scheduler.daemon.options import Options
@@ -44,7 +44,7 @@ from scheduler.runtime.registry import Registry
 # Together these fit the 30 seconds that a pod has to terminate, with time left to release the Lease.
 _BINDS_GRACE = 18.0
 _REPORTS_GRACE = 4.0
-_LEAST_STUCK = 5.0
+_MIN_STUCK_SECONDS = 5.0
 _DEFAULTS = Options()
 
 _log = structlog.get_logger()
@@ -66,7 +66,7 @@ async def assembled(
         metrics.api_requests(verb, code).inc()
         metrics.rest_requests(code, verb, host).inc()
         if code == "403":
-            daemon.permissions.doubt()
+            daemon.permissions.recheck_soon()
 
     async with contextlib.AsyncExitStack() as stack:
         client = Client(credentials, qps=limits.qps, burst=limits.burst, observe=observe)
@@ -90,7 +90,7 @@ class Daemon:
         lease = (election.resource_namespace or "kube-system", election.resource_name)
         self._client = client
         self._metrics = metrics
-        self._health = Health(stuck_after=max(election.lease_duration, _LEAST_STUCK))
+        self._health = Health(stuck_after=max(election.lease_duration, _MIN_STUCK_SECONDS))
         self._stop = asyncio.Event()
         self._dump_wanted = asyncio.Event()
         # Not a TaskGroup, which waits for ever for a task that has swallowed its cancellation.
@@ -179,7 +179,9 @@ class Daemon:
             self._start(elector.hold())
         # A list that began after the takeover shows all that earlier leaders wrote.
         await self._sync(since=elector.acquired_at if elector else -math.inf)
-        self._start(*(guard(r, self._writer) for r in self._reflectors if r.resource in (PODS, NODES)))
+        self._start(
+            *(pause_while_stale(r, self._writer) for r in self._reflectors if r.resource in (PODS, NODES))
+        )
         self._start(self._effects.taints.run())
         await scheduling.schedule(self._effects)
 

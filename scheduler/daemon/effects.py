@@ -73,7 +73,7 @@ class LiveEffects:
         if event.resource is PENDING_PODS and event.old is not None:
             self.conditions.on_change(event.old, still_waiting=event.new is not None)
             if event.new is None or event.new.terminating:
-                self.binder.call_off(event.old.uid, "the pod no longer waits")
+                self.binder.cancel(event.old.uid, "the pod no longer waits")
 
     # For the core
 

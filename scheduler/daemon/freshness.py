@@ -1,6 +1,6 @@
 """Stops binding and evicting while berth cannot see what happens to pods or nodes.
 
-A binding checks no capacity, so one that rests on an old view may take room that is long gone.
+A binding checks no capacity, so one that is based on a stale cache may overfill a node.
 """
 
 import asyncio
@@ -16,21 +16,21 @@ from scheduler.kube.reflector import Reflector
 
 _TICK = 0.25
 _UNWATCHED_SECONDS = 1.0  # Replacing a watch that has ended takes far less.
-_ECHO_TICKS = 20  # Counted, not timed: a loop that was blocked has not read its watch either.
+_SILENT_TICKS = 20  # Counted, not timed: a loop that was blocked has not read its watch either.
 
 _log = structlog.get_logger()
 
 
-async def guard(reflector: Reflector[Any], writer: Writer) -> NoReturn:
-    """Pauses the writer whenever this watch is down or silent, until a list has closed the gap."""
-    unechoed, heard_at = 0, -math.inf
+async def pause_while_stale(reflector: Reflector[Any], writer: Writer) -> NoReturn:
+    """Pauses the writer whenever this watch is down or silent, until a new list has caught up."""
+    silent_ticks, heard_at = 0, -math.inf
     while True:
         await asyncio.sleep(_TICK)
-        # Each binding must come back on the pod watch, which tells a dead connection from a quiet one.
-        owed = reflector.resource == PODS and writer.bound_at > reflector.heard_at
-        unechoed = unechoed + 1 if owed and heard_at == reflector.heard_at else 0
+        # Every binding causes a pod event. If none comes, the connection is dead and not just quiet.
+        event_expected = reflector.resource == PODS and writer.bound_at > reflector.heard_at
+        silent_ticks = silent_ticks + 1 if event_expected and heard_at == reflector.heard_at else 0
         heard_at = reflector.heard_at
-        silent = unechoed >= _ECHO_TICKS
+        silent = silent_ticks >= _SILENT_TICKS
         if silent or reflector.unwatched_for > _UNWATCHED_SECONDS:
             cause = f"the watch on {reflector.resource} is {'silent' if silent else 'down'}"
             _log.warning("scheduling is paused", cause=cause)

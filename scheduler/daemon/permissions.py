@@ -48,7 +48,7 @@ class Permissions:
         self.checked = False
         self._doubted = asyncio.Event()
 
-    def doubt(self) -> None:
+    def recheck_soon(self) -> None:
         """A request was forbidden, so check again soon."""
         self._doubted.set()
 

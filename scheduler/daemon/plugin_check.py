@@ -88,7 +88,7 @@ class _Trial:
         self._pod = pod
         self._report.pods += 1
         pod = replace(pod, scheduler_name=self.framework.name)
-        # A copy that fits nowhere is how PostFilter gets its turn in a cluster that has room.
+        # A copy that fits nowhere makes PostFilter run even in a cluster that has room.
         too_large = {**pod.requests, "cpu": INT64_MAX}
         with self._cache.trial() as trial:
             trial.remove(pod)

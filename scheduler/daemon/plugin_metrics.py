@@ -20,7 +20,7 @@ def collect(frameworks: Iterable[Framework]) -> list[Metric]:
                 families |= {family.name: family for family in plugin.handle.metrics.collect()}
                 continue
             try:
-                collected: list[Metric] = framework.guards[name].call_alone(
+                collected: list[Metric] = framework.guards[name].call_without_object(
                     "Metrics", list, plugin.handle.metrics.collect(), passing=Exception
                 )
                 for family in collected:

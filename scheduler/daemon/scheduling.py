@@ -6,7 +6,7 @@ import time
 
 from scheduler.daemon.effects import LiveEffects
 
-_SLICE = 0.002  # Of deciding, before I/O gets a turn.
+_SLICE = 0.002  # Seconds of scheduling before the event loop handles I/O.
 
 
 async def schedule(effects: LiveEffects) -> None:
@@ -34,7 +34,7 @@ async def finish(effects: LiveEffects) -> None:
     effects.scheduler.stop()
     effects.preempting.stopping.set()
     while effects.tasks:
-        effects.binder.call_off_all("the scheduler is shutting down")
+        effects.binder.cancel_all("the scheduler is shutting down")
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(effects.tasks.drain(), 0.1)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-_END_PATIENCE = 0.5
+_CLEANUP_TIMEOUT = 0.5
 
 
 class Tasks:
@@ -38,7 +38,7 @@ class Tasks:
     async def end(self) -> None:
         """After `supervise`: gives the tasks a moment to clean up, and waits for none beyond that."""
         if self._running:
-            await asyncio.wait(self._running, timeout=_END_PATIENCE)
+            await asyncio.wait(self._running, timeout=_CLEANUP_TIMEOUT)
         for task in self._running:
             structlog.get_logger().warning("a task has not ended", task=repr(task))
 

@@ -28,8 +28,8 @@ from scheduler.simulation.simulation import offline_caveats
 _KUBE_SCHEDULER = "default-scheduler"
 
 
-class Unanswerable(Exception):
-    """The pod or the nodes cannot be had."""
+class ExplainError(Exception):
+    """The pod or the nodes cannot be read."""
 
 
 @dataclass
@@ -64,20 +64,22 @@ def from_files(
         alike = (each for each in objects.of(PODS) if f"{each.name}-".startswith(f"{name}-"))
         twin = min(alike, key=lambda each: (each.name != name, each.namespace != namespace), default=None)
         hint = f"; did you mean {twin.namespace}/{twin.name}?" if twin else ""
-        raise Unanswerable(f'the input has no pod "{name}" in namespace "{namespace}"{hint}')
+        raise ExplainError(f'the input has no pod "{name}" in namespace "{namespace}"{hint}')
     if pod.refusal:
-        raise Unanswerable(f"{pod} would not be created: {pod.refusal}")
+        raise ExplainError(f"{pod} would not be created: {pod.refusal}")
     cluster.populate(scheduler, objects)
     case = Case(pod.manifest, scheduler, policy, _caveats(policy, registry), objects.notes)
     if "schedulerName" in pod.spec and not policy.serves(case.scheduler_name):
-        case.notes.append(f"{_foreign(case)} A file cannot tell whether that scheduler is running.")
+        case.notes.append(
+            f"{_unknown_profile_note(case)} A file cannot tell whether that scheduler is running."
+        )
     return case
 
 
 async def from_cluster(
     client: Client, namespace: str, name: str, config: Path | None, registry: Registry
 ) -> Case:
-    """Reads with the caller's permissions. What they do not reach becomes a gap."""
+    """Reads with the caller's permissions. What those do not allow is listed in `gaps`."""
     policy, gaps = from_file(config, registry), list[str]()
     manifest = await _get_pod(client, namespace, name)
     scheduler_name = _scheduler_name(manifest)
@@ -92,10 +94,10 @@ async def from_cluster(
         gaps + _caveats(policy, registry),
     )
     await _fill(client, case)
-    if not dig(manifest, "spec").get("nodeName") and (doubt := await _absence(client, case)):
-        case.notes.append(doubt)
+    if not dig(manifest, "spec").get("nodeName") and (note := await _why_not_running(client, case)):
+        case.notes.append(note)
     if not policy.serves(scheduler_name):
-        case.notes.append(_foreign(case))
+        case.notes.append(_unknown_profile_note(case))
     return case
 
 
@@ -107,7 +109,7 @@ def _caveats(policy: Policy, registry: Registry) -> list[str]:
     return policy.caveats() + offline_caveats(policy.config, registry)
 
 
-def _foreign(case: Case) -> str:
+def _unknown_profile_note(case: Case) -> str:
     return (
         f'The pod names the scheduler "{case.scheduler_name}", which this config does not have; '
         f'it is judged by the profile "{case.profile_name}".'
@@ -119,8 +121,8 @@ async def _get_pod(client: Client, namespace: str, name: str) -> Manifest:
         manifest: Manifest = msgspec.json.decode(await client.request("GET", path(PODS, namespace, name)))
     except ApiError as error:
         if error.code == 404:
-            raise Unanswerable(f'there is no pod "{name}" in namespace "{namespace}"') from None
-        raise Unanswerable(
+            raise ExplainError(f'there is no pod "{name}" in namespace "{namespace}"') from None
+        raise ExplainError(
             Permission("get", "", "pods", namespace=namespace, name=name).explain(error)
         ) from None
     return manifest
@@ -146,8 +148,8 @@ async def _fill(client: Client, case: Case) -> None:
         said = [
             each["message"] for each in conditions if each["type"] == "PodScheduled" and each.get("message")
         ]
-        last_word = f"\nThe scheduler's last word on this pod: {said[0]}" if said else ""
-        raise Unanswerable(f"missing permission: list, in all namespaces, {names}{last_word}")
+        last_message = f"\nThe scheduler's last word on this pod: {said[0]}" if said else ""
+        raise ExplainError(f"missing permission: list, in all namespaces, {names}{last_message}")
     if forbidden:
         case.gaps.append(f"Left out, as you may not list them in all namespaces: {names}.")
     if PODS in forbidden:
@@ -167,7 +169,7 @@ async def _in_namespace(client: Client, feed: Feed[T], namespace: str) -> list[T
         return []
 
 
-async def _absence(client: Client, case: Case) -> str | None:
+async def _why_not_running(client: Client, case: Case) -> str | None:
     """Why the pod's scheduler does not seem to be running, going by its Lease."""
     scheduler, election = case.scheduler_name, case.policy.config.leader_election
     name, namespace = "kube-scheduler" if scheduler == _KUBE_SCHEDULER else scheduler, ""

@@ -10,7 +10,7 @@ from scheduler.model.quantity import parse_amounts
 from scheduler.model.selectors import WireNodeSelectorTerm
 from scheduler.model.taints import Taint
 from scheduler.simulation.objects import Manifest, dig
-from scheduler.simulation.shapes import REQUIRED
+from scheduler.simulation.schemas import REQUIRED
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from scheduler.core.decisions import Decision, Placement
 from scheduler.explanation.cases import Case
 from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
-from scheduler.explanation.suggestions import Adviser, Suggestion, shortages
+from scheduler.explanation.suggestions import Suggester, Suggestion, shortages
 from scheduler.framework import PODS, Code, Node, Pod
 from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import untolerated
@@ -43,15 +43,15 @@ class Explanation(msgspec.Struct, kw_only=True):
     victims: list[Victim] = []
     suggestions: list[Suggestion] = []
     notes: list[str]
-    obstacles: dict[str, list[str]] = {}
-    """By node, particulars that the plugins' messages leave out."""
+    details: dict[str, list[str]] = {}
+    """By node, details that the plugins' messages leave out."""
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in msgspec.structs.asdict(self).items() if key != "obstacles"}
+        return {key: value for key, value in msgspec.structs.asdict(self).items() if key != "details"}
 
 
 def explain(case: Case) -> Explanation:
-    """The pod is judged as if it were waiting, whatever has become of it. This uses up the case."""
+    """Evaluates the pod as if it were pending, even if it is not. It changes the case, so call it once."""
     scheduler, cache = case.scheduler, case.scheduler.cache
     actual = PODS.decode(msgspec.json.encode(case.manifest))
     pod, framework = _as_waiting(case), scheduler.frameworks[case.profile_name]
@@ -74,15 +74,15 @@ def explain(case: Case) -> Explanation:
             NodeVerdict(name, list(dict.fromkeys(each.status.message for each in own)), scores.get(name, {}))
             for name, own in reasons.items()
         ]
-        result.obstacles = {node.name: _obstacles(cache, pod, node) for node in cache.nodes}
+        result.details = {node.name: _details(cache, pod, node) for node in cache.nodes}
         gate = gate_of(framework, pod)
         if not actual.node_name and (gate or all(reasons.values())):
-            result.suggestions = Adviser(framework, cache, pod).suggest(reasons)
+            result.suggestions = Suggester(framework, cache, pod).suggest(reasons)
         if gate:
             result.verdict, result.reason = "gated", gate
         elif not actual.node_name:
             _decide(scheduler, pod, result)
-            _heed_reservation(actual, result)
+            _apply_live_reservation(actual, result)
         result.nodes.sort(key=lambda n: (bool(n.reasons), -sum(n.scores.values()), n.name != result.node))
     if actual.node_name:
         result.verdict, result.node, result.reason = "bound", actual.node_name, None
@@ -92,7 +92,7 @@ def explain(case: Case) -> Explanation:
     return result
 
 
-def _obstacles(cache: Cache, pod: Pod, node: Node) -> list[str]:
+def _details(cache: Cache, pod: Pod, node: Node) -> list[str]:
     return [
         *(
             f"{spell_amount(name, free)} {name} free of {spell_amount(name, demand(pod, name))} needed"
@@ -152,7 +152,7 @@ def _gang_verdict(decision: Decision | None) -> str | None:
     return decision.refusals[0].message
 
 
-def _heed_reservation(actual: Pod, result: Explanation) -> None:
+def _apply_live_reservation(actual: Pod, result: Explanation) -> None:
     """Only the running scheduler knows what it has reserved. It says so in the pod's condition."""
     said = actual.scheduled_condition.message if actual.scheduled_condition else ""
     if result.verdict == "fits" and "reserved for PodGroup" in said:

@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.config import Config, ConfigError, load_config, parse_config
 from scheduler.config.documents import Document, DocumentError, read_documents, read_file
-from scheduler.config.finding import LIMITS, find_config
+from scheduler.config.locate import LIMITS, find_config
 from scheduler.framework import resource
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
@@ -20,7 +20,7 @@ from scheduler.simulation.objects import dig
 _CONFIG_MAPS = resource("v1", "ConfigMap", "configmaps")
 _RELEASES = "app.kubernetes.io/name=berth,app.kubernetes.io/component=scheduler"
 # A profile must have a plugin at these points. Neither bears on where one pod fits.
-_STAND_INS = {"queueSort": "PrioritySort", "bind": "DefaultBinder"}
+_FALLBACK_PLUGINS = {"queueSort": "PrioritySort", "bind": "DefaultBinder"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _pruned(documents: list[Document], source: str, registry: Registry) -> Polic
         plugins = profile.get("plugins")
         if isinstance(plugins, dict) and [point for point in plugins if prune(plugins[point], "enabled")]:
             prune(profile, "pluginConfig")
-            for point, name in _STAND_INS.items():
+            for point, name in _FALLBACK_PLUGINS.items():
                 plugins[point] = {"enabled": [{"name": name}], "disabled": [{"name": "*"}]}
     if not left_out:
         return None

@@ -17,7 +17,7 @@ class Reason(NamedTuple):
 
 
 def every_reason(framework: Framework, cache: Cache, pod: Pod) -> dict[str, list[Reason]]:
-    """By node name. A plugin that rejects the pod as such, or fails, is set aside to hear the others."""
+    """By node name. A plugin that rejects the pod outright, or fails, is skipped so that the rest run."""
     everywhere: list[Reason] = []
     while True:
         try:

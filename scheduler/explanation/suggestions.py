@@ -19,8 +19,8 @@ from scheduler.simulation.objects import Manifest
 from scheduler.simulation.simulation import gate_of
 from scheduler.teams.quotas import Quotas
 
-_MOST_SHOWN = 5
-_MOST_TRIED = 50
+_MAX_SHOWN = 5
+_MAX_TRIED = 50
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
@@ -31,7 +31,7 @@ class Suggestion:
     """How many take the changed pod."""
 
 
-class Adviser:
+class Suggester:
     def __init__(self, framework: Framework, cache: Cache, pod: Pod) -> None:
         self._framework = framework
         self._cache = cache
@@ -42,24 +42,24 @@ class Adviser:
         self._after: dict[Edit, dict[str, list[Reason]]] = {}
 
     def suggest(self, nearest_first: dict[str, list[Reason]]) -> list[Suggestion]:
-        """Each node proposes what would let the pod in. Of like proposals, the nearest node's is tried."""
+        """Finds the edits that each node needs. Of similar ones, it tries those of the closest miss."""
         gates = [edits.ungate(self._pod.scheduling_gates)] if self._pod.scheduling_gates else []
         proposals: dict[frozenset[Edit], list[list[Edit]]] = {}
         for name, reasons in nearest_first.items():
             node = self._cache.nodes.get(name)
-            cures = [self._cure(node, plugin, reasons) for plugin in dict(reasons) if node]
+            cures = [self._edits_for(node, plugin, reasons) for plugin in dict(reasons) if node]
             if all(cures) and (proposal := list(dict.fromkeys(gates + [e for cure in cures for e in cure]))):
                 proposals.setdefault(frozenset(proposal), []).append(proposal)
         verified: dict[frozenset[Edit], Suggestion] = {}
-        for key in sorted(proposals, key=lambda key: (len(key), -len(proposals[key])))[:_MOST_TRIED]:
+        for key in sorted(proposals, key=lambda key: (len(key), -len(proposals[key])))[:_MAX_TRIED]:
             proposal = proposals[key][0]
             if not any(smaller < key for smaller in verified) and (nodes := self._fits(proposal)):
                 verified[key] = Suggestion(", and ".join(edit.text for edit in proposal), nodes)
         ranked = sorted(verified, key=lambda key: (len(key), -verified[key].nodes))
-        return [verified[key] for key in ranked[:_MOST_SHOWN]]
+        return [verified[key] for key in ranked[:_MAX_SHOWN]]
 
-    def _cure(self, node: Node, plugin: str, reasons: list[Reason]) -> list[Edit]:
-        """Empty if no edit is known to lift this plugin's objections."""
+    def _edits_for(self, node: Node, plugin: str, reasons: list[Reason]) -> list[Edit]:
+        """Empty if no edit is known to make this plugin accept the pod."""
         match plugin:
             case "TaintToleration":
                 return [edits.tolerate(each) for each in untolerated(node.taints, self._pod.tolerations)]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from aiohappyeyeballs import AddrInfoType
 from yarl import URL
 
-_KEPT_FOR = 10.0
+_TTL = 10.0
 
 
 class Addresses:
@@ -26,7 +26,7 @@ class Addresses:
         self._lookup: asyncio.Task[None] | None = None
 
     async def get(self) -> Sequence[AddrInfoType]:
-        if time.monotonic() - self._found_at >= _KEPT_FOR:
+        if time.monotonic() - self._found_at >= _TTL:
             if self._lookup is None or self._lookup.done():
                 self._lookup = asyncio.create_task(self._look_up())
                 # A failure that nobody waits for any more would be logged.

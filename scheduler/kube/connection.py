@@ -35,14 +35,14 @@ class Connection(asyncio.BufferedProtocol):
 
     transport: asyncio.Transport
 
-    def __init__(self, ssl_context: ssl.SSLContext, inbox: memoryview) -> None:
-        """Connections on one loop may share an `inbox`: what is read into it is parsed at once."""
+    def __init__(self, ssl_context: ssl.SSLContext, read_buffer: memoryview) -> None:
+        """Connections on one loop may share a `read_buffer`: what is read into it is parsed at once."""
         self.ssl_context = ssl_context
         """That of the identity which it was opened for."""
         self.code = 0
         """The reply's status code, once its head has arrived."""
         self.retry_after = ""
-        self._inbox = inbox
+        self._read_buffer = read_buffer
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._unread: list[bytes] = []
@@ -64,18 +64,18 @@ class Connection(asyncio.BufferedProtocol):
 
     async def head(self) -> None:
         while not self.code:
-            await self._await_news()
+            await self._wait_for_data()
 
     async def body(self) -> bytes:
         while not self._complete:
-            await self._await_news()
+            await self._wait_for_data()
         return self._take()
 
     async def some_of_body(self) -> bytes:
         """What has arrived, which is nothing only at the end."""
         self._streaming = True
         while not (self._unread or self._complete):
-            await self._await_news()
+            await self._wait_for_data()
         if self._paused and not self.transport.is_closing():
             self._paused = False
             self.transport.resume_reading()
@@ -100,13 +100,13 @@ class Connection(asyncio.BufferedProtocol):
         self._unread.clear()
         return data
 
-    def _await_news(self) -> asyncio.Future[None]:
+    def _wait_for_data(self) -> asyncio.Future[None]:
         if self._failure:
             raise ConnectionError(self._failure)
         self._news = self._loop.create_future()
         return self._news
 
-    def _announce(self) -> None:
+    def _wake_reader(self) -> None:
         if self._news and not self._news.done():
             self._news.set_result(None)
 
@@ -116,25 +116,25 @@ class Connection(asyncio.BufferedProtocol):
         self.transport = cast(asyncio.Transport, transport)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._inbox
+        return self._read_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         try:
-            self._parser.feed_data(self._inbox[:nbytes])
+            self._parser.feed_data(self._read_buffer[:nbytes])
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._failure = "the reply is not valid HTTP"
             self.abort()
         if self._streaming and not (self._complete or self._paused) and self._backlog() > _MAX_UNREAD:
             self._paused = True
             self.transport.pause_reading()
-        self._announce()
+        self._wake_reader()
 
     def connection_lost(self, error: Exception | None) -> None:
         # If we had paused, TLS has dropped what it still held.
         if self.code and not (self._delimited or self._paused or error or self._failure):
             self._complete = True
         self._failure = self._failure or str(error or "") or "the server closed the connection"
-        self._announce()
+        self._wake_reader()
         self.stop_parsing()
         self.transport = _Closed()  # uvloop's goes on referring to us, which is another such cycle.
 

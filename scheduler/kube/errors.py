@@ -32,7 +32,7 @@ class ReplyLost(KubeError):
 
 
 class Fenced(KubeError):
-    """The caller's fence was closed, so the request was not sent."""
+    """The caller's `fence`, a check made just before sending, returned False. The request was not sent."""
 
 
 class CredentialsError(Exception):

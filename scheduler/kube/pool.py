@@ -19,7 +19,7 @@ from scheduler.kube.credentials import Credentials, Identity, basic_authorizatio
 _MAX_IDLE = 20.0
 _NEXT_ADDRESS_AFTER = 0.25  # As RFC 8305 advises, for hosts with several addresses.
 # More than one read and the rest of a TLS record: uvloop loses what did not fit if the server then hangs up.
-_INBOX = 2**19
+_READ_BUFFER_SIZE = 2**19
 
 
 class _Idle(NamedTuple):
@@ -33,7 +33,7 @@ class Pool:
     def __init__(self, credentials: Credentials) -> None:
         self._idle: deque[_Idle] = deque()  # the most recently used last
         # Without it, each read over TLS would allocate 256 KiB and shrink them, which fragments the heap.
-        self._inbox = memoryview(bytearray(_INBOX))
+        self._read_buffer = memoryview(bytearray(_READ_BUFFER_SIZE))
         self._server = URL(credentials.server)
         self._server_name = credentials.tls_server_name or _name_of(self._server)
         self._proxy = proxy = credentials.proxy
@@ -95,7 +95,7 @@ class Pool:
     ) -> Connection:
         loop, secure = asyncio.get_running_loop(), url.scheme == "https"
         _, connection = await loop.create_connection(
-            lambda: Connection(context, self._inbox),
+            lambda: Connection(context, self._read_buffer),
             sock=await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER),
             ssl=context if secure else None,
             server_hostname=name if secure else None,
@@ -105,7 +105,7 @@ class Pool:
     async def _tunnel(self, to_proxy: Connection) -> Connection:
         target = f"{self._server.host_subcomponent}:{self._server.port}"
         headers = _lines({"Host": target, **self._proxy_headers}.items())
-        inner = Connection(to_proxy.ssl_context, self._inbox)
+        inner = Connection(to_proxy.ssl_context, self._read_buffer)
         try:
             to_proxy.send(f"CONNECT {target} HTTP/1.1\r\n{headers}\r\n".encode())
             await to_proxy.head()

@@ -54,7 +54,7 @@ class Reflector(Generic[T]):
         self.has_synced = False
         self.relists = 0  # whole lists after the first
         self.absent = False  # the server does not have this API
-        self.heard_at = time.monotonic()  # when the server last showed life
+        self.heard_at = time.monotonic()  # when the server last sent anything
         self._client = client
         self._sink = sink
         self._silence = silence
@@ -73,7 +73,7 @@ class Reflector(Generic[T]):
 
     @property
     def staleness(self) -> float:
-        """Seconds since the server last showed life. A quiet, healthy watch stays under `silence`."""
+        """Seconds since the server last sent anything. A quiet, healthy watch stays under `silence`."""
         return time.monotonic() - self.heard_at
 
     @property

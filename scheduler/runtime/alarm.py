@@ -2,7 +2,8 @@
 
 SIGALRM reaches what a watchdog thread cannot: a sleep, a socket, a lock, and a regular expression that holds
 the interpreter's lock. Its handler raises in the caller's own code, but never in berth's, which may be half
-way through a change to the cache. There it sets a trap instead, for the next line that the caller runs.
+way through a change to the cache. There it sets a trace function instead, which raises at the next line of
+the caller's own code.
 """
 
 import contextlib
@@ -19,9 +20,9 @@ from typing import Any, TypeVar
 
 R = TypeVar("R")
 
-_AGAIN = 0.025  # Between interruptions of a call that has not ended yet.
+_REPEAT_INTERVAL = 0.025  # Between interruptions of a call that has not ended yet.
 _LATE = 0.005
-# Modules of berth's that stand between a limit and the code under it, and can be left at any line.
+# berth's modules that lie between a timed call and a plugin's code, and are safe to leave at any line.
 _INTERRUPTIBLE = frozenset(
     (
         "scheduler.runtime.steps",
@@ -45,7 +46,7 @@ class _Call:
     frame: FrameType | None
     tracer: Any
     interrupted: bool = False
-    excused: bool = False
+    extended: bool = False
 
     def interrupt(self, frames: list[FrameType]) -> None:
         """`frames` are those below this call's own, outermost first."""
@@ -56,11 +57,11 @@ class _Call:
         if not interruptible:
             return
         at_once = len(interruptible) == len(frames)
-        # A call that is still here has caught the first `Overrun`. The trap springs in its `except` clause.
+        # A call that still runs has caught the first `Overrun`, so raise again in its `except` clause.
         if self.interrupted or not at_once:
             sys.settrace(lambda *_: None)
             for frame in interruptible:
-                frame.f_trace = _trap
+                frame.f_trace = _raise_at_next_line
         self.interrupted = True
         if at_once:
             raise Overrun
@@ -71,17 +72,17 @@ class _Alarm:
 
     def __init__(self) -> None:
         self._calls: list[_Call] = []
-        self._rings_at = math.inf
+        self._fires_at = math.inf
         self._holders = 0
-        self._borrowed: tuple[Any, float, float] = (None, 0.0, 0.0)
+        self._previous: tuple[Any, float, float] = (None, 0.0, 0.0)
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Borrows SIGALRM and its timer, which a test runner may be using too. Main thread only."""
         if not self._holders:
             delay, interval = signal.setitimer(signal.ITIMER_REAL, 0)
-            self._borrowed = (
-                signal.signal(signal.SIGALRM, self._ring),
+            self._previous = (
+                signal.signal(signal.SIGALRM, self._on_signal),
                 delay and monotonic() + delay,
                 interval,
             )
@@ -91,9 +92,9 @@ class _Alarm:
         finally:
             self._holders -= 1
             if not self._holders:
-                handler, due, interval = self._borrowed
+                handler, due, interval = self._previous
                 signal.setitimer(signal.ITIMER_REAL, 0)
-                self._rings_at = math.inf
+                self._fires_at = math.inf
                 signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
                 if due:
                     signal.setitimer(signal.ITIMER_REAL, max(due - monotonic(), 1e-6), interval)
@@ -108,7 +109,7 @@ class _Alarm:
         call = _Call(monotonic() + seconds, sys._getframe(), sys.gettrace())
         self._calls.append(call)
         try:
-            self._ring_by(call.due)
+            self._fire_by(call.due)
             result = function(*args)
         except BaseException as error:
             if call.interrupted and not isinstance(error, Overrun):
@@ -120,21 +121,21 @@ class _Alarm:
             if call.interrupted:
                 sys.settrace(call.tracer)
         if call.interrupted:
-            raise Overrun  # What it returned instead is no verdict.
+            raise Overrun  # It swallowed the interruption, so its result cannot be trusted.
         return result
 
-    def _ring_by(self, due: float) -> None:
-        if due < self._rings_at:
-            self._rings_at = due
+    def _fire_by(self, due: float) -> None:
+        if due < self._fires_at:
+            self._fires_at = due
             signal.setitimer(signal.ITIMER_REAL, max(due - monotonic(), 1e-6))
 
-    def _ring(self, _signal: int, frame: FrameType | None) -> None:
-        now, self._rings_at = monotonic(), math.inf
+    def _on_signal(self, _signal: int, frame: FrameType | None) -> None:
+        now, self._fires_at = monotonic(), math.inf
         for call in self._calls:
             # A late alarm means that the process was throttled or frozen, which is not the call's fault.
-            if now - call.due > _LATE and not (call.excused or call.interrupted):
-                call.due, call.excused = now + _AGAIN, True
-            self._ring_by(call.due if call.due > now else now + _AGAIN)
+            if now - call.due > _LATE and not (call.extended or call.interrupted):
+                call.due, call.extended = now + _REPEAT_INTERVAL, True
+            self._fire_by(call.due if call.due > now else now + _REPEAT_INTERVAL)
         for call in self._calls:
             if call.due <= now:
                 call.interrupt(_frames_below(call.frame, frame))
@@ -157,10 +158,10 @@ def _is_interruptible(frame: FrameType) -> bool:
     return not module.startswith("scheduler.") or module in _INTERRUPTIBLE
 
 
-def _trap(_frame: FrameType, event: str, _arg: object) -> Any:
+def _raise_at_next_line(_frame: FrameType, event: str, _arg: object) -> Any:
     if event == "line":
         raise Overrun
-    return _trap
+    return _raise_at_next_line
 
 
 _MAIN_THREAD = threading.main_thread().ident

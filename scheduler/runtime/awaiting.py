@@ -26,7 +26,7 @@ class _Guarded(Coroutine[Any, Any, Any]):
         self.pod = pod
         self.abandoned = False
         self._coroutine = coroutine
-        self._has_been_told = False
+        self._was_cancelled = False
 
     def send(self, value: Any) -> Any:
         try:
@@ -37,15 +37,15 @@ class _Guarded(Coroutine[Any, Any, Any]):
 
     def throw(self, error: Any, *_: Any) -> Any:
         if self.abandoned and isinstance(error, asyncio.CancelledError):
-            if self._has_been_told:
+            if self._was_cancelled:
                 self.close()
                 raise error
-            self._has_been_told = True
+            self._was_cancelled = True
         return self._resume(self._coroutine.throw, error)
 
     def close(self) -> None:
         with contextlib.suppress(Exception):
-            self.guard.call_alone(self.point, self._coroutine.close, passing=Exception)
+            self.guard.call_without_object(self.point, self._coroutine.close, passing=Exception)
 
     def __await__(self) -> Generator[Any, None, Any]:
         raise TypeError("only a task can drive this coroutine")
@@ -54,7 +54,7 @@ class _Guarded(Coroutine[Any, Any, Any]):
         outer, _Guarded.running = _Guarded.running, self
         try:
             if self.pod is None:
-                return self.guard.call_alone(self.point, method, *args, passing=_PASSING)
+                return self.guard.call_without_object(self.point, method, *args, passing=_PASSING)
             return self.guard.call(self.point, self.pod, method, *args, passing=_PASSING)
         finally:
             _Guarded.running = outer
@@ -69,7 +69,7 @@ async def await_guarded(
     excused: Callable[[], bool] = lambda: False,
 ) -> Any:
     """Raises only `Exception`s, unless the caller is cancelled. The timeout starts again while `excused`."""
-    coroutine = guard.call_alone(point, start, passing=Exception)
+    coroutine = guard.call_without_object(point, start, passing=Exception)
     loop, guarded = asyncio.get_running_loop(), _Guarded(guard, point, pod, coroutine)
     task = asyncio.Task(guarded)
     try:

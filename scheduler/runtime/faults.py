@@ -15,7 +15,7 @@ STARTUP_SECONDS = 30.0
 
 
 class PluginFault(Exception):
-    """Stands for what would otherwise hang or end the process. Its message is whole by itself."""
+    """Replaces what would otherwise hang or end the process. Its message needs no prefix."""
 
 
 class DeadlineExceeded(PluginFault):

@@ -1,14 +1,14 @@
-"""Rationing the event loop's time to one user's plugin.
+"""Limits how much of the event loop's time one user's plugin can take.
 
-A deadline alone is not enough: six pods that each use it up, and come back after ten seconds, would leave no
-time for any other. So after an overrun
+A timeout for each call is not enough. Six pods that each run into a 2 s timeout, and are retried after 10 s,
+would leave no time for any other pod. So after a call has timed out:
 
-- the plugin's deadline is short for a while, which makes further such pods cheap to find;
-- that pod fails at once, without a call, and is tried again ever more rarely, or when it is edited;
-- such retries take a tenth of the time at most, however many pods there are, and go by turns.
+- the plugin's timeout is shorter for a while, so that further such pods cost little;
+- that pod fails without a call until its backoff ends or it is edited, and the backoff doubles each time;
+- retries of such pods take a tenth of the time at most, and the one that has been due longest goes first.
 
-Hints, indexers and the queue's points are called for thousands of pods in one turn of the loop. They have an
-allowance as well, and are not called while it is spent.
+Hints, indexers, PreEnqueue and sort keys are called for thousands of pods in one iteration of the loop, so
+they are rate limited too: each may run for a second without a break, and for a quarter of the time overall.
 """
 
 from collections import defaultdict
@@ -25,31 +25,31 @@ R = TypeVar("R")
 
 _SLOW = 0.1
 _SHORT_DEADLINE = 0.02
-_REST = 9  # Seconds without a retry for each second lost.
-_FIRST_PENALTY = 4.0
-_LONGEST_PENALTY = 300.0
-_TURN_KEPT = 15.0  # For a pod to come back from its backoff. One that does not may have been deleted.
-_MAX_SUSPECTS = 50_000
-_BURST = 1.0  # Seconds of bulk calls on end.
+_PAUSE_FACTOR = 9  # Seconds without a retry, for each second lost to a timeout.
+_INITIAL_BACKOFF = 4.0
+_MAX_BACKOFF = 300.0
+_NEXT_RETRY_TTL = 15.0  # The pod that is next in line loses its place after this: it may have been deleted.
+_MAX_TIMED_OUT = 50_000
+_BURST = 1.0  # Seconds of bulk calls without a break.
 _BULK_SHARE = 0.25  # Of the time, in the long run.
 
 
-class _Suspect(NamedTuple):
-    strikes: int
+class _TimedOut(NamedTuple):
+    timeouts: int
     until: float
-    marks: object
+    metadata: object
 
 
 @dataclass(slots=True)
-class _Point:
-    suspects: dict[str, _Suspect] = field(default_factory=dict)
-    turn: _Suspect | None = None
-    """Of the suspects that have asked since the last retry, the one that has been due for longest."""
-    turn_asked_at: float = 0.0
-    usual: float = 0.0
-    """About the longest of the recent calls that ended by themselves."""
-    paid_at: float = 0.0
-    """When the bulk calls so far will have been made up for."""
+class _PointState:
+    timed_out: dict[str, _TimedOut] = field(default_factory=dict)
+    next_retry: _TimedOut | None = None
+    """Of the timed-out pods that have come up since the last retry, the one that has been due longest."""
+    next_retry_asked_at: float = 0.0
+    recent_seconds: float = 0.0
+    """Roughly the longest of the recent calls that did not time out."""
+    recovered_at: float = 0.0
+    """When the rate limit on bulk calls will have fully recovered."""
 
 
 class Guard:
@@ -63,46 +63,46 @@ class Guard:
         self.seconds = seconds
         self._on_slow = on_slow
         self._clock = clock
-        self._points: defaultdict[str, _Point] = defaultdict(_Point)
-        self._wary_until = 0.0
+        self._points: defaultdict[str, _PointState] = defaultdict(_PointState)
+        self._short_deadline_until = 0.0
         self._retry_at = 0.0
 
     def call(
         self, point: str, subject: Object, function: Callable[..., R], *args: object, passing: Any = Exception
     ) -> R:
-        """A call about one pod or other object. Raises only what is `passing`."""
+        """A call about one pod or other object. Raises only what is in `passing`."""
         record, started = self._points[point], self._clock()
         # The preemption evaluator ends its own search, in less than twice the default.
         limit = full = 2 * self.seconds if point == "PostFilter" else self.seconds
-        strikes = self._admit(record, subject, started) if record.suspects else 0
-        if started < self._wary_until:
-            limit = min(full, max(_SHORT_DEADLINE, 4 * record.usual) * 4**strikes)
+        timeouts = self._check_backoff(record, subject, started) if record.timed_out else 0
+        if started < self._short_deadline_until:
+            limit = min(full, max(_SHORT_DEADLINE, 4 * record.recent_seconds) * 4**timeouts)
         try:
             result = contain(limit, function, *args, passing=passing)
         except DeadlineExceeded:
-            self._strike(record, subject, strikes + 1, limit, wary=limit == full)
+            self._record_timeout(record, subject, timeouts + 1, limit, shorten=limit == full)
             raise
         finally:
             if (seconds := self._clock() - started) >= _SLOW:
                 self._on_slow(point, seconds)
-        record.usual = max(seconds, 0.9 * record.usual)
-        # A coroutine's stretch that ends well says nothing about its next.
-        if record.suspects and passing is Exception:
-            record.suspects.pop(subject.uid, None)
+        record.recent_seconds = max(seconds, 0.9 * record.recent_seconds)
+        # A coroutine that reaches one `await` in time may still hang before the next.
+        if record.timed_out and passing is Exception:
+            record.timed_out.pop(subject.uid, None)
         return result
 
     def call_in_bulk(self, point: str, subject: Object, function: Callable[..., R], *args: object) -> R:
-        """Raises `Postponed` while the allowance is spent."""
+        """Raises `Postponed` while the rate limit is exceeded."""
         record, started = self._points[point], self._clock()
-        if record.paid_at - started > _BURST / _BULK_SHARE - _BURST:
+        if record.recovered_at - started > _BURST / _BULK_SHARE - _BURST:
             raise Postponed
         try:
             return self.call(point, subject, function, *args)
         finally:
             now = self._clock()
-            record.paid_at = max(record.paid_at, started) + (now - started) / _BULK_SHARE
+            record.recovered_at = max(record.recovered_at, started) + (now - started) / _BULK_SHARE
 
-    def call_alone(self, point: str, function: Callable[..., R], *args: object, passing: Any) -> R:
+    def call_without_object(self, point: str, function: Callable[..., R], *args: object, passing: Any) -> R:
         """A call that is about no object, so that only the deadline applies."""
         started = self._clock()
         try:
@@ -111,35 +111,37 @@ class Guard:
             if (seconds := self._clock() - started) >= _SLOW:
                 self._on_slow(point, seconds)
 
-    def _admit(self, record: _Point, subject: Object, now: float) -> int:
-        """The subject's strikes so far. Raises if it must still wait."""
-        suspect = record.suspects.get(subject.uid)
-        if suspect is None or suspect.marks != _marks(subject):
+    def _check_backoff(self, record: _PointState, subject: Object, now: float) -> int:
+        """How often calls about this object have timed out. Raises if it is still backing off."""
+        entry = record.timed_out.get(subject.uid)
+        if entry is None or entry.metadata != _editable_metadata(subject):
             return 0
-        if now < suspect.until:
+        if now < entry.until:
             raise DeadlineExceeded
         if (
-            record.turn is None
-            or suspect.until <= record.turn.until
-            or now - record.turn_asked_at > _TURN_KEPT
+            record.next_retry is None
+            or entry.until <= record.next_retry.until
+            or now - record.next_retry_asked_at > _NEXT_RETRY_TTL
         ):
-            record.turn, record.turn_asked_at = suspect, now
-        if record.turn is not suspect or now < self._retry_at:
+            record.next_retry, record.next_retry_asked_at = entry, now
+        if record.next_retry is not entry or now < self._retry_at:
             raise DeadlineExceeded
-        record.turn = None
-        return suspect.strikes
+        record.next_retry = None
+        return entry.timeouts
 
-    def _strike(self, record: _Point, subject: Object, strikes: int, lost: float, *, wary: bool) -> None:
-        now, strikes = self._clock(), min(strikes, 16)
-        self._retry_at = max(self._retry_at, now + _REST * lost)
-        if wary:
-            self._wary_until = self._retry_at
-        if len(record.suspects) >= _MAX_SUSPECTS:  # Deleted pods are not reported here.
-            del record.suspects[next(iter(record.suspects))]
-        penalty = min(_FIRST_PENALTY * 2 ** (strikes - 1), _LONGEST_PENALTY)
-        record.suspects[subject.uid] = _Suspect(strikes, now + penalty, _marks(subject))
+    def _record_timeout(
+        self, record: _PointState, subject: Object, timeouts: int, lost: float, *, shorten: bool
+    ) -> None:
+        now, timeouts = self._clock(), min(timeouts, 16)
+        self._retry_at = max(self._retry_at, now + _PAUSE_FACTOR * lost)
+        if shorten:
+            self._short_deadline_until = self._retry_at
+        if len(record.timed_out) >= _MAX_TIMED_OUT:  # Deleted pods are not reported here.
+            del record.timed_out[next(iter(record.timed_out))]
+        backoff = min(_INITIAL_BACKOFF * 2 ** (timeouts - 1), _MAX_BACKOFF)
+        record.timed_out[subject.uid] = _TimedOut(timeouts, now + backoff, _editable_metadata(subject))
 
 
-def _marks(subject: Object) -> object:
+def _editable_metadata(subject: Object) -> object:
     """What an owner would edit to get a pod past a plugin."""
     return subject.labels, getattr(subject, "annotations", None)

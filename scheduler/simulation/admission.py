@@ -8,7 +8,7 @@ from scheduler.framework import PODS
 from scheduler.model.quantity import NANO, parse_nanos
 from scheduler.simulation.kinds import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES
 from scheduler.simulation.objects import Entry, Manifest, Objects, dig
-from scheduler.simulation.shapes import PREFERRED, REQUIRED
+from scheduler.simulation.schemas import PREFERRED, REQUIRED
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")

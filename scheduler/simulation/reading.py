@@ -14,18 +14,18 @@ from scheduler.config.documents import Document, DocumentError, Limits, read_byt
 from scheduler.config.errors import FieldError, nearest, show
 from scheduler.model.resource import Resource
 from scheduler.simulation import kinds
+from scheduler.simulation.broken_documents import ignored_note, read_skipping_broken
 from scheduler.simulation.objects import Entry, InputError, Manifest, Objects, Origin, dig
-from scheduler.simulation.shapes import conform
-from scheduler.simulation.unread import passed_over, read_past_faults
+from scheduler.simulation.schemas import conform
 
 LIMITS = Limits(size=2**30, depth=100, aliased=2**26)
 STANDARD_INPUT = Path("-")
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_SIGNS_OF_AN_OBJECT = ("kind", "metadata", "spec", "items")
+_OBJECT_KEYS = ("kind", "metadata", "spec", "items")
 _MISSPELT = 0.88  # A letter or two off. PersistentVolume and PersistentVolumeClaim are less alike.
-_HOOKS_OF_AN_INSTALL = {"pre-install", "post-install"}
-_NOTES_OF_A_SORT = 5
+_INSTALL_HOOKS = {"pre-install", "post-install"}
+_MAX_SIMILAR_NOTES = 5
 
 
 def read(paths: Sequence[Path], wanted: Iterable[Resource[Any]], namespace: str = "default") -> Objects:
@@ -64,7 +64,7 @@ def _entries(path: Path, is_read: Callable[[str], bool], notes: list[str]) -> It
     documents = [
         document
         for source, data in _contents(path)
-        for document in read_past_faults(data, source, LIMITS, is_read, faults)
+        for document in read_skipping_broken(data, source, LIMITS, is_read, faults)
     ]
     # Such as a chart's values beside its output, or what Helm prints when it pulls a chart.
     strangers = [document for document in documents if not _holds_objects(document)]
@@ -97,7 +97,7 @@ def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _first_few(items: Sequence[Any], describe: Callable[[Any], str]) -> list[str]:
-    notes = [describe(item) for item in items[:_NOTES_OF_A_SORT]]
+    notes = [describe(item) for item in items[:_MAX_SIMILAR_NOTES]]
     if more := len(items) - len(notes):
         notes[-1] += f" There are {more:,} more like it."
     return notes
@@ -105,7 +105,7 @@ def _first_few(items: Sequence[Any], describe: Callable[[Any], str]) -> list[str
 
 def _holds_objects(document: Document) -> bool:
     values = document.value if isinstance(document.value, list) else [document.value]
-    return any(isinstance(value, dict) and key in value for value in values for key in _SIGNS_OF_AN_OBJECT)
+    return any(isinstance(value, dict) and key in value for value in values for key in _OBJECT_KEYS)
 
 
 def _flatten(
@@ -135,7 +135,7 @@ def _flatten(
     except InputError as error:
         if not kind or not isinstance(kind, str) or is_read(kind):
             raise
-        faults.append(passed_over(kind, error))
+        faults.append(ignored_note(kind, error))
 
 
 def _check_type(value: Manifest, origin: Origin) -> None:
@@ -171,7 +171,7 @@ def _select(
         for slip in _check(entry, None if namespaced is None else name).items():
             slips.setdefault(slip, entry)
         hooks = dig(entry.metadata, "annotations").get("helm.sh/hook", "").replace(",", " ").split()
-        if hooks and not entry.stored and _HOOKS_OF_AN_INSTALL.isdisjoint(hooks):
+        if hooks and not entry.stored and _INSTALL_HOOKS.isdisjoint(hooks):
             continue
         namespaced = scopes.get((kind.group, name)) if namespaced is None else namespaced
         if namespaced:

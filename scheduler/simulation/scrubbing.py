@@ -46,7 +46,7 @@ _FOR_SCHEDULING = re.compile(
     r"(berth\.scheduler|(scheduling\.)?volcano\.sh"
     r"|(pv|resource|scheduler|scheduling|storage|storageclass|volume)(\.\w+)?\.(kubernetes|k8s|x-k8s)\.io)/.+"
 )
-_QUOTES_THE_USER = re.compile(r"kubectl\.kubernetes\.io/.+|kubernetes\.io/(change-cause|description)")
+_MAY_HOLD_USER_TEXT = re.compile(r"kubectl\.kubernetes\.io/.+|kubernetes\.io/(change-cause|description)")
 _SECRET_KEY = re.compile(r"secret|pass|pwd|token|cred|auth|key|private|cert|signature|dsn", re.IGNORECASE)
 _SECRET_FIELD = re.compile(
     r"\w*(password|token|secret|credentials?|(api|access|secret|private)_?key)", re.IGNORECASE
@@ -88,7 +88,7 @@ def _scrub(value: Any, built_in: bool) -> Any:
 
 def _is_harmless(key: str, value: str) -> bool:
     """Others' annotations stay, for plugins to read, if they are a plain word under an innocent name."""
-    if _QUOTES_THE_USER.fullmatch(key):
+    if _MAY_HOLD_USER_TEXT.fullmatch(key):
         return False
     if _FOR_SCHEDULING.fullmatch(key):
         return True

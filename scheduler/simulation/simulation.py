@@ -16,7 +16,7 @@ from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Objects
 from scheduler.simulation.summary import Summary, summarize
 
-_MOST_FRUITLESS_TRIES = 50  # For each pod, while none is placed or evicted.
+_MAX_FAILED_ATTEMPTS = 50  # For each pod, while none is placed or evicted.
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Simulation:
         self._outcomes: dict[str, Outcome] = {}
         self._victims: list[Victim] = []
         # Long enough for a pod that no hint has woken to get its retry.
-        self._patience = FLUSH_AFTER + config.pod_max_backoff_seconds
+        self._idle_timeout = FLUSH_AFTER + config.pod_max_backoff_seconds
 
     def run(
         self, objects: Objects, progress: Callable[[int, int], None] = lambda done, total: None
@@ -73,7 +73,7 @@ class Simulation:
                 self._outcomes[f"{entry.namespace}/{entry.name}"] = Outcome(
                     entry.namespace, entry.name, None, reason
                 )
-        self._come_to_rest(progress)
+        self._run_until_idle(progress)
         for key, outcome in self._outcomes.items():
             if not outcome.node and not outcome.reason:
                 outcome.reason = self._why_untried(cache.pods.get(key))
@@ -81,19 +81,19 @@ class Simulation:
         summary = summarize(cache, [outcome.node for outcome in placements])
         return Result(placements, self._victims, summary, list(dict.fromkeys(objects.notes + self._notes)))
 
-    def _come_to_rest(self, progress: Callable[[int, int], None]) -> None:
+    def _run_until_idle(self, progress: Callable[[int, int], None]) -> None:
         clock, tried = self.scheduler.clock, set[str]()
-        changed_at, fruitless = clock.now(), 0
-        while fruitless < _MOST_FRUITLESS_TRIES * (len(self._outcomes) + 1):
+        changed_at, failed_attempts = clock.now(), 0
+        while failed_attempts < _MAX_FAILED_ATTEMPTS * (len(self._outcomes) + 1):
             if outcomes := self.scheduler.step():
                 tried.update(each.pod.key for each in outcomes)
                 progress(len(tried), len(self._outcomes))
-                fruitless += 1
+                failed_attempts += 1
                 changes = [self._record(each) for each in outcomes]
                 if any(changes):
-                    changed_at, fruitless = clock.now(), 0
+                    changed_at, failed_attempts = clock.now(), 0
                 continue
-            due, end = self.scheduler.scheduler.next_due(), changed_at + self._patience
+            due, end = self.scheduler.scheduler.next_due(), changed_at + self._idle_timeout
             if due is None or due > end:
                 return
             # Each jump is at least as long as all before it, so that a pod that keeps failing gets few tries.

@@ -18,7 +18,7 @@ from scheduler.model.taints import untolerated
 from scheduler.simulation.claims import claim_from
 from scheduler.simulation.kinds import DAEMON_SETS, DEPLOYMENTS, JOBS, WORKLOADS
 from scheduler.simulation.objects import Entry, Manifest, Objects, blank, controller_of, dig, owned_by
-from scheduler.simulation.shapes import REQUIRED
+from scheduler.simulation.schemas import REQUIRED
 
 MAX_PODS = 200_000
 MAX_BYTES = 2**29

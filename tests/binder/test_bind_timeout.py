@@ -8,7 +8,7 @@ def test_the_default_lease_outlasts_a_webhooks_default_timeout():
     assert longest_bind_timeout(LeaderElection()) == 12
 
 
-def test_late_renewals_shorten_the_timeout_and_call_off_a_long_one():
+def test_late_renewals_shorten_the_timeout_and_cancel_a_long_one():
     left = [13.0]
     timeout = BindTimeout(12, lambda: left[0])
     assert timeout.choose() == 12

@@ -13,7 +13,7 @@ from tests.kube.support import running, until
 
 
 class Writes(list):
-    async def send(self, lane, method, path, body):
+    async def send(self, kind, method, path, body):
         self.append(body["regarding"]["name"])
 
 

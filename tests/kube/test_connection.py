@@ -204,6 +204,6 @@ async def test_connections_share_a_lookup_that_outlives_them_but_not_a_failed_or
         await asyncio.sleep(0.01)
         assert await outcomes() == await outcomes() == {bytes}
         assert len(lookups) == 2
-        monkeypatch.setattr(addresses, "_KEPT_FOR", 0)
+        monkeypatch.setattr(addresses, "_TTL", 0)
         assert await outcomes() == {bytes}
         assert len(lookups) == 3

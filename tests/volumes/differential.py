@@ -6,7 +6,7 @@ stays in PreBind, where it keeps its node and its volumes. Its step also lists w
 
 from hack.controlplane import scheduler_config
 from scheduler.core.decisions import Placement
-from scheduler.plugins.volumes.ledger import Ledger
+from scheduler.plugins.volumes.assume_cache import AssumeCache
 from tests.core.offline import OfflineCluster
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
@@ -47,11 +47,11 @@ def _other_volumes(recording):
             scheduler.apply(merged(step["pod"], {"spec": {"nodeSelector": {HOSTNAME: step["node"]}}}))
             (decision,) = scheduler.step()
             assert isinstance(decision, Placement), decision
-            ledger = scheduler.scheduler.shared.find(Ledger)
+            assume_cache = scheduler.scheduler.shared.find(AssumeCache)
             for name, theirs in step["written"].items():
-                claim = ledger.stores.claims.get(name, "default")
-                ours = [ledger.selected_node(claim)] if ledger.selected_node(claim) else []
-                ours = ours or [volume.name for volume in ledger.set_aside(claim)]
+                claim = assume_cache.stores.claims.get(name, "default")
+                ours = [assume_cache.selected_node(claim)] if assume_cache.selected_node(claim) else []
+                ours = ours or [volume.name for volume in assume_cache.prebound(claim)]
                 if theirs not in ours:
                     detail = f"for {name}, kube-scheduler {theirs}, berth {ours}"
                     yield compare.Disagreement(

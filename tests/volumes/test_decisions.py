@@ -5,7 +5,7 @@ import pytest
 from scheduler.config import ConfigError
 from scheduler.core.decisions import Placement
 from scheduler.plugins.volumes import PLUGINS
-from scheduler.plugins.volumes.ledger import Ledger
+from scheduler.plugins.volumes.assume_cache import AssumeCache
 from scheduler.runtime.cycle import SchedulingCycle
 from tests.core.offline import OfflineCluster
 from tests.harness.objects import node
@@ -56,8 +56,8 @@ class World(OfflineCluster):
         return [(each.pod.name, isinstance(each, Placement)) for each in self.step()]
 
     def volumes_of(self, name):
-        ledger = self.scheduler.shared.find(Ledger)
-        return [each.name for each in ledger.set_aside(ledger.stores.claims.get(name, "default"))]
+        assume_cache = self.scheduler.shared.find(AssumeCache)
+        return [each.name for each in assume_cache.prebound(assume_cache.stores.claims.get(name, "default"))]
 
 
 def test_a_volume_goes_to_one_claim_whatever_the_profile():
@@ -141,8 +141,8 @@ def test_an_assumption_outlasts_an_unrelated_update_but_not_another_claims_bindi
 def test_a_written_volume_stays_taken_until_the_watch_catches_up():
     first_version = volume("v", on="a", metadata={"resourceVersion": "1"})
     world = World(first_version, claim("x"), claim("y"))
-    placement, ledger = world.assume(pod("first", "x")), world.scheduler.shared.find(Ledger)
-    ledger.wrote_over(ledger.stores.volumes.get("v"))
+    placement, assume_cache = world.assume(pod("first", "x")), world.scheduler.shared.find(AssumeCache)
+    assume_cache.mark_written(assume_cache.stores.volumes.get("v"))
     placement.release()
     assert NO_VOLUME in world.decide_on(pod("second", "y")).message
     # A relist shows the claimRef written and removed again.

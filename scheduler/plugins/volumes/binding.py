@@ -16,15 +16,15 @@ from scheduler.framework.experimental import (
 )
 from scheduler.model.storage import PersistentVolumeClaim
 from scheduler.model.storage_decoding import CLAIMS, VOLUMES
+from scheduler.plugins.volumes.assume_cache import AssumeCache, Stores
 from scheduler.plugins.volumes.binding_hints import BindingHints
 from scheduler.plugins.volumes.claims import claim_name, not_found
-from scheduler.plugins.volumes.handover import Handover, HandoverError
-from scheduler.plugins.volumes.ledger import Ledger, Stores
 from scheduler.plugins.volumes.matching import Choice, Matching
-from scheduler.plugins.volumes.offers import selected
+from scheduler.plugins.volumes.storage_table import selected
+from scheduler.plugins.volumes.volume_binder import VolumeBinder, VolumeBindingError
 
 _IMMEDIATE = Status.unresolvable("pod has unbound immediate PersistentVolumeClaims")
-_OUT_OF_REACH = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")
+_NODE_CONFLICT = Status.unresolvable("node(s) didn't match PersistentVolume's node affinity")
 _NO_VOLUME = Status.unresolvable("node(s) didn't find available persistent volumes to bind")
 _NO_SPACE = Status.unresolvable("node(s) did not have enough free storage")
 _VOLUME_MISSING = Status.unresolvable(
@@ -44,7 +44,7 @@ class VolumeBindingArgs(msgspec.Struct, rename="camel"):
 
 
 @dataclass(slots=True)
-class _Plan:
+class _State:
     """One attempt's view of the pod's claims."""
 
     bound: list[PersistentVolumeClaim]
@@ -64,8 +64,8 @@ class VolumeBinding(Plugin):
         self.handle.need(CLAIMS, "patch")
 
     @property
-    def _ledger(self) -> Ledger:
-        return shared_instance(self.handle, Ledger, lambda: Ledger(self._stores))
+    def _assume_cache(self) -> AssumeCache:
+        return shared_instance(self.handle, AssumeCache, lambda: AssumeCache(self._stores))
 
     def hints(self) -> list[Hint]:
         return BindingHints(self._stores).all()
@@ -82,11 +82,11 @@ class VolumeBinding(Plugin):
         if not all(map(self._waits_for_consumer, waiting)):
             return _IMMEDIATE
         bound = [claim for claim in claims if claim.bound]
-        state.write(self, _Plan(bound, Matching(self._ledger, waiting) if waiting else None))
+        state.write(self, _State(bound, Matching(self._assume_cache, waiting) if waiting else None))
         return None
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
-        plan: _Plan | None = state.read(self, None)
+        plan: _State | None = state.read(self, None)
         if plan is None:  # The profile has left out this plugin's PreFilter.
             verdict = self.pre_filter(state, pod)
             if verdict is None:
@@ -100,8 +100,8 @@ class VolumeBinding(Plugin):
             if volume is None:
                 yield reached, _VOLUME_MISSING
                 break
-            reached &= self._ledger.reaching(volume, nodes)
-        yield ~reached, _OUT_OF_REACH
+            reached &= self._assume_cache.reaching(volume, nodes)
+        yield ~reached, _NODE_CONFLICT
         if plan.matching:
             yield from zip(plan.matching.failures(nodes), (_NO_VOLUME, _NO_SPACE), strict=True)
         for choice in plan.choices:  # The node has changed since Reserve.
@@ -109,7 +109,7 @@ class VolumeBinding(Plugin):
                 yield ~selected(choice.volume.affinity, nodes), _NO_VOLUME
 
     def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
-        plan: _Plan | None = state.read(self, None)
+        plan: _State | None = state.read(self, None)
         if plan is None:
             return None
         if plan.matching:
@@ -119,31 +119,31 @@ class VolumeBinding(Plugin):
             )
         plan.in_trial = self.handle.in_trial
         for choice in plan.choices:
-            self._ledger.assume(choice.target, choice.claim, pod, node.name)
+            self._assume_cache.assume(choice.target, choice.claim, pod, node.name)
         return None
 
     def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
-        plan: _Plan | None = state.read(self, None)
+        plan: _State | None = state.read(self, None)
         # A trial has kept nobody out. An assumed pod is forgotten next, and that event wakes the others.
         if plan and self._release(plan, pod) and not plan.in_trial and not is_assumed(self.handle, pod):
             self.handle.wake()
 
     async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
-        plan: _Plan | None = state.read(self, None)
+        plan: _State | None = state.read(self, None)
         if plan is None or not plan.choices:
             return None
         try:
-            await Handover(
-                self.handle, self._ledger, node, plan.choices, self.args.bind_timeout_seconds
+            await VolumeBinder(
+                self.handle, self._assume_cache, node, plan.choices, self.args.bind_timeout_seconds
             ).run()
-        except HandoverError as error:
+        except VolumeBindingError as error:
             return Status.error(f"binding volumes: {error}")
         if self._release(plan, pod):  # A claim was given some other volume than the one assumed for it.
             self.handle.wake()
         return None
 
-    def _release(self, plan: _Plan, pod: Pod) -> bool:
-        freed = [self._ledger.release(choice.target, pod) for choice in plan.choices]
+    def _release(self, plan: _State, pod: Pod) -> bool:
+        freed = [self._assume_cache.release(choice.target, pod) for choice in plan.choices]
         return any(freed)
 
     def _usable_claims(self, pod: Pod) -> list[PersistentVolumeClaim] | Status:

@@ -17,8 +17,8 @@ from scheduler.model.storage_decoding import (
     STORAGE_CLASSES,
     VOLUMES,
 )
+from scheduler.plugins.volumes.assume_cache import Stores
 from scheduler.plugins.volumes.claims import ClaimUsers, claims_of, is_own_claim
-from scheduler.plugins.volumes.ledger import Stores
 from scheduler.plugins.volumes.matching import is_compatible
 
 

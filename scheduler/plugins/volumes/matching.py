@@ -10,9 +10,9 @@ import numpy as np
 from scheduler.framework import Mask, Nodes
 from scheduler.framework.experimental import Ints
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim, Stored
-from scheduler.plugins.volumes.ledger import Ledger
-from scheduler.plugins.volumes.offers import selected
+from scheduler.plugins.volumes.assume_cache import AssumeCache
 from scheduler.plugins.volumes.pool import NO_VOLUME, Pool
+from scheduler.plugins.volumes.storage_table import selected
 
 
 class Choice(NamedTuple):
@@ -27,7 +27,7 @@ class Choice(NamedTuple):
 
 
 def is_compatible(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    """What even a volume that was set aside for the claim must meet."""
+    """These conditions apply even to a volume that is pre-bound to the claim."""
     return (
         volume.size >= claim.size
         and not volume.terminating
@@ -37,17 +37,17 @@ def is_compatible(volume: PersistentVolume, claim: PersistentVolumeClaim) -> boo
 
 
 @dataclass(slots=True)
-class _Prospect:
-    """What there is for one claim. It has at most one of `node_name`, `set_aside` and `pool`."""
+class _ClaimOptions:
+    """What one claim could get. It has at most one of `node_name`, `prebound` and `pool`."""
 
     claim: PersistentVolumeClaim
     node_name: str | None = None
-    set_aside: PersistentVolume | None = None
+    prebound: PersistentVolume | None = None
     pool: tuple[Pool, Ints] | None = None
 
     def matched(self, nodes: Nodes) -> Mask:
-        if self.set_aside:
-            return selected(self.set_aside.affinity, nodes)
+        if self.prebound:
+            return selected(self.prebound.affinity, nodes)
         if self.pool:
             matched: Mask = self.pool[1][nodes.rows] != NO_VOLUME
             return matched
@@ -57,69 +57,71 @@ class _Prospect:
         if not self.matched(node)[0]:
             return Choice(self.claim, None)
         return Choice(
-            self.claim, self.pool[0][int(self.pool[1][node.rows][0])] if self.pool else self.set_aside
+            self.claim, self.pool[0][int(self.pool[1][node.rows][0])] if self.pool else self.prebound
         )
 
 
 class Matching:
-    """Worked out once for all nodes. It is void once the ledger changes."""
+    """Worked out once for all nodes. It is invalid once the assume cache changes."""
 
-    def __init__(self, ledger: Ledger, claims: Iterable[PersistentVolumeClaim]) -> None:
-        self._ledger = ledger
+    def __init__(self, assume_cache: AssumeCache, claims: Iterable[PersistentVolumeClaim]) -> None:
+        self._assume_cache = assume_cache
         self._largest: dict[str, Ints] = {}
         # Claims that are being provisioned come first, and then the smallest.
-        self._prospects: list[_Prospect] = []
+        self._options: list[_ClaimOptions] = []
         open_claims = []
         for claim in claims:
-            if (node_name := ledger.selected_node(claim)) is not None:
-                self._prospects.append(_Prospect(claim, node_name))
+            if (node_name := assume_cache.selected_node(claim)) is not None:
+                self._options.append(_ClaimOptions(claim, node_name))
             else:
                 open_claims.append(claim)
         for claim in sorted(open_claims, key=attrgetter("size")):
-            self._prospects.append(self._prospect(claim))
+            self._options.append(self._options_for(claim))
 
-    def _prospect(self, claim: PersistentVolumeClaim) -> _Prospect:
-        if volumes := [each for each in self._ledger.set_aside(claim) if is_compatible(each, claim)]:
-            return _Prospect(claim, set_aside=min(volumes, key=attrgetter("name")))
-        if pool := self._ledger.pools.get(claim.storage_class):
-            taken = [each.pool[1] for each in self._prospects if each.pool and each.pool[0] is pool]
-            return _Prospect(claim, pool=(pool, pool.smallest(claim, taken)))
-        return _Prospect(claim)
+    def _options_for(self, claim: PersistentVolumeClaim) -> _ClaimOptions:
+        if volumes := [each for each in self._assume_cache.prebound(claim) if is_compatible(each, claim)]:
+            return _ClaimOptions(claim, prebound=min(volumes, key=attrgetter("name")))
+        if pool := self._assume_cache.pools.get(claim.storage_class):
+            taken = [each.pool[1] for each in self._options if each.pool and each.pool[0] is pool]
+            return _ClaimOptions(claim, pool=(pool, pool.smallest(claim, taken)))
+        return _ClaimOptions(claim)
 
     def failures(self, nodes: Nodes) -> tuple[Mask, Mask]:
         """The nodes on which the first claim to fail gets no volume, and those on which it lacks space."""
-        unserved, cramped = np.zeros((2, len(nodes)), np.bool_)
-        for prospect in self._prospects:
-            if prospect.node_name is not None:
-                unserved |= ~np.isin(nodes.indices, self._ledger.table.named((prospect.node_name,)).indices)
-        for prospect in self._prospects:
-            wanting = ~(unserved | cramped | prospect.matched(nodes))
-            allowed = self._provisionable(prospect, nodes)
-            unserved |= wanting & ~allowed
-            if (largest := self._largest_volume(prospect.claim)) is not None:
-                cramped |= wanting & allowed & (largest[nodes.rows] < prospect.claim.size)
-        return unserved, cramped
+        lacks_volume, lacks_space = np.zeros((2, len(nodes)), np.bool_)
+        for options in self._options:
+            if options.node_name is not None:
+                lacks_volume |= ~np.isin(
+                    nodes.indices, self._assume_cache.table.named((options.node_name,)).indices
+                )
+        for options in self._options:
+            unmatched = ~(lacks_volume | lacks_space | options.matched(nodes))
+            allowed = self._provisionable(options, nodes)
+            lacks_volume |= unmatched & ~allowed
+            if (largest := self._largest_volume(options.claim)) is not None:
+                lacks_space |= unmatched & allowed & (largest[nodes.rows] < options.claim.size)
+        return lacks_volume, lacks_space
 
     def choices(self, node: Nodes) -> list[Choice]:
         """For one node that has no failure."""
-        return [prospect.choice(node) for prospect in self._prospects]
+        return [options.choice(node) for options in self._options]
 
-    def _provisionable(self, prospect: _Prospect, nodes: Nodes) -> Mask:
-        storage_class = self._ledger.stores.classes.get(prospect.claim.storage_class)
+    def _provisionable(self, options: _ClaimOptions, nodes: Nodes) -> Mask:
+        storage_class = self._assume_cache.stores.classes.get(options.claim.storage_class)
         # A volume that berth has assumed for the claim will be its volume, wherever the next pod goes.
-        assumed = prospect.set_aside is not None and prospect.set_aside.claim_ref is None
+        assumed = options.prebound is not None and options.prebound.claim_ref is None
         if assumed or storage_class is None or not storage_class.provisions:
             return np.zeros(len(nodes), np.bool_)
         return nodes.matching(storage_class.allowed_topologies)
 
     def _largest_volume(self, claim: PersistentVolumeClaim) -> Ints | None:
         """None if the class's driver does not report its capacity."""
-        ledger, name = self._ledger, claim.storage_class
-        storage_class = ledger.stores.classes.get(name)
-        driver = ledger.stores.drivers.get(storage_class.provisioner) if storage_class else None
+        assume_cache, name = self._assume_cache, claim.storage_class
+        storage_class = assume_cache.stores.classes.get(name)
+        driver = assume_cache.stores.drivers.get(storage_class.provisioner) if storage_class else None
         if driver is None or not driver.reports_capacity:
             return None
         if name not in self._largest:
-            capacities = ledger.capacities.get(name)
-            self._largest[name] = capacities.largest() if capacities else np.full(ledger.table.size, -1)
+            capacities = assume_cache.capacities.get(name)
+            self._largest[name] = capacities.largest() if capacities else np.full(assume_cache.table.size, -1)
         return self._largest[name]

@@ -8,7 +8,7 @@ import numpy as np
 from scheduler.framework import Mask
 from scheduler.framework.experimental import Categories, Ints, NodeTable
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler.plugins.volumes.offers import Offers
+from scheduler.plugins.volumes.storage_table import StorageTable
 
 NO_VOLUME = -1
 _MAX_COLUMNS = 32
@@ -20,23 +20,23 @@ def _property(volume: PersistentVolume, label: str | None) -> Hashable:
     return volume.labels.get(label)
 
 
-class Pool(Offers[PersistentVolume]):
+class Pool(StorageTable[PersistentVolume]):
     def __init__(self, table: NodeTable) -> None:
         super().__init__(table)
         self._columns: dict[str | None, Categories] = {}
         """The volumes by the value of one label or, under None, by their modes."""
-        self._lot: Ints = np.zeros(0, np.int64)
+        self._name_hash: Ints = np.zeros(0, np.int64)
         self._order: Ints | None = None
 
     def put(self, volume: PersistentVolume) -> None:
         slot = self._put(volume, volume.affinity)
         # Breaks ties between volumes of one size, whatever order they arrived in.
-        self._lot[slot] = zlib.crc32(volume.name.encode())
+        self._name_hash[slot] = zlib.crc32(volume.name.encode())
         self._order = None
         for label, column in list(self._columns.items()):
             column.ids[slot] = column.intern(_property(volume, label))
             if len(column.values) > 2 * len(self._live):
-                del self._columns[label]  # Sheds the values that no volume has any more.
+                del self._columns[label]  # Drops the values that no volume has any more.
 
     def smallest(self, claim: PersistentVolumeClaim, taken: Sequence[Ints]) -> Ints:
         """By row, the slot of the smallest volume that suits the claim, or `NO_VOLUME`.
@@ -44,26 +44,27 @@ class Pool(Offers[PersistentVolume]):
         `taken` are the results for the pod's earlier claims, whose volumes this one cannot have.
         """
         if self._order is None:
-            self._order = np.lexsort((self._lot, self._size))
-        suitable = self._order[self._suiting(claim)[self._order]]
+            self._order = np.lexsort((self._name_hash, self._size))
+        suitable = self._order[self._suitable(claim)[self._order]]
         # A rank is a position in `suitable`, and the one past its end stands for no volume.
-        none, slot_of, place_of = len(suitable), np.append(suitable, NO_VOLUME), self._place[suitable]
-        places, rows = self._places.pairs()
+        none, slot_of, topology_of = len(suitable), np.append(suitable, NO_VOLUME), self._topology[suitable]
+        topologies, rows = self._topologies.pairs()
         best, ranks = np.full(self._table.size, none), np.arange(none)
-        # Each round, every place offers its next volume to its nodes. In some round that one is not taken.
+        # Each round tries the next smallest volume of each topology. One round more than there are
+        # earlier claims is enough to find one that none of them has taken.
         for rounds_left in reversed(range(len(taken) + 1)):
-            first = np.full(len(self._places.selectors), none)
-            np.minimum.at(first, place_of, ranks)
-            offered = first[places]
+            first = np.full(len(self._topologies.selectors), none)
+            np.minimum.at(first, topology_of, ranks)
+            candidates = first[topologies]
             for slots in taken:
-                offered[slot_of[offered] == slots[rows]] = none
-            np.minimum.at(best, rows, offered)
+                candidates[slot_of[candidates] == slots[rows]] = none
+            np.minimum.at(best, rows, candidates)
             if rounds_left:
-                later = first[place_of] != ranks
-                place_of, ranks = place_of[later], ranks[later]
+                later = first[topology_of] != ranks
+                topology_of, ranks = topology_of[later], ranks[later]
         return slot_of.take(best)
 
-    def _suiting(self, claim: PersistentVolumeClaim) -> Mask:
+    def _suitable(self, claim: PersistentVolumeClaim) -> Mask:
         modes, wanted = self._column(None), (claim.volume_mode, claim.attributes_class)
         admitted = [
             each is not None and claim.access_modes <= each[0] and each[1:] == wanted for each in modes.values
@@ -88,5 +89,5 @@ class Pool(Offers[PersistentVolume]):
 
     def _grow(self) -> None:
         super()._grow()
-        self._lot = np.pad(self._lot, (0, len(self._live) - len(self._lot)))
+        self._name_hash = np.pad(self._name_hash, (0, len(self._live) - len(self._name_hash)))
         self._columns.clear()

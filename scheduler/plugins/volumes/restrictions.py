@@ -37,7 +37,7 @@ class Mount(NamedTuple):
     disk: tuple[object, ...]
     read_only: bool
 
-    def rivals(self) -> list["Mount"]:
+    def conflicting(self) -> list["Mount"]:
         """The mounts that cannot be on one node with this one."""
         writer = Mount(self.disk, False)
         return [writer] if self.read_only else [writer, Mount(self.disk, True)]
@@ -87,7 +87,7 @@ class VolumeRestrictions(Plugin):
     def hints(self) -> list[Hint]:
         return [
             Hint(NODES, Action.ADD),
-            Hint(PODS, Action.DELETE, _was_a_rival),
+            Hint(PODS, Action.DELETE, _was_conflicting),
             Hint(CLAIMS, Action.ADD, is_own_claim),
         ]
 
@@ -104,7 +104,7 @@ class VolumeRestrictions(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         clashing = np.zeros(len(nodes), np.bool_)
-        for rival in _rivals(pod):
+        for rival in _conflicting_pods(pod):
             if users := self.handle.aggregate(MountedDisks).users.get(rival):
                 clashing |= users.column(node_table(self.handle).size)[nodes.rows] > 0
         yield clashing, _DISK_TAKEN
@@ -119,13 +119,13 @@ class VolumeRestrictions(Plugin):
         )
 
 
-def _rivals(pod: Pod) -> set[Mount]:
-    return {rival for mount in mounts_of(pod) for rival in mount.rivals()}
+def _conflicting_pods(pod: Pod) -> set[Mount]:
+    return {rival for mount in mounts_of(pod) for rival in mount.conflicting()}
 
 
-def _was_a_rival(pod: Pod, gone: Pod, _: None) -> bool:
+def _was_conflicting(pod: Pod, gone: Pod, _: None) -> bool:
     if not gone.volumes:
         return False
     if gone.namespace == pod.namespace and not set(named_claims(pod)).isdisjoint(claim_names(gone)):
         return True
-    return not _rivals(pod).isdisjoint(mounts_of(gone))
+    return not _conflicting_pods(pod).isdisjoint(mounts_of(gone))

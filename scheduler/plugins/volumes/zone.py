@@ -11,7 +11,7 @@ from scheduler.model.storage_decoding import CLAIMS, STORAGE_CLASSES, VOLUMES
 from scheduler.model.storage_migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
 from scheduler.plugins.volumes.claims import claims_of, is_own_claim, named_claims, not_found
 
-_ELSEWHERE = Status.unresolvable("node(s) had no available volume zone")
+_ZONE_CONFLICT = Status.unresolvable("node(s) had no available volume zone")
 # Each label, and the one that stands in for it on a node that lacks it.
 _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
@@ -47,7 +47,7 @@ class VolumeZone(Plugin):
         else:
             yield (
                 nodes.cached(("outside volume zones", zones), lambda some: _outside(zones, some)),
-                _ELSEWHERE,
+                _ZONE_CONFLICT,
             )
 
     def _zones(self, pod: Pod) -> _Zones | Status:

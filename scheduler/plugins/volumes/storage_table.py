@@ -1,4 +1,4 @@
-"""Storage on offer, in array form: many objects, each with a size and with nodes that can reach it."""
+"""Free volumes and CSIStorageCapacities in array form: each has a size, and nodes that can reach it."""
 
 from typing import Generic, TypeVar
 
@@ -9,7 +9,7 @@ from scheduler.framework.experimental import Ints, NodeTable
 from scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Selector
 from scheduler.model.storage import CSIStorageCapacity, PersistentVolume
 
-Offer = TypeVar("Offer", PersistentVolume, CSIStorageCapacity)
+Storage = TypeVar("Storage", PersistentVolume, CSIStorageCapacity)
 
 
 def selected(selector: NodeSelector, nodes: Nodes) -> Mask:
@@ -28,8 +28,8 @@ def selected(selector: NodeSelector, nodes: Nodes) -> Mask:
     return result
 
 
-class Places:
-    """Distinct node selectors, numbered, and the nodes in each.
+class Topologies:
+    """Distinct node selectors, numbered, and the nodes that each matches.
 
     A new selector costs one pass over the table's columns, and a changed node one look-up per label.
     """
@@ -38,11 +38,11 @@ class Places:
         self.selectors: list[NodeSelector] = []
         self._table = table
         self._numbers: dict[NodeSelector, int] = {}
-        self._judged = 0
+        self._evaluated = 0
         # By a label that their nodes must carry, or under None.
         self._anchored: dict[tuple[str, str] | None, list[int]] = {}
         self._stale_rows: set[int] = set()
-        self._places: Ints = np.zeros(0, np.int64)
+        self._topologies: Ints = np.zeros(0, np.int64)
         self._rows: Ints = np.zeros(0, np.int64)
 
     def number(self, selector: NodeSelector) -> int:
@@ -52,82 +52,84 @@ class Places:
         return number
 
     def touch(self, row: int) -> None:
-        if self._judged:
+        if self._evaluated:
             self._stale_rows.add(row)
 
     def pairs(self) -> tuple[Ints, Ints]:
-        """Each place with each of its rows. Rows that have lost their node may linger."""
+        """Each topology's number with each of its rows. Rows whose node is gone may still be listed."""
         if self._stale_rows:
-            self._judge_stale_rows()
-        if self._judged < len(self.selectors):
-            self._judge_new_selectors()
-        return self._places, self._rows
+            self._evaluate_stale_rows()
+        if self._evaluated < len(self.selectors):
+            self._evaluate_new_selectors()
+        return self._topologies, self._rows
 
-    def _judge_stale_rows(self) -> None:
-        places, rows = [], []
+    def _evaluate_stale_rows(self) -> None:
+        topologies, rows = [], []
         for row in self._stale_rows:
             if node := self._table.nodes_by_row[row]:
                 anchors = (None, *node.labels.items())
-                for place in {place for anchor in anchors for place in self._anchored.get(anchor, ())}:
-                    if self.selectors[place].matches(node.name, node.labels):
-                        places.append(place)
+                for topology in {
+                    topology for anchor in anchors for topology in self._anchored.get(anchor, ())
+                }:
+                    if self.selectors[topology].matches(node.name, node.labels):
+                        topologies.append(topology)
                         rows.append(row)
         kept = ~np.isin(self._rows, list(self._stale_rows))
-        self._places = np.concatenate((self._places[kept], np.array(places, np.int64)))
+        self._topologies = np.concatenate((self._topologies[kept], np.array(topologies, np.int64)))
         self._rows = np.concatenate((self._rows[kept], np.array(rows, np.int64)))
         self._stale_rows.clear()
 
-    def _judge_new_selectors(self) -> None:
-        nodes, new = self._table.all(), range(self._judged, len(self.selectors))
-        found = [nodes.indices[selected(self.selectors[place], nodes)] for place in new]
-        self._places = np.concatenate((self._places, np.repeat(new, [len(rows) for rows in found])))
+    def _evaluate_new_selectors(self) -> None:
+        nodes, new = self._table.all(), range(self._evaluated, len(self.selectors))
+        found = [nodes.indices[selected(self.selectors[topology], nodes)] for topology in new]
+        self._topologies = np.concatenate((self._topologies, np.repeat(new, [len(rows) for rows in found])))
         self._rows = np.concatenate((self._rows, *found))
-        for place in new:
-            for term in self.selectors[place].terms:
+        for topology in new:
+            for term in self.selectors[topology].terms:
                 for anchor in term.labels.anchors() or (None,):
-                    self._anchored.setdefault(anchor, []).append(place)
-        self._judged = len(self.selectors)
+                    self._anchored.setdefault(anchor, []).append(topology)
+        self._evaluated = len(self.selectors)
 
 
-class Offers(Generic[Offer]):
-    """The offers of one storage class. Each has a slot in the arrays, and freed slots are used again."""
+class StorageTable(Generic[Storage]):
+    """The objects of one storage class. Each has a slot in the arrays, and freed slots are reused."""
 
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._places = Places(table)
+        self._topologies = Topologies(table)
         self._slots: dict[str, int] = {}
-        self._spare: list[int] = []
-        self._by_slot: dict[int, Offer] = {}
+        self._free_slots: list[int] = []
+        self._by_slot: dict[int, Storage] = {}
         self._live: Mask = np.zeros(0, np.bool_)
         self._size: Ints = np.zeros(0, np.int64)
-        self._place: Ints = np.zeros(0, np.int64)
+        self._topology: Ints = np.zeros(0, np.int64)
 
     def __len__(self) -> int:
         return len(self._slots)
 
-    def __getitem__(self, slot: int) -> Offer:
+    def __getitem__(self, slot: int) -> Storage:
         return self._by_slot[slot]
 
     def touch(self, row: int) -> None:
         """The row has a new node, or new labels."""
-        self._places.touch(row)
+        self._topologies.touch(row)
 
     def discard(self, key: str) -> None:
         if (slot := self._slots.pop(key, None)) is not None:
             del self._by_slot[slot]
             self._live[slot] = False
-            self._spare.append(slot)
+            self._free_slots.append(slot)
 
-    def _put(self, offer: Offer, selector: NodeSelector) -> int:
-        self.discard(offer.key)
-        if not self._spare:
+    def _put(self, storage: Storage, selector: NodeSelector) -> int:
+        self.discard(storage.key)
+        if not self._free_slots:
             self._grow()
-        if len(self._places.selectors) > 2 * len(self._live):
-            self._shed_places()
-        slot = self._slots[offer.key] = self._spare.pop()
-        self._by_slot[slot] = offer
-        self._live[slot], self._size[slot] = True, offer.size
-        self._place[slot] = self._places.number(selector)
+        if len(self._topologies.selectors) > 2 * len(self._live):
+            self._drop_unused_topologies()
+        slot = self._slots[storage.key] = self._free_slots.pop()
+        self._by_slot[slot] = storage
+        self._live[slot], self._size[slot] = True, storage.size
+        self._topology[slot] = self._topologies.number(selector)
         return slot
 
     def _grow(self) -> None:
@@ -135,25 +137,25 @@ class Offers(Generic[Offer]):
         more = (0, max(before, 8))
         self._live = np.pad(self._live, more)
         self._size = np.pad(self._size, more)
-        self._place = np.pad(self._place, more)
-        self._spare.extend(reversed(range(before, len(self._live))))
+        self._topology = np.pad(self._topology, more)
+        self._free_slots.extend(reversed(range(before, len(self._live))))
 
-    def _shed_places(self) -> None:
-        """Forget the selectors that no offer has any more."""
-        selectors, self._places = self._places.selectors, Places(self._table)
+    def _drop_unused_topologies(self) -> None:
+        """Forget the selectors that no object has any more."""
+        selectors, self._topologies = self._topologies.selectors, Topologies(self._table)
         for slot in self._by_slot:
-            self._place[slot] = self._places.number(selectors[self._place[slot]])
+            self._topology[slot] = self._topologies.number(selectors[self._topology[slot]])
 
 
-class Capacities(Offers[CSIStorageCapacity]):
+class Capacities(StorageTable[CSIStorageCapacity]):
     def put(self, capacity: CSIStorageCapacity) -> None:
         self._put(capacity, capacity.topology)
 
     def largest(self) -> Ints:
         """By row, the largest volume that can be made there, or -1. Capacities are never added up."""
-        places, rows = self._places.pairs()
-        by_place = np.full(len(self._places.selectors), -1)
-        np.maximum.at(by_place, self._place[self._live], self._size[self._live])
+        topologies, rows = self._topologies.pairs()
+        by_topology = np.full(len(self._topologies.selectors), -1)
+        np.maximum.at(by_topology, self._topology[self._live], self._size[self._live])
         by_row = np.full(self._table.size, -1)
-        np.maximum.at(by_row, rows, by_place[places])
+        np.maximum.at(by_row, rows, by_topology[topologies])
         return by_row

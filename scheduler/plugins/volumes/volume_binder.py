@@ -6,73 +6,73 @@ from typing import Any
 from scheduler.framework import NODES, Handle, Node, Write, WriteError
 from scheduler.model.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, Stored
 from scheduler.model.storage_decoding import CLAIMS, VOLUMES
-from scheduler.plugins.volumes.ledger import Ledger, Subject
+from scheduler.plugins.volumes.assume_cache import AssumeCache, ObjectKey
 from scheduler.plugins.volumes.matching import Choice, is_compatible
 
 _CONFLICT = 409
 
 
-class HandoverError(Exception):
+class VolumeBindingError(Exception):
     """The claims will not be bound as was chosen."""
 
 
-class Handover:
+class VolumeBinder:
     """One pod's PreBind. It holds nothing of its own, so it can be cancelled at any point."""
 
     def __init__(
-        self, handle: Handle, ledger: Ledger, node: Node, choices: list[Choice], timeout: int
+        self, handle: Handle, assume_cache: AssumeCache, node: Node, choices: list[Choice], timeout: int
     ) -> None:
         self._handle = handle
-        self._ledger = ledger
-        self._stores = ledger.stores
+        self._assume_cache = assume_cache
+        self._stores = assume_cache.stores
         self._node = node
         self._choices = choices
         self._deadline = asyncio.get_running_loop().time() + timeout
         self._replaced: set[tuple[str, str]] = set()
-        """The UIDs and revisions of versions that the API server is known to have left behind."""
+        """The UIDs and revisions of versions that the API server is known to have replaced."""
 
     async def run(self) -> None:
-        """Returns once every claim is bound to a volume that the node can use. Raises `HandoverError`."""
+        """Returns once each claim is bound to a volume the node can use. Raises `VolumeBindingError`."""
         self._check_node()
-        for choice in self._choices:  # A write cannot be taken back, so none is sent for a lost cause.
-            self._unwritten(choice)
+        for choice in self._choices:  # A write cannot be taken back, so check every choice first.
+            self._pending_update(choice)
         for choice in self._choices:
-            await self._record(choice)
+            await self._update(choice)
         while not all([self._is_bound(choice) for choice in self._choices]):  # noqa: C419 (any may raise)
-            await self._change()
+            await self._wait_for_change()
 
-    async def _record(self, choice: Choice) -> None:
-        while target := self._unwritten(choice):
-            if self._is_behind(target):
-                await self._change()
+    async def _update(self, choice: Choice) -> None:
+        while target := self._pending_update(choice):
+            if self._is_stale(target):
+                await self._wait_for_change()
                 continue
             try:
                 await self._handle.write(self._write(target, choice.claim))
             except WriteError as error:
                 if error.code != _CONFLICT:
-                    raise HandoverError(str(error)) from error
+                    raise VolumeBindingError(str(error)) from error
                 self._replaced.add((target.uid, target.revision))
             else:
                 self._replaced.add((target.uid, target.revision))
-                self._ledger.wrote_over(target)
+                self._assume_cache.mark_written(target)
                 return
 
-    def _unwritten(self, choice: Choice) -> Stored | None:
-        """The latest version of what must be written, or None if it says what it should."""
+    def _pending_update(self, choice: Choice) -> Stored | None:
+        """The latest version of what must be written, or None if it needs no update."""
         claim = self._claim(choice)
         if claim.volume_name:
             return None
         if choice.volume is None:
-            if self._ledger.selected_node(claim) != self._node.name:
-                raise HandoverError(f'provisioning failed for PVC "{claim.name}"')
+            if self._assume_cache.selected_node(claim) != self._node.name:
+                raise VolumeBindingError(f'provisioning failed for PVC "{claim.name}"')
             return None if claim.selected_node == self._node.name else claim
         volume = self._volume(choice.volume)
         if volume.claim_ref is None:
-            ours = volume.free and not self._ledger.is_assumed_for_another(volume, claim)
+            ours = volume.free and not self._assume_cache.is_assumed_for_another(volume, claim)
         else:
             ours = volume.claim_ref.names(claim)
         if not ours or not is_compatible(volume, claim):
-            raise HandoverError(f'pv "{volume.name}" is no longer available')
+            raise VolumeBindingError(f'pv "{volume.name}" is no longer available')
         return None if volume.claim_ref and volume.claim_ref.uid else volume
 
     def _write(self, target: Stored, claim: PersistentVolumeClaim) -> Write:
@@ -99,54 +99,56 @@ class Handover:
             volume = self._stores.volumes.get(claim.volume_name)
             if (
                 volume
-                and not self._ledger.reaching(volume, self._ledger.table.named((self._node.name,))).any()
+                and not self._assume_cache.reaching(
+                    volume, self._assume_cache.table.named((self._node.name,))
+                ).any()
             ):
-                raise HandoverError(
+                raise VolumeBindingError(
                     f'pv "{volume.name}" node affinity doesn\'t match node "{self._node.name}": '
                     "no matching NodeSelectorTerms"
                 )
             return claim.bound and volume is not None
         if choice.volume is None:
             # Removing the annotation is how a provisioner asks for another node.
-            if not self._is_behind(claim) and claim.selected_node != self._node.name:
-                raise HandoverError(f'provisioning failed for PVC "{claim.name}"')
+            if not self._is_stale(claim) and claim.selected_node != self._node.name:
+                raise VolumeBindingError(f'provisioning failed for PVC "{claim.name}"')
             return False
         volume = self._volume(choice.volume)
-        if not self._is_behind(volume) and (volume.claim_ref is None or volume.claim_ref.uid != claim.uid):
-            raise HandoverError(f'ClaimRef got reset for pv "{volume.name}"')
+        if not self._is_stale(volume) and (volume.claim_ref is None or volume.claim_ref.uid != claim.uid):
+            raise VolumeBindingError(f'ClaimRef got reset for pv "{volume.name}"')
         return False
 
-    def _is_behind(self, obj: Stored) -> bool:
+    def _is_stale(self, obj: Stored) -> bool:
         return (obj.uid, obj.revision) in self._replaced
 
     def _claim(self, choice: Choice) -> PersistentVolumeClaim:
         claim = self._stores.claims.get(choice.claim.key)
         if claim is None or claim.uid != choice.claim.uid or claim.terminating:
-            raise HandoverError(f'persistentvolumeclaim "{choice.claim.name}" was deleted')
+            raise VolumeBindingError(f'persistentvolumeclaim "{choice.claim.name}" was deleted')
         return claim
 
     def _volume(self, chosen: PersistentVolume) -> PersistentVolume:
         volume = self._stores.volumes.get(chosen.name)
         if volume is None or volume.uid != chosen.uid:
-            raise HandoverError(f'persistentvolume "{chosen.name}" was deleted')
+            raise VolumeBindingError(f'persistentvolume "{chosen.name}" was deleted')
         return volume
 
-    async def _change(self) -> None:
+    async def _wait_for_change(self) -> None:
         self._check_node()
-        subjects: list[Subject] = [(NODES.kind, self._node.name)]
+        keys: list[ObjectKey] = [(NODES.kind, self._node.name)]
         for choice in self._choices:
             claim = self._claim(choice)
-            subjects += [(CLAIMS.kind, claim.key), (VOLUMES.kind, claim.volume_name)]
+            keys += [(CLAIMS.kind, claim.key), (VOLUMES.kind, claim.volume_name)]
             if choice.volume:
-                subjects.append((VOLUMES.kind, choice.volume.name))
+                keys.append((VOLUMES.kind, choice.volume.name))
         try:
             async with asyncio.timeout_at(self._deadline):
-                await self._ledger.change(subjects)
+                await self._assume_cache.wait_for_change(keys)
         except TimeoutError:
-            raise HandoverError("context deadline exceeded") from None
+            raise VolumeBindingError("context deadline exceeded") from None
         self._check_node()
 
     def _check_node(self) -> None:
         node = self._handle.nodes.get(self._node.name)
         if node is None or node.uid != self._node.uid:
-            raise HandoverError(f'node "{self._node.name}" was deleted')
+            raise VolumeBindingError(f'node "{self._node.name}" was deleted')

@@ -1,6 +1,6 @@
-"""What storage is free: what the watches report, less what berth has assumed since.
+"""Which volumes and claims are free: what the watches report, minus what berth has assumed since.
 
-    free ──Reserve──→ assumed ──PreBind's write──→ written ──the watch shows a later version──→ settled
+    free ──Reserve──→ assumed ──PreBind's write──→ written ──the watch shows a later version──→ confirmed
       ↑──last Unreserve──┘
 
 The watch also ends an assumption when it shows the object taken or deleted. Nothing here outlives the
@@ -30,11 +30,11 @@ from scheduler.model.storage_decoding import (
     VOLUMES,
 )
 from scheduler.plugins.volumes.columns import LazyColumns
-from scheduler.plugins.volumes.offers import Capacities, selected
 from scheduler.plugins.volumes.pool import Pool
+from scheduler.plugins.volumes.storage_table import Capacities, selected
 
-Subject = tuple[str, str]
-"""A kind and a key."""
+ObjectKey = tuple[str, str]
+"""An object's kind, and its key in the store."""
 
 
 class Stores:
@@ -66,25 +66,25 @@ class _Assumption:
     written: bool = False
 
 
-def _subject(obj: Stored) -> Subject:
+def _key_of(obj: Stored) -> ObjectKey:
     return (VOLUMES if isinstance(obj, PersistentVolume) else CLAIMS).kind, obj.key
 
 
-class Ledger:
-    """One for all profiles. Pods enter it through Reserve alone."""
+class AssumeCache:
+    """Shared by all profiles. Only Reserve adds assumptions."""
 
     def __init__(self, stores: Stores) -> None:
         self.stores = stores
         self.table = node_table(stores.handle)
         self.pools: dict[str, Pool] = {}
         self.capacities: dict[str, Capacities] = {}
-        self._assumed: dict[Subject, _Assumption] = {}
+        self._assumed: dict[ObjectKey, _Assumption] = {}
         self._assumed_volumes: dict[str, set[str]] = {}
         """By the claim's UID."""
-        self._waiting: dict[Subject, set[asyncio.Event]] = {}
+        self._waiting: dict[ObjectKey, set[asyncio.Event]] = {}
         self._migrated = LazyColumns(stores.handle, self._migrated_plugins)
         for volume in stores.volumes:
-            self._offer(volume)
+            self._add_to_pool(volume)
         for capacity in stores.capacities:
             self._on_capacity(Event(STORAGE_CAPACITIES, Action.ADD, None, capacity))
         subscribe(stores.handle, self._on_event)
@@ -100,11 +100,11 @@ class Ledger:
         return np.where(migrated, selected(volume.migrated_affinity, nodes), reached)
 
     def selected_node(self, claim: PersistentVolumeClaim) -> str | None:
-        assumption = self._assumed.get(_subject(claim))
+        assumption = self._assumed.get(_key_of(claim))
         return assumption.node_name if assumption else claim.selected_node
 
-    def set_aside(self, claim: PersistentVolumeClaim) -> list[PersistentVolume]:
-        """The volumes that are meant for this claim."""
+    def prebound(self, claim: PersistentVolumeClaim) -> list[PersistentVolume]:
+        """The volumes whose `claimRef` names this claim, and those assumed for it."""
         named = self.stores.volumes_by_claim[claim.namespace, claim.name]
         assumed = map(self.stores.volumes.get, self._assumed_volumes.get(claim.uid, ()))
         return [each for each in named if each.claim_ref and each.claim_ref.names(claim)] + [
@@ -112,59 +112,59 @@ class Ledger:
         ]
 
     def is_assumed_for_another(self, volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-        assumption = self._assumed.get(_subject(volume))
+        assumption = self._assumed.get(_key_of(volume))
         return assumption is not None and assumption.claim.uid != claim.uid
 
-    async def change(self, subjects: Iterable[Subject]) -> None:
+    async def wait_for_change(self, keys: Iterable[ObjectKey]) -> None:
         """Wait until the cache shows a change to one of these."""
-        changed, subjects = asyncio.Event(), set(subjects)
-        for subject in subjects:
-            self._waiting.setdefault(subject, set()).add(changed)
+        changed, keys = asyncio.Event(), set(keys)
+        for key in keys:
+            self._waiting.setdefault(key, set()).add(changed)
         try:
             await changed.wait()
         finally:
-            for subject in subjects:
-                self._waiting[subject].remove(changed)
-                if not self._waiting[subject]:
-                    del self._waiting[subject]
+            for key in keys:
+                self._waiting[key].remove(changed)
+                if not self._waiting[key]:
+                    del self._waiting[key]
 
     # Assuming. `obj` is the volume that the claim gets, or the claim itself if it is to be provisioned.
 
     def assume(self, obj: Stored, claim: PersistentVolumeClaim, pod: Pod, node_name: str) -> None:
         if _is_taken(obj):
             return
-        assumption = self._assumed.setdefault(_subject(obj), _Assumption(claim, node_name))
+        assumption = self._assumed.setdefault(_key_of(obj), _Assumption(claim, node_name))
         assumption.pods.add(pod.uid)
         if isinstance(obj, PersistentVolume):
             self._assumed_volumes.setdefault(assumption.claim.uid, set()).add(obj.name)
-            self._withdraw(obj)
+            self._remove_from_pool(obj)
 
-    def wrote_over(self, obj: Stored) -> None:
-        """This version has been replaced. The assumption now lasts until the watch shows that."""
-        subject = _subject(obj)
-        if assumption := self._assumed.get(subject):
+    def mark_written(self, obj: Stored) -> None:
+        """PreBind has updated `obj`. The assumption now lasts until the watch shows the update."""
+        key = _key_of(obj)
+        if assumption := self._assumed.get(key):
             store = self.stores.volumes if isinstance(obj, PersistentVolume) else self.stores.claims
             latest = store.get(obj.key)
             assumption.written = latest is not None and latest.revision == obj.revision
 
     def release(self, obj: Stored, pod: Pod) -> bool:
         """Whether this has freed anything. Pods that share a claim share its assumption."""
-        subject = _subject(obj)
-        assumption = self._assumed.get(subject)
+        key = _key_of(obj)
+        assumption = self._assumed.get(key)
         if assumption is None or pod.uid not in assumption.pods:
             return False
         assumption.pods.remove(pod.uid)
         if assumption.pods or assumption.written:
             return False
-        self._forget(subject)
+        self._forget(key)
         if isinstance(obj, PersistentVolume) and (latest := self.stores.volumes.get(obj.name)):
-            self._offer(latest)
+            self._add_to_pool(latest)
         return True
 
-    def _forget(self, subject: Subject) -> None:
-        claim = self._assumed.pop(subject).claim
-        if subject[0] == VOLUMES.kind:
-            self._assumed_volumes[claim.uid].remove(subject[1])
+    def _forget(self, key: ObjectKey) -> None:
+        claim = self._assumed.pop(key).claim
+        if key[0] == VOLUMES.kind:
+            self._assumed_volumes[claim.uid].remove(key[1])
             if not self._assumed_volumes[claim.uid]:
                 del self._assumed_volumes[claim.uid]
 
@@ -173,15 +173,15 @@ class Ledger:
     def _on_event(self, event: Event) -> None:
         resource, action, old, new = event
         if resource is VOLUMES or resource is CLAIMS:
-            subject = _subject(old or new)
-            assumption = self._assumed.get(subject)
+            key = _key_of(old or new)
+            assumption = self._assumed.get(key)
             if assumption and (new is None or assumption.written or _is_taken(new)):
-                self._forget(subject)
+                self._forget(key)
             if resource is VOLUMES and old:
-                self._withdraw(old)
+                self._remove_from_pool(old)
             if resource is VOLUMES and new:
-                self._offer(new)
-            self._notify(subject)
+                self._add_to_pool(new)
+            self._notify(key)
         elif resource is NODES:
             if action & (Action.ADD | Action.UPDATE_NODE_LABEL):
                 self._touch(self.table.infos[new.name].row)
@@ -209,20 +209,20 @@ class Ledger:
             if not capacities:
                 del self.capacities[old.storage_class]
 
-    def _offer(self, volume: PersistentVolume) -> None:
-        if volume.free and _subject(volume) not in self._assumed:
+    def _add_to_pool(self, volume: PersistentVolume) -> None:
+        if volume.free and _key_of(volume) not in self._assumed:
             if volume.storage_class not in self.pools:
                 self.pools[volume.storage_class] = Pool(self.table)
             self.pools[volume.storage_class].put(volume)
 
-    def _withdraw(self, volume: PersistentVolume) -> None:
+    def _remove_from_pool(self, volume: PersistentVolume) -> None:
         if pool := self.pools.get(volume.storage_class):
             pool.discard(volume.key)
             if not pool:
                 del self.pools[volume.storage_class]
 
-    def _notify(self, subject: Subject) -> None:
-        for changed in self._waiting.get(subject, ()):
+    def _notify(self, key: ObjectKey) -> None:
+        for changed in self._waiting.get(key, ()):
             changed.set()
 
     def _migrated_plugins(self, info: NodeInfo) -> dict[Hashable, int]:

@@ -11,7 +11,7 @@ _KIND = re.compile(rb"""(?:^kind|"kind")[ \t]*:[ \t]*["']?(\w+)""", re.MULTILINE
 _ITEMS = re.compile(rb'(?:^items|"items")[ \t]*:', re.MULTILINE)
 
 
-def read_past_faults(
+def read_skipping_broken(
     data: bytes, source: str, limits: Limits, is_read: Callable[[str], bool], faults: list[str]
 ) -> list[Document]:
     """Adds to `faults` a sentence for each document that it leaves out. Raises `DocumentError`."""
@@ -25,7 +25,7 @@ def read_past_faults(
             lines = piece.count(b"\n")
             if (kind := _unread_kind(piece, is_read)) and _fault(piece, source, limits):
                 # Blank lines stand in for other text, so that every place keeps its line number.
-                faults.append(passed_over(kind, _fault(b"\n" * line + piece, source, limits)))
+                faults.append(ignored_note(kind, _fault(b"\n" * line + piece, source, limits)))
                 pieces[index] = b"\n" * lines
             line += lines
         if len(faults) == known:
@@ -33,7 +33,7 @@ def read_past_faults(
     return read_documents(b"".join(pieces), source, limits)
 
 
-def passed_over(kind: str, fault: object) -> str:
+def ignored_note(kind: str, fault: object) -> str:
     return f"Passed over a broken {kind}, a kind that berth does not read: {fault}."
 
 

@@ -137,7 +137,7 @@ def _workload(**spec: Any) -> _Shape:
 
 
 _LIMIT = dict.fromkeys(("default", "defaultRequest", "max", "min"), _AMOUNTS)
-_SHAPES: dict[str, _Shape] = {
+_SCHEMAS: dict[str, _Shape] = {
     "Pod": _POD,
     "Node": {
         "spec": {"unschedulable": _FLAG, "taints": [{"key": _TEXT, "value": _TEXT, "effect": _EFFECT}]},
@@ -194,7 +194,7 @@ def conform(
     Raises `FieldError`.
     """
     source = _Source(document, stored, {})
-    _conform_fields(manifest, {"metadata": _METADATA, **_SHAPES.get(kind or "", {})}, source)
+    _conform_fields(manifest, {"metadata": _METADATA, **_SCHEMAS.get(kind or "", {})}, source)
     return source.slips
 
 
