@@ -27,7 +27,7 @@ _INTERVAL = 0.25
 _RETRY_DELAY = 2.0
 # Other schedulers watch pods and nodes separately, and must see the binding before they see the taint go.
 _KEPT_AFTER_BINDING = 1.0
-# A victim that outstays its grace period by this long is stuck, and must not close its node for ever.
+# A victim that outstays its grace period by this long is stuck, and must not block its node for ever.
 _STUCK_AFTER = 120.0
 
 _log = structlog.get_logger()

@@ -1,6 +1,6 @@
 """Turns plain data into structs and dataclasses, strictly, naming the path of the first fault.
 
-msgspec checks the scalars. The walk is ours because msgspec passes over a dataclass's unknown fields,
+msgspec checks the scalars. The walk is ours because msgspec ignores a dataclass's unknown fields,
 takes null for a value, and knows no Go durations.
 """
 

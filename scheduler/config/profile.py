@@ -112,7 +112,7 @@ class Resolver:
     catalog: Catalog
     percentage_of_nodes_to_score: int
     ignored_resources: Sequence[str]
-    """What extenders ask NodeResourcesFit to pass over."""
+    """What extenders ask NodeResourcesFit to ignore."""
     ignore: Callable[[FieldPath, str], None]
     """Is told of each field that is accepted but has no effect, and of the reason unless that is plain."""
 

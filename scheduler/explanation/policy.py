@@ -1,4 +1,4 @@
-"""The config to judge by: a file's, an installed release's, or the default one."""
+"""The config that `explain` uses: a file's, an installed release's, or the default one."""
 
 import copy
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Policy:
     config: Config
     source: str
     left_out: tuple[str, ...] = ()
-    """Plugins that the config enables and whose code is not at hand."""
+    """Plugins that the config enables and whose code is not loaded."""
 
     def serves(self, scheduler_name: str) -> bool:
         return any(profile.scheduler_name == scheduler_name for profile in self.config.profiles)

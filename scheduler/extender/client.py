@@ -28,7 +28,7 @@ class ExtenderError(Exception):
 class Extender:
     """Calls are made inside `async with`, and only for the verbs that the extender has.
 
-    Whether a failure is passed over (`ignorable`, and always for `prioritize`) is for the caller to decide.
+    Whether a failure is ignored (`ignorable`, and always for `prioritize`) is for the caller to decide.
     """
 
     def __init__(self, config: ExtenderConfig) -> None:

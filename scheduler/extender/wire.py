@@ -1,7 +1,7 @@
 """The bodies of requests and replies. A reply that is of no use raises `ReplyError`.
 
-Replies are read as Go reads them: keys in any case, unknown keys passed over, null for a zero value, and
-nothing read after the first value. What a reply says of a node that was not offered is passed over.
+Replies are read as Go reads them: keys in any case, unknown keys ignored, null for a zero value, and
+nothing read after the first value. What a reply says of a node that was not offered is ignored.
 """
 
 import functools

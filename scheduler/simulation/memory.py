@@ -54,7 +54,7 @@ class MemoryCluster:
             self._feeds.setdefault((feed.resource.api_version, feed.resource.kind), []).append(feed)
 
     def apply(self, manifest: Manifest) -> None:
-        """Create or update an object. Kinds that no plugin watches are passed over."""
+        """Create or update an object. Kinds that no plugin watches are ignored."""
         for feed in self._feeds.get((manifest["apiVersion"], manifest["kind"]), ()):
             obj = feed.resource.decode(_json(manifest))
             # No PostFilter plugin writes to pods or nodes, and they are many.

@@ -73,7 +73,7 @@ class Objects:
     def __init__(self) -> None:
         self._kinds: dict[tuple[str, str], dict[tuple[str, str], Entry]] = {}
         self.notes: list[str] = []
-        """What was passed over or assumed, for the user."""
+        """What was ignored or assumed, for the user."""
 
     def put(self, entry: Entry) -> None:
         manifest = entry.manifest

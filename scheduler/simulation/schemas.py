@@ -190,7 +190,7 @@ def conform(
     """Change in place: unquoted numbers become the strings that were meant, and null fields go.
 
     With no `kind`, only the metadata. A `stored` object may hold words of a newer Kubernetes, which are
-    for the core to judge. Returns the keys that look misspelt, each with the field that was meant.
+    for the core to check. Returns the keys that look misspelt, each with the field that was meant.
     Raises `FieldError`.
     """
     source = _Source(document, stored, {})

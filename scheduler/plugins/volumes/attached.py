@@ -37,7 +37,7 @@ class Attachables:
         self._attachments_by_node = shared_index(handle, attachments, "node", lambda a: (a.node_name,))
 
     def of_pod(self, pod: Pod) -> Iterator[Attachable]:
-        """Claims that do not exist are passed over."""
+        """Claims that do not exist are ignored."""
         for volume in pod.volumes:
             name = claim_name(pod, volume)
             if name is None:
