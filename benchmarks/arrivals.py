@@ -8,13 +8,13 @@ import numpy as np
 import uvloop
 
 from benchmarks import writes
-from benchmarks.contenders import is_idle, started
+from benchmarks.schedulers import is_idle, started
 from benchmarks.workloads import PODS, Workload
 from hack.controlplane import ControlPlane
 
 
 def run(plane: ControlPlane, workload: Workload, scheduler: str) -> dict[str, float]:
-    with started(plane, workload, scheduler, ready=True) as process:
+    with started(plane, scheduler, workload.berth_profile, ready=True) as process:
         process.wait_until(lambda: is_idle(process))
         latencies = uvloop.run(_latencies(plane, workload))
     return {f"latency_p{rank}_ms": 1000 * float(np.percentile(latencies, rank)) for rank in (50, 99)}

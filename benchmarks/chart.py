@@ -14,9 +14,9 @@ _LABELS, _PANEL, _BARS, _TOP, _ROW, _BAR = 130, 330, 270, 62, 36, 13
 
 def draw(results: Results) -> str:
     rows = {
-        workload: {name: summary_of(heats[name]) for name in _COLOURS}
-        for workload, heats in results.items()
-        if all(name in heats and _PANELS[0][0] in heats[name][0] for name in _COLOURS)
+        workload: {name: summary_of(runs[name]) for name in _COLOURS}
+        for workload, runs in results.items()
+        if all(name in runs and _PANELS[0][0] in runs[name][0] for name in _COLOURS)
     }
     width, height = _LABELS + len(_PANELS) * _PANEL, _TOP + len(rows) * _ROW + 6
     parts = [f'<rect width="{width}" height="{height}" fill="#fff"/>']

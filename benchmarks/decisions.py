@@ -17,20 +17,20 @@ from scheduler.simulation.memory import MemoryCluster
 _SHAPES = {workload.name: workload for workload in TABLE}
 _SIZES = ((500, 5000), (5000, 5000), (5000, 50_000))  # Nodes, and running pods.
 _DECISIONS = 300
-_HEATS = 3
+_RUNS = 3
 
 
 def measure(scale: float) -> list[dict[str, str]]:
     sizes = [(round(nodes * scale), round(running * scale)) for nodes, running in _SIZES]
-    heats = [[_timings(*size) for size in sizes] for _ in range(_HEATS)]  # In turns, as machines drift.
+    runs = [[_timings(*size) for size in sizes] for _ in range(_RUNS)]  # In turns, as machines drift.
     rows = []
-    for (nodes, running), timings in zip(sizes, zip(*heats, strict=True), strict=True):
+    for (nodes, running), timings in zip(sizes, zip(*runs, strict=True), strict=True):
         memory = _memory(replace(_SHAPES["plain"], nodes=nodes, running=running, pending=0))
         row = {"nodes": str(nodes), "running pods": str(running), "cache, MiB": f"{memory / 2**20:.1f}"}
         rows.append(row | {title: f"{value:.0f}" for title, value in summary_of(timings).items()})
     members = round(1000 * scale)
     gang = replace(GANGS.scaled(scale), pending=members, size=members)
-    seconds = statistics.median(sum(drain(loaded(gang))) for _ in range(_HEATS))
+    seconds = statistics.median(sum(drain(loaded(gang))) for _ in range(_RUNS))
     return [
         *rows,
         {

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from benchmarks.workloads import Manifest, Workload, _pod
+from benchmarks.workloads import Manifest, Workload, make_pod
 
-_API = "/apis/resource.k8s.io/v1"
+DEVICE_API = "/apis/resource.k8s.io/v1"
 _DRIVER = "gpu.example.com"
 _PER_NODE = 8
 
@@ -15,12 +15,11 @@ class DeviceWorkload(Workload):
     """Each pending pod has a claim of its own, as if a template had made it."""
 
     def stages(self) -> list[tuple[str, Iterable[Manifest]]]:
-        gpu = {"metadata": {"name": "gpu"}, "spec": {"selectors": _cel(f"device.driver == '{_DRIVER}'")}}
         return [
             *super().stages(),
-            (f"{_API}/deviceclasses", [gpu]),
-            (f"{_API}/resourceslices", map(_slice, range(self.nodes))),
-            (f"{_API}/namespaces/default/resourceclaims", map(_claim, range(self.pending))),
+            (f"{DEVICE_API}/deviceclasses", [gpu_class()]),
+            (f"{DEVICE_API}/resourceslices", map(gpu_slice, range(self.nodes))),
+            (f"{DEVICE_API}/namespaces/default/resourceclaims", map(gpu_claim, range(self.pending))),
         ]
 
 
@@ -28,7 +27,11 @@ def _cel(expression: str) -> list[Manifest]:
     return [{"cel": {"expression": expression}}]
 
 
-def _slice(number: int) -> Manifest:
+def gpu_class() -> Manifest:
+    return {"metadata": {"name": "gpu"}, "spec": {"selectors": _cel(f"device.driver == '{_DRIVER}'")}}
+
+
+def gpu_slice(number: int) -> Manifest:
     """As with real drivers, a serial number makes every device unlike every other."""
     name = f"node-{number}"
     devices = [
@@ -46,14 +49,14 @@ def _slice(number: int) -> Manifest:
     }
 
 
-def _claim(number: int) -> Manifest:
-    large = _cel(f"device.capacity['{_DRIVER}'].memory.compareTo(quantity('40Gi')) >= 0")
+def gpu_claim(number: int, memory: str = "40Gi") -> Manifest:
+    large = _cel(f"device.capacity['{_DRIVER}'].memory.compareTo(quantity('{memory}')) >= 0")
     request = {"name": "gpu", "exactly": {"deviceClassName": "gpu", "selectors": large}}
     return {"metadata": {"name": f"claim-{number}"}, "spec": {"devices": {"requests": [request]}}}
 
 
 def _claimant(number: int, nodes: int) -> Manifest:
-    return _pod(resourceClaims=[{"name": "gpu", "resourceClaimName": f"claim-{number}"}])
+    return make_pod(resourceClaims=[{"name": "gpu", "resourceClaimName": f"claim-{number}"}])
 
 
 DEVICES = DeviceWorkload("devices", _claimant, nodes=1000, running=0, pending=2000)

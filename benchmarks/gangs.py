@@ -3,28 +3,33 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from benchmarks.workloads import Manifest, Workload, _pod
+from benchmarks.workloads import Manifest, Workload, make_pod
 
-_GROUP, _VERSION = "scheduling.x-k8s.io", "v1alpha1"
-_DEFINITION = {
-    "metadata": {"name": f"podgroups.{_GROUP}"},
-    "spec": {
-        "group": _GROUP,
-        "scope": "Namespaced",
-        "names": {"kind": "PodGroup", "plural": "podgroups"},
-        "versions": [
-            {
-                "name": _VERSION,
-                "served": True,
-                "storage": True,
-                "subresources": {"status": {}},
-                "schema": {
-                    "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-                },
-            }
-        ],
-    },
-}
+GROUP, VERSION = "scheduling.x-k8s.io", "v1alpha1"
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+def definition(kind: str) -> Manifest:
+    plural = f"{kind.lower()}s"
+    return {
+        "metadata": {"name": f"{plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [
+                {
+                    "name": VERSION,
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "schema": {
+                        "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+                    },
+                }
+            ],
+        },
+    }
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,15 @@ class GangWorkload(Workload):
 
     def stages(self) -> list[tuple[str, Iterable[Manifest]]]:
         return [
-            ("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", [_DEFINITION]),
-            (f"/apis/{_GROUP}/{_VERSION}/namespaces/default/podgroups", self.groups()),
+            (DEFINITIONS, [definition("PodGroup")]),
+            (f"/apis/{GROUP}/{VERSION}/namespaces/default/podgroups", self.groups()),
             *super().stages(),
         ]
 
     def groups(self) -> Iterable[Manifest]:
         for first in range(0, self.pending, self.size):
             yield {
-                "apiVersion": f"{_GROUP}/{_VERSION}",
+                "apiVersion": f"{GROUP}/{VERSION}",
                 "kind": "PodGroup",
                 "metadata": {"name": f"gang-{first // self.size}", "namespace": "default"},
                 "spec": {"minMember": min(self.size, self.pending - first)},
@@ -49,8 +54,8 @@ class GangWorkload(Workload):
 
     def _pending_pod(self, number: int) -> Manifest:
         pod = super()._pending_pod(number)
-        pod["metadata"]["labels"][f"{_GROUP}/pod-group"] = f"gang-{number // self.size}"
+        pod["metadata"]["labels"][f"{GROUP}/pod-group"] = f"gang-{number // self.size}"
         return pod
 
 
-GANGS = GangWorkload("gangs", lambda number, nodes: _pod(), pending=8000, berth_only=True)
+GANGS = GangWorkload("gangs", lambda number, nodes: make_pod(), pending=8000, berth_only=True)

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import uvloop
 
 from benchmarks import writes
-from benchmarks.contenders import is_idle
+from benchmarks.schedulers import is_idle
 from benchmarks.workloads import PODS, Manifest
 from hack.berth import Berth
 from hack.controlplane import ControlPlane

@@ -1,10 +1,10 @@
-"""Medians of the heats, as Markdown tables."""
+"""Medians of the runs, as Markdown tables."""
 
 import statistics
 from collections.abc import Mapping, Sequence
 
-Heats = Sequence[Mapping[str, float]]
-Results = Mapping[str, Mapping[str, Heats]]  # workload -> contender -> heats
+Runs = Sequence[Mapping[str, float]]
+Results = Mapping[str, Mapping[str, Runs]]  # workload -> scheduler -> runs
 
 # key -> title, format, and whether the two schedulers' ratio is shown
 _COLUMNS = {
@@ -15,29 +15,29 @@ _COLUMNS = {
     "seconds_to_last_event": ("last Event, s", ".1f", False),
     "peak_rss_mib": ("peak MiB", ".0f", True),
     "events_missing": ("Events lost", ".0f", False),
+    "client_cpu_share": ("client's share of a core", ".0%", False),
     "latency_p50_ms": ("p50 ms", ".1f", True),
     "latency_p99_ms": ("p99 ms", ".1f", True),
 }
+_WORST = ("events_missing", "unfinished", "lease_lost", "loop_held_s", "probes_unbound", "probe_longest_ms")
 
 
-def headline(heat: Mapping[str, float]) -> str:
-    return "; ".join(
-        f"{title} {heat[key]:{form}}" for key, (title, form, _) in _COLUMNS.items() if key in heat
-    )
+def headline(run: Mapping[str, float]) -> str:
+    return "; ".join(f"{title} {run[key]:{form}}" for key, (title, form, _) in _COLUMNS.items() if key in run)
 
 
 def tables(results: Results) -> list[str]:
-    """The figures, and then berth's over kube-scheduler's where both ran."""
-    figures, ratios = [], []
-    for workload, contenders in results.items():
-        summaries = {name: summary_of(heats) for name, heats in contenders.items()}
+    """The figures, and then berth's over kube-scheduler's and over the ceiling, where those ran."""
+    figures, ratios, shares = [], [], []
+    for workload, schedulers in results.items():
+        summaries = {name: summary_of(runs) for name, runs in schedulers.items()}
         for name, summary in summaries.items():
             cells = {
                 title: f"{summary[key]:{form}}"
                 for key, (title, form, _) in _COLUMNS.items()
                 if key in summary
             }
-            figures.append({"workload": workload, "contender": name, **cells})
+            figures.append({"workload": workload, "scheduler": name, **cells})
         if (ours := summaries.get("berth")) and (theirs := summaries.get("kube-scheduler")):
             cells = {
                 title: f"{ours[key] / theirs[key]:.2f}x"
@@ -45,15 +45,17 @@ def tables(results: Results) -> list[str]:
                 if compared and theirs.get(key)
             }
             ratios.append({"berth / kube-scheduler": workload, **cells})
-    return [table(rows) for rows in (figures, ratios) if rows]
+        if ours and (ceiling := summaries.get("ceiling")):
+            share = ours["pods_per_second"] / ceiling["pods_per_second"]
+            shares.append({"berth / ceiling": workload, "pods/s": f"{share:.0%}"})
+    return [table(rows) for rows in (figures, ratios, shares) if rows]
 
 
-def summary_of(heats: Heats) -> dict[str, float]:
-    """Medians; but a median would hide Events that one heat lost."""
-    values = {key: [heat[key] for heat in heats] for key in heats[0]}
-    return {
-        key: max(each) if key == "events_missing" else statistics.median(each) for key, each in values.items()
-    }
+def summary_of(runs: Runs) -> dict[str, float]:
+    """Medians; but a median would hide a failure in one run, so those figures are the worst."""
+    keys = dict.fromkeys(key for run in runs for key in run)
+    values = {key: [run[key] for run in runs if key in run] for key in keys}
+    return {key: max(each) if key in _WORST else statistics.median(each) for key, each in values.items()}
 
 
 def table(rows: list[dict[str, str]]) -> str:

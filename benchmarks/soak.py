@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks import writes
-from benchmarks.contenders import memory_mib
+from benchmarks.schedulers import memory_mib
 from benchmarks.workloads import PODS, Manifest
 from hack.berth import Berth
 from hack.controlplane import ControlPlane

@@ -6,7 +6,7 @@ The claims are bound already. A waiting one would measure the volume controller,
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from benchmarks.workloads import HOSTNAME, ZONE, Manifest, Workload, _pod
+from benchmarks.workloads import HOSTNAME, ZONE, Manifest, Workload, make_pod
 
 DRIVER = "disk.example.com"
 ATTACH_LIMIT = 39
@@ -61,7 +61,7 @@ def _claim(number: int) -> Manifest:
 
 
 def _stateful(number: int, nodes: int) -> Manifest:
-    return _pod(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": f"claim-{number}"}}])
+    return make_pod(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": f"claim-{number}"}}])
 
 
 VOLUMES = VolumeWorkload("volumes", _stateful)

@@ -29,17 +29,19 @@ class Workload:
     running: int = 1000
     pending: int = 2000
     victims_each: int = 0
-    parked: int = 0  # Pods that can never run. With them comes churn.
+    unschedulable: int = 0  # Pods that can never run. With them comes churn.
     arrivals_per_second: int = 0  # If set, the pending pods arrive one by one, and latency is measured.
     berth_profile: Mapping[str, Any] = field(default_factory=dict)  # May name a plugin in plugins/.
     berth_only: bool = False  # It is compared with berth's own plain rate.
 
     def scaled(self, factor: float) -> Self:
         nodes = max(3, round(self.nodes * factor))
-        running, pending, parked = (
-            n * nodes // self.nodes for n in (self.running, self.pending, self.parked)
+        running, pending, unschedulable = (
+            n * nodes // self.nodes for n in (self.running, self.pending, self.unschedulable)
         )
-        return replace(self, nodes=nodes, running=running, pending=max(1, pending), parked=parked)
+        return replace(
+            self, nodes=nodes, running=running, pending=max(1, pending), unschedulable=unschedulable
+        )
 
     def stages(self) -> list[tuple[str, Iterable[Manifest]]]:
         """What exists before the scheduler starts: collections and their objects, in order of creation."""
@@ -48,17 +50,20 @@ class Workload:
             ("/apis/scheduling.k8s.io/v1/priorityclasses", [urgent]),
             (NODES, map(node, range(self.nodes))),
             (PODS, map(self._running_pod, range(self.running))),
-            (PODS, () if self.parked or self.arrivals_per_second else self.pending_pods()),
-            (OTHER_PODS, map(_parked, range(self.parked))),
+            (PODS, () if self.unschedulable or self.arrivals_per_second else self.pending_pods()),
+            (OTHER_PODS, map(_unschedulable, range(self.unschedulable))),
         ]
 
     def pending_pods(self) -> Iterator[Manifest]:
         return map(self._pending_pod, range(self.pending))
 
     def churn(self) -> Iterator[Write]:
-        """For ever: a node joins, takes a pod, is relabelled, and both go. None of it helps a parked pod."""
+        """For ever: a node joins, takes a pod, is relabelled, and both go. It makes no room."""
         for number in itertools.count(self.nodes):
-            name, visitor = f"node-{number}", _pod(nodeName=f"node-{number}", terminationGracePeriodSeconds=0)
+            name, visitor = (
+                f"node-{number}",
+                make_pod(nodeName=f"node-{number}", terminationGracePeriodSeconds=0),
+            )
             yield "POST", NODES, {**node(number), "spec": {"unschedulable": True}}
             yield "POST", OTHER_PODS, {**visitor, "metadata": {"name": name}}
             yield "PATCH", f"{NODES}/{name}", {"metadata": {"labels": {"state": "draining"}}}
@@ -88,7 +93,7 @@ def node(number: int) -> Manifest:
     }
 
 
-def _pod(app: str = "bench", cpu: str = "100m", memory: str = "500Mi", **spec: Any) -> Manifest:
+def make_pod(app: str = "bench", cpu: str = "100m", memory: str = "500Mi", **spec: Any) -> Manifest:
     container = {
         "name": "main",
         "image": "pause:3",
@@ -100,34 +105,34 @@ def _pod(app: str = "bench", cpu: str = "100m", memory: str = "500Mi", **spec: A
     }
 
 
-def _term(key: str, app: str = "bench") -> Manifest:
+def term(key: str, app: str = "bench") -> Manifest:
     return {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
 
 
 def _plain(number: int, nodes: int) -> Manifest:
-    return _pod()
+    return make_pod()
 
 
 def _daemon(number: int, nodes: int) -> Manifest:
     named = {"key": "metadata.name", "operator": "In", "values": [f"node-{number % nodes}"]}
-    return _pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchFields": [named]}]}}})
+    return make_pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchFields": [named]}]}}})
 
 
 def _anti_affinity(number: int, nodes: int) -> Manifest:
-    return _pod(affinity={"podAntiAffinity": {REQUIRED: [_term(HOSTNAME)]}})
+    return make_pod(affinity={"podAntiAffinity": {REQUIRED: [term(HOSTNAME)]}})
 
 
 def _affinity(number: int, nodes: int) -> Manifest:
-    return _pod(affinity={"podAffinity": {REQUIRED: [_term(ZONE)]}})
+    return make_pod(affinity={"podAffinity": {REQUIRED: [term(ZONE)]}})
 
 
 def _preferred_affinity(number: int, nodes: int) -> Manifest:
-    return _pod(affinity={"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": _term(HOSTNAME)}]}})
+    return make_pod(affinity={"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": term(HOSTNAME)}]}})
 
 
 def _spread(number: int, nodes: int) -> Manifest:
-    return _pod(
-        topologySpreadConstraints=[{**_term(ZONE), "maxSkew": 5, "whenUnsatisfiable": "DoNotSchedule"}]
+    return make_pod(
+        topologySpreadConstraints=[{**term(ZONE), "maxSkew": 5, "whenUnsatisfiable": "DoNotSchedule"}]
     )
 
 
@@ -138,35 +143,35 @@ def _mixed(number: int, nodes: int) -> Manifest:
     if tenth < 4:
         spec["nodeSelector"] = {ZONE: f"zone-{number % nodes % 3}"}
     elif tenth < 7:
-        soft = {**_term(ZONE, app), "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
+        soft = {**term(ZONE, app), "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
         spec["topologySpreadConstraints"] = [soft]
     elif tenth < 9:
-        spec["affinity"] = {"podAntiAffinity": {REQUIRED: [_term(HOSTNAME, app)]}}
-    return _pod(app, f"{50 + number * 37 % 101}m", f"{400 * 1024 + number * 61}Ki", **spec)
+        spec["affinity"] = {"podAntiAffinity": {REQUIRED: [term(HOSTNAME, app)]}}
+    return make_pod(app, f"{50 + number * 37 % 101}m", f"{400 * 1024 + number * 61}Ki", **spec)
 
 
 def _victim(number: int, nodes: int) -> Manifest:
-    return _pod(cpu="900m", terminationGracePeriodSeconds=0)  # No kubelet is there to finish a deletion.
+    return make_pod(cpu="900m", terminationGracePeriodSeconds=0)  # No kubelet is there to finish a deletion.
 
 
 def _preemptor(number: int, nodes: int) -> Manifest:
-    return _pod(cpu="3", priorityClassName="urgent")
+    return make_pod(cpu="3", priorityClassName="urgent")
 
 
-def _parked(number: int) -> Manifest:
+def _unschedulable(number: int) -> Manifest:
     """In turn gated, too large for any node, and selecting a label that no node has."""
     pod = [
-        _pod(schedulingGates=[{"name": "example.com/later"}]),
-        _pod(cpu="64"),
-        _pod(nodeSelector={"pool": "absent"}),
+        make_pod(schedulingGates=[{"name": "example.com/later"}]),
+        make_pod(cpu="64"),
+        make_pod(nodeSelector={"pool": "absent"}),
     ][number % 3]
-    pod["metadata"]["name"] = f"parked-{number}"
+    pod["metadata"]["name"] = f"unschedulable-{number}"
     return pod
 
 
 def _realistic(number: int, nodes: int) -> Manifest:
     app = f"app-{number // 50}"
-    pod = _pod(app)
+    pod = make_pod(app)
     pod["metadata"]["labels"] |= {"pod-template-hash": f"{number // 50:010x}", "team": f"team-{number % 20}"}
     pod["metadata"]["annotations"] = {"example.com/checksum": f"{number // 50:064x}"}
     pod["spec"]["containers"][0] |= {
@@ -190,7 +195,7 @@ TABLE = [
 ]
 ON_REQUEST = [
     Workload("large", _plain, _realistic, running=50_000),
-    Workload("parked", _plain, pending=5000, parked=10_000, berth_only=True),
+    Workload("unschedulable", _plain, pending=5000, unschedulable=10_000, berth_only=True),
     Workload("arrivals", _plain, pending=1500, arrivals_per_second=50),
     Workload(
         "python-plugin",

@@ -33,7 +33,7 @@ def etcd_data(workload: Workload, cache: Path) -> Path:
         # Nothing watches yet, and feeding the watch cache would slow every write.
         with ControlPlane(["--watch-cache=false", "--enable-priority-and-fairness=false"]) as plane:
             for collection, manifests in workload.stages():
-                _wait_until_served(plane, collection)
+                wait_until_served(plane, collection)
                 create(plane, collection, manifests)
             unfinished = cache / plane.directory.name
             plane.save_etcd(unfinished)
@@ -41,18 +41,23 @@ def etcd_data(workload: Workload, cache: Path) -> Path:
     return path
 
 
-def _wait_until_served(plane: ControlPlane, collection: str) -> None:
+def wait_until_served(plane: ControlPlane, collection: str) -> None:
     """An earlier stage may just have defined it."""
     plane.apiserver.wait_until(lambda: plane.request("GET", f"{collection}?limit=1")[0] == 200)
 
 
-def ceiling(plane: ControlPlane, workload: Workload) -> float:
-    """Pods a second for a client that decides nothing, watches nothing and writes no Events."""
-    if workload.parked:
+def ceiling(plane: ControlPlane, workload: Workload) -> dict[str, float]:
+    """The rate of a client that decides nothing, watches nothing and writes no Events.
+
+    It has one thread, so if it uses nearly all of a core, the rate is its own limit and not the server's.
+    """
+    if workload.unschedulable:
         create(plane, PODS, workload.pending_pods())
-    started = time.monotonic()
-    send(plane, (list(_placing(workload, number)) for number in range(workload.pending)))
-    return workload.pending / (time.monotonic() - started)
+    jobs = [list(_placing(workload, number)) for number in range(workload.pending)]
+    started, cpu = time.monotonic(), time.process_time()
+    send(plane, jobs)
+    seconds, cpu = time.monotonic() - started, time.process_time() - cpu
+    return {"pods_per_second": workload.pending / seconds, "client_cpu_share": cpu / seconds}
 
 
 def _placing(workload: Workload, number: int) -> Iterator[Write]:

@@ -1,7 +1,7 @@
 """One scheduler drains one backlog on a fresh control plane.
 
-Watching the pods would take CPU from both contenders. Instead, etcd's revision and the scheduler's CPU time
-are sampled while the heat runs. Afterwards each pod's and Event's resourceVersion says when it was written.
+Watching the pods would take CPU from both schedulers. Instead, etcd's revision and the scheduler's CPU time
+are sampled meanwhile. Afterwards each pod's and Event's resourceVersion says when it was written.
 """
 
 import bisect
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmarks import writes
-from benchmarks.contenders import cpu_seconds, is_idle, memory_mib, started
+from benchmarks.schedulers import cpu_seconds, is_idle, memory_mib, started
 from benchmarks.workloads import OTHER_PODS, PODS, Manifest, Workload
 from hack.controlplane import ControlPlane
 from hack.etcd import Etcd
@@ -22,7 +22,7 @@ from hack.process import Process
 SAMPLE_SECONDS = 0.04
 QUIET_SAMPLES = 25  # The cluster is inspected only after this long with no writes.
 EVENT_PATIENCE = 15  # Seconds with no writes after which missing Events count as lost,
-BIND_PATIENCE = 300  # and after which unbound pods fail the heat.
+BIND_PATIENCE = 300  # and after which unbound pods fail the run.
 CHURN_PER_SECOND = 10
 
 
@@ -51,9 +51,9 @@ class Sample(NamedTuple):
 def run(plane: ControlPlane, workload: Workload, scheduler: str) -> Result:
     with contextlib.closing(Etcd(plane.etcd_port)) as etcd, contextlib.ExitStack() as running:
         samples = [Sample(etcd.revision(), time.monotonic(), 0, time.process_time())]
-        process = running.enter_context(started(plane, workload, scheduler))
-        if workload.parked:
-            _park_then_add_backlog(plane, workload, process)
+        process = running.enter_context(started(plane, scheduler, workload.berth_profile))
+        if workload.unschedulable:
+            _add_backlog_after_refusals(plane, workload, process)
             samples = [Sample(etcd.revision(), time.monotonic(), cpu_seconds(process), time.process_time())]
             process.signal(signal.SIGCONT)
             running.enter_context(writes.trickling(plane, workload.churn(), CHURN_PER_SECOND))
@@ -83,8 +83,8 @@ def run(plane: ControlPlane, workload: Workload, scheduler: str) -> Result:
     )
 
 
-def _park_then_add_backlog(plane: ControlPlane, workload: Workload, process: Process) -> None:
-    """Let the scheduler refuse the parked pods; then freeze it, so that it meets the backlog whole."""
+def _add_backlog_after_refusals(plane: ControlPlane, workload: Workload, process: Process) -> None:
+    """Let the scheduler refuse the unschedulable pods; then freeze it, so that it meets the backlog whole."""
 
     def all_refused() -> bool:
         pods = json.loads(plane.request("GET", f"{OTHER_PODS}?resourceVersion=0")[1])["items"]
@@ -116,7 +116,7 @@ def _sample_until_done(
             time.sleep(SAMPLE_SECONDS)
             sample()
         # The API server's own Lease makes the odd write, and so does churn.
-        churn = CHURN_PER_SECOND * (samples[-1].time - before.time) + 1 if workload.parked else 0
+        churn = CHURN_PER_SECOND * (samples[-1].time - before.time) + 1 if workload.unschedulable else 0
         if samples[-1].revision - before.revision > 1 + churn:
             last_busy = time.monotonic()
             continue

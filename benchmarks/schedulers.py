@@ -1,12 +1,11 @@
-"""Starting each scheduler on equal terms, and reading what it uses from Linux's /proc."""
+"""Starting each scheduler on equal terms, and reading what it uses from Linux."""
 
 import contextlib
-import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from benchmarks.workloads import Workload
 from hack.berth import Berth
 from hack.controlplane import ControlPlane
 from hack.process import Process
@@ -27,14 +26,21 @@ def fresh_control_plane(etcd_data: Path) -> Iterator[ControlPlane]:
 
 @contextlib.contextmanager
 def started(
-    plane: ControlPlane, workload: Workload, scheduler: str, *, ready: bool = False
+    plane: ControlPlane,
+    scheduler: str,
+    berth_profile: Mapping[str, Any],
+    *,
+    ready: bool = False,
+    **config: Any,
 ) -> Iterator[Process]:
+    """Both schedulers get the fields in `config`."""
+    config |= _CONFIG
     if scheduler == "kube-scheduler":
         with plane.scope():
-            yield plane.start_kube_scheduler(_CONFIG, ready=ready)
+            yield plane.start_kube_scheduler(config, ready=ready)
         return
-    args = ["--plugin-dir", str(_PLUGINS)] if workload.berth_profile else []
-    berth = Berth(plane.kubeconfig, plane.directory, {**_CONFIG, "profiles": [workload.berth_profile]}, args)
+    args = ["--plugin-dir", str(_PLUGINS)] if berth_profile else []
+    berth = Berth(plane.kubeconfig, plane.directory, {**config, "profiles": [berth_profile]}, args)
     try:
         yield berth.wait_ready() if ready else berth
     finally:
@@ -49,8 +55,7 @@ def is_idle(process: Process) -> bool:
 
 def cpu_seconds(process: Process) -> float:
     """User and system time of all its threads."""
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(~process.pid << 3 | 2)  # As clock_getcpuclockid(3); /proc counts only in 10 ms.
 
 
 def memory_mib(process: Process, key: str) -> float:

@@ -1,0 +1,1 @@
+"""Workloads that could stall a scheduler: stuck pods, awkward objects, large gangs, and a mix of them."""
