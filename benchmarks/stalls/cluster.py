@@ -34,7 +34,7 @@ def runs(
     sizes = [(full, schedulers)]
     if full.with_tenth and "berth" in schedulers:
         sizes.insert(0, (describe(Scale(scale / 10)), {TENTH: "berth"}))
-    with ControlPlane() as plane:
+    with ControlPlane(["--etcd-compaction-interval=1m"]) as plane:  # Or large pods' history fills etcd.
         _prepare(plane)
         empty = _snapshot(plane)
         for number, (scenario, titles) in enumerate(sizes):

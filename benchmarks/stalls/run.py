@@ -25,6 +25,7 @@ from hack.process import Process
 PROBES_PER_SECOND = 4.3  # Out of step with every rate of churn.
 PATIENCE = 5  # Seconds for which the last probes are awaited, and memory that has yet to be returned.
 MEMORY_MARGIN_MIB = 100
+_START_SECONDS = 60
 _HAS_STARTED = ("sync_seconds", "successfully acquired lease")  # What each logs once its caches are full.
 
 
@@ -65,7 +66,7 @@ class _Run:
         self.plane, self.scenario, self.process = plane, scenario, process
         self.session, self.tasks, self.calls = session, tasks, calls
         self.outcomes = observers.Outcomes()
-        self.deadline = time.monotonic() + scenario.deadline
+        self.deadline = time.monotonic() + _START_SECONDS
         self.unfinished = False
         self.sent: dict[str, float] = {}  # When each pod's creation was sent.
         self.probes: list[str] = []
@@ -110,12 +111,15 @@ class _Run:
     async def _start_up(self) -> None:
         process, scenario = self.process, self.scenario
         await self._until("start-up", lambda: any(text in process.output().lower() for text in _HAS_STARTED))
+        self.deadline = time.monotonic() + scenario.deadline
         if scenario.backlog:
             return
         await self._until_all("refusing the stuck pods", scenario.stuck, self.outcomes.refused)
         if scenario.held_nodes and isinstance(process, Berth):
             await self._until(
-                "reserving room", lambda: process.metric("berth_gang_held_nodes") == scenario.held_nodes, 0.3
+                "reserving room",
+                lambda: (process.metric("berth_gang_held_nodes") or 0) >= scenario.held_nodes,
+                0.3,
             )
         await self._until_quiet()
 

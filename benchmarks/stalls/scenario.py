@@ -38,7 +38,7 @@ class Scenario:
     berth_only: bool = False
     also_reports: Sequence[str] = ()  # Figures that mean something only here.
     with_tenth: bool = True
-    deadline: float = 45  # Seconds from the scheduler's start.
+    deadline: float = 45  # Seconds from when the scheduler has filled its caches.
 
 
 Description = Callable[[Scale], Scenario]

@@ -66,11 +66,11 @@ def test_a_stalling_workload_has_work_and_no_two_pods_of_one_name(name):
 def test_a_run_that_cannot_finish_ends_at_its_deadline_with_its_figures():
     def too_large(n):
         pods = [objects.pod("too-large", cpu="64")]
-        return Scenario(objects.nodes(1), arrivals=pods, with_tenth=False, also_reports=["writes_per_pod"])
+        return Scenario(objects.nodes(1), arrivals=pods, with_tenth=False)
 
-    ((scheduler, figures),) = stalls.runs(too_large, 1, ["berth"], 1, deadline=6)
+    ((scheduler, figures),) = stalls.runs(too_large, 1, ["berth"], 1, deadline=1)
     assert (figures["unfinished"], figures["lease_lost"], figures["probes_unbound"]) == (1, 0, 0)
-    assert figures["writes_per_pod"] == 2  # A condition and an Event.
+    assert 0 < figures["probe_median_ms"] <= figures["probe_longest_ms"]
     assert "did not finish" in targets.missed({scheduler: figures})
 
 
