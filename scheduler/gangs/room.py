@@ -18,6 +18,7 @@ Freed = Callable[[str], Ints] | None
 """For a resource, a column of what is taken to be free beyond what is free now."""
 
 _MOST_SHAPES = 32
+_COUNTS_ROOM = "NodeResourcesFit"
 
 
 def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = None) -> Floats:
@@ -25,14 +26,14 @@ def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = N
     table, filters = packer.cache.table, packer.cycle(pod, domain).filters
     diagnosis = Diagnosis(table)
     nodes = filters.run(table.all().after_freeing(freed), diagnosis, Reads.ROOM).respecting(filters.respected)
-    packer.findings.plugins |= diagnosis.plugins
+    # Arithmetic may rule the gang out although each member fits every node, and then no filter has objected.
+    packer.findings.plugins |= diagnosis.plugins | {_COUNTS_ROOM}
     most = np.full(len(nodes), 2.0**31)
     for resource, amount in counted(packer.shared, pod, {"pods": 1, **pod.requests}).items():
         most = np.minimum(most, nodes.free(resource) / float(min(amount, 2**63)))
     column = np.zeros(table.size)
-    column[nodes.rows] = np.maximum(
-        most, 1
-    )  # It has passed the filters, whatever the rounding of floats says.
+    # It has passed the filters, whatever the rounding of floats says.
+    column[nodes.rows] = np.maximum(most, 1)
     return column
 
 

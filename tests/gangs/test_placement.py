@@ -257,3 +257,11 @@ def test_members_that_trickle_into_a_large_refused_gang_share_one_more_trial():
     assert len(world.nodes("g")) == 39
     waiting = [each.name for each in world.cache.pods if not each.node_name]
     assert {world.refusals[name].reason for name in waiting} == {"Unschedulable"}
+
+
+def test_a_gang_that_only_arithmetic_rules_out_is_woken_by_a_departure():
+    residents = [pod(name, requests={"cpu": 1}, nodeName="a") for name in "xy"]
+    world = Offline(node("a", labels={"rack": "1"}), *residents, *gang("g", [1] * 3, required="rack"))
+    assert "none has room" in world.refusals["g-0"].message
+    world.delete("x")
+    assert world.nodes("g") == ["a"] * 3

@@ -133,6 +133,7 @@ class AgainstForcedRetries(_Check):
                 self.cluster.clock.advance(_LONGER_THAN_ANY_BACKOFF)
             else:
                 self._retries_achieve_nothing()
+                self._borrowers_keep_nobody_from_their_minimum()
                 self.cluster.clock.advance(4)
                 return
         raise AssertionError("the cluster never comes to rest")
@@ -166,6 +167,15 @@ class AgainstForcedRetries(_Check):
         awaited = sum(gang.min_cpu - sum(each.asks[CPU] for each in pods) for gang, pods in fresh.items())
         assert self.world.free(CPU) >= min(awaited, free_before), f"{pod} took room that minResources keeps"
         self.seen["kept"] += bool(awaited)
+
+    def _borrowers_keep_nobody_from_their_minimum(self):
+        world, cache = self.world, self.cluster.cache
+        owners = {each.namespace for each in cache.reservations.of_gangs.values()}
+        if owners != {"free"} or cache.nominations:
+            return
+        for pods, _ in world.waiting_units():
+            if not pods[0].gang and world.is_owed(pods, 1, surely=True):
+                assert all(map(world.obstacles, world.placements(pods, 1))), f"{pods} is kept from its minimum"
 
     def _retries_achieve_nothing(self):
         cluster = self.cluster

@@ -1,0 +1,80 @@
+"""The histories are worth running only if they catch faults. Each case here puts one fault into berth."""
+
+from collections import Counter
+
+import pytest
+
+from scheduler.gangs import backtracking, room
+from scheduler.gangs import victim_rule as gang_rule
+from scheduler.gangs.members import Members
+from scheduler.gangs.min_resources import MinResources
+from scheduler.gangs.preempting import Preemptor
+from scheduler.preemption.disruption_budgets import DisruptionBudgets
+from scheduler.runtime import reserved_nodes
+from scheduler.teams import victim_rule as quota_rule
+from scheduler.teams.capacity_scheduling import CapacityScheduling
+from scheduler.teams.devices import Devices
+from tests.oracle.checks import AgainstForcedRetries, AgainstOracle
+
+_allows, _minimums = quota_rule.MinimumCheck.allows, CapacityScheduling._minimums_against
+
+
+def returning(value):
+    return lambda *_: value
+
+
+def all_that_exited_with_zero(self, ref, group):
+    return [pod for pod in self.finished(ref, group) if pod.phase == "Succeeded"]
+
+
+def one_at_a_time(self, victims, short):
+    return all(_allows(self, [each], short) for each in victims)
+
+
+def any_resource(held, short, is_borrowed):
+    return any(map(is_borrowed, held))
+
+
+def only_against_quotas(self, pod):
+    return _minimums(self, pod) if self._quotas.of(pod.namespace) else None
+
+
+def sparing_nobody(self, judge, domain, assignments, units):
+    return assignments, units
+
+
+# The number is a seed that is known to show the fault. If it no longer does, the next ones are tried.
+FAULTS_FOR_THE_ORACLE = {
+    "an evicted member that exits with 0 counts": (Members, "succeeded", all_that_exited_with_zero, 0),
+    "an earlier run counts": (Members, "finished", lambda self, ref, group: self._finished[ref], 0),
+    "victims are judged one at a time": (quota_rule.MinimumCheck, "allows", one_at_a_time, 0),
+    "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 0),
+    "a pod with no quota evicts within a min": (CapacityScheduling, "_minimums_against", only_against_quotas, 0),
+    "a gang dies where a spare member would do": (gang_rule._Check, "_falls_short", returning(True), 0),
+    "a gang is evicted in part": (gang_rule._Check, "_falls_short", returning(False), 0),
+    "disruption budgets are lost": (DisruptionBudgets, "violating", returning(set()), 0),
+    "placement does not backtrack": (backtracking, "_search", returning(None), 0),
+    "preemption does not backtrack": (Preemptor, "_sparing_from_all", returning(None), 0),
+    "a gang keeps needless victims": (Preemptor, "_without_needless", sparing_nobody, 0),
+    "claims escape quota": (Devices, "of_claim", returning(Counter()), 0),
+    "a bystander's leaving wakes nobody": (CapacityScheduling, "_may_leave_only_borrowers", returning(False), 0),
+    "a new borrower wakes nobody": (CapacityScheduling, "_borrows_more", returning(False), 0),
+    "a spare member wakes nobody": (gang_rule, "_is_about_a_member", returning(False), 0),
+    "a gang that arithmetic refuses sleeps on": (room, "_COUNTS_ROOM", "Coscheduling", 0),
+}
+FAULTS_FOR_FORCED_RETRIES = {
+    "minResources is not kept": (MinResources, "_reservation_for", returning(None), 0),
+    "reserved room overrides a min": (CapacityScheduling, "_is_owed_ahead_of", returning(False), 0),
+    "a reservation's end wakes nobody": (reserved_nodes, "hint_name", returning("NodeName"), 0),
+}
+
+
+@pytest.mark.parametrize("name", [*FAULTS_FOR_THE_ORACLE, *FAULTS_FOR_FORCED_RETRIES])
+def test_a_fault_is_caught(monkeypatch, name):
+    check = AgainstOracle if name in FAULTS_FOR_THE_ORACLE else AgainstForcedRetries
+    owner, attribute, faulty, first = (FAULTS_FOR_THE_ORACLE | FAULTS_FOR_FORCED_RETRIES)[name]
+    with monkeypatch.context() as patch, pytest.raises(AssertionError):
+        patch.setattr(owner, attribute, faulty)
+        for seed in range(first, first + 500):
+            check(seed).play()
+    check(seed).play()
