@@ -1,7 +1,8 @@
 """Kubernetes quantities, read exactly."""
 
 import re
-from functools import lru_cache
+
+from scheduler.model.memo import memoized
 
 NANO = 10**9
 INT64_MAX = 2**63 - 1
@@ -13,7 +14,7 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "
 _MAX_EXPONENT = 400
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def parse_nanos(quantity: str | int | float) -> int:
     """The quantity in billionths, the API's own precision; anything finer rounds away from zero."""
     match = _SYNTAX.fullmatch(str(quantity).strip())

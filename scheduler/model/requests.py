@@ -1,11 +1,11 @@
 """What a pod takes of its node."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
+from scheduler.model.memo import memoized
 from scheduler.model.quantity import amount, parse_nanos
 from scheduler.model.wire import Quantities, Wire, intern
 
@@ -42,7 +42,7 @@ _decode_requirements = msgspec.json.Decoder(_Requirements | None).decode
 _decode_quantities = msgspec.json.Decoder(Quantities | None).decode
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def pod_requests(
     containers: tuple[Sizing, ...],
     init_containers: tuple[Sizing, ...],
@@ -74,9 +74,11 @@ def _peak(main: list[_Nanos], init: list[tuple[_Nanos, bool]], defaults: _Nanos)
     sidecars: _Nanos = {}
     moments = []
     for requests, is_sidecar in init:
-        moments.append(_sum((sidecars, defaults | requests)))
+        # Only its own resources can peak now: the sidecars' others are no lower once all are running.
+        moment = {name: sidecars.get(name, 0) + nanos for name, nanos in (defaults | requests).items()}
+        moments.append(moment)
         if is_sidecar:
-            sidecars = moments[-1]
+            sidecars.update(moment)
     return _max((*moments, _sum((sidecars, *(defaults | requests for requests in main)))))
 
 

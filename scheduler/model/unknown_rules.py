@@ -1,10 +1,11 @@
 """Finds what a newer Kubernetes has added to a pod's placement rules: any field or operator that is new."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 import msgspec
+
+from scheduler.model.memo import memoized
 
 # A shape is a dict of the known fields, a tuple of the known values, or None for anything.
 # A list has the shape of its items.
@@ -46,7 +47,7 @@ _SHAPES = {
 _POD_LEVEL_RESOURCES = ("cpu", "memory")
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def unknown_rules(affinity: bytes, tolerations: bytes, spread: bytes, resources: bytes) -> tuple[str, ...]:
     """Their paths, given the JSON of these four fields of the pod's spec."""
     found = [

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
+from scheduler.model.memo import memoized
+
 V = TypeVar("V")
 
 ABSENT = Raw(b"null")
@@ -30,7 +32,7 @@ def shared(schema: Any, build: Callable[[Any], V], absent: V) -> Callable[[Raw],
     """
     decode = msgspec.json.Decoder(schema | None).decode
 
-    @lru_cache(maxsize=2048)
+    @memoized
     def parse(json: bytes) -> V:
         decoded = decode(json)
         return absent if decoded is None else build(decoded)
@@ -38,10 +40,8 @@ def shared(schema: Any, build: Callable[[Any], V], absent: V) -> Callable[[Raw],
     return lambda raw: absent if raw is ABSENT else parse(bytes(raw))
 
 
-@lru_cache(maxsize=16_384)
-def intern(text: str) -> str:
-    """One object for equal strings that recur. Python 3.12 never frees what `sys.intern` is given."""
-    return text
+# One object for equal strings that recur. Python 3.12 never frees what `sys.intern` is given.
+intern: Callable[[str], str] = memoized(str, max_bytes=4 * 2**20)
 
 
 def _interned(strings: dict[str, str]) -> dict[str, str]:
@@ -101,7 +101,7 @@ def epoch_seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
 
 
-@lru_cache(maxsize=64)
+@memoized
 def as_dict(json: bytes) -> dict[str, Any]:
     """Cached, because a per-node plugin asks for the same pod once for every node."""
     return msgspec.json.decode(json, type=dict[str, Any]) if json else {}
