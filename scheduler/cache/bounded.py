@@ -1,36 +1,52 @@
-"""A mapping that forgets what was used longest ago."""
+"""A least-recently-used cache."""
 
+import math
 from collections import OrderedDict
-from collections.abc import Callable
 from typing import Generic, TypeVar
+
+from scheduler.model.memo import encoded_size
 
 K = TypeVar("K")
 V = TypeVar("V")
 
+_OBJECT_BYTES_PER_JSON_BYTE = 8
+
+
+def key_bytes(key: object) -> int:
+    """About how much memory a key keeps alive, such as a selector or a pod's tolerations."""
+    return _OBJECT_BYTES_PER_JSON_BYTE * encoded_size(key)
+
 
 class Bounded(Generic[K, V]):
-    def __init__(self, limit: int, on_evict: Callable[[K, V], None] | None = None) -> None:
+    """At most `limit` entries, whose sizes add up to `max_bytes`. The newest stays whatever its size."""
+
+    def __init__(self, limit: int, *, max_bytes: float = math.inf) -> None:
         self._limit = limit
-        self._on_evict = on_evict
-        self._items: OrderedDict[K, V] = OrderedDict()
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._items: OrderedDict[K, tuple[V, int]] = OrderedDict()
 
     def get(self, key: K) -> V | None:
-        value = self._items.get(key)
-        if value is not None:
-            self._items.move_to_end(key)
-        return value
+        entry = self._items.get(key)
+        if entry is None:
+            return None
+        self._items.move_to_end(key)
+        return entry[0]
 
-    def put(self, key: K, value: V) -> V:
-        self._items[key] = value
-        if len(self._items) > self._limit:
-            evicted = self._items.popitem(last=False)
-            if self._on_evict:
-                self._on_evict(*evicted)
+    def put(self, key: K, value: V, size: int = 0) -> V:
+        items = self._items
+        if replaced := items.pop(key, None):
+            self._bytes -= replaced[1]
+        items[key] = value, size
+        self._bytes += size
+        while len(items) > self._limit or (self._bytes > self._max_bytes and len(items) > 1):
+            _, (_, freed) = items.popitem(last=False)
+            self._bytes -= freed
         return value
 
     def clear(self) -> None:
-        """Forget everything, without calling `on_evict`."""
         self._items.clear()
+        self._bytes = 0
 
     def __len__(self) -> int:
         return len(self._items)

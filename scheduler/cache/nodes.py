@@ -11,7 +11,7 @@ from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.reservation import Respected
 from scheduler.model.node import Node
 from scheduler.model.quantity import INT64_MAX
-from scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
+from scheduler.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector, parse_int64
 
 if TYPE_CHECKING:
     from scheduler.cache.table import NodeTable
@@ -192,9 +192,10 @@ class Nodes:
         return np.array([judge(value) for value in categories.values], dtype)[categories.ids[self.rows]]
 
     def matching(self, selector: Selector | NodeSelectorTerm | NodeSelector) -> Mask:
-        return self.cached(selector, lambda nodes: nodes._evaluate(selector))
+        return self.cached(selector, lambda nodes: nodes.evaluate(selector))
 
-    def _evaluate(self, selector: Selector | NodeSelectorTerm | NodeSelector) -> Mask:
+    def evaluate(self, selector: Selector | NodeSelectorTerm | NodeSelector) -> Mask:
+        """As `matching`, but not cached."""
         if isinstance(selector, Selector):
             selector = NodeSelectorTerm(selector)
         if len(self._indices) <= _FEW:
@@ -202,27 +203,45 @@ class Nodes:
         if isinstance(selector, NodeSelector):
             mask = np.zeros(len(self), np.bool_)
             for term in selector.terms:
-                mask |= self._evaluate(term)
+                mask |= self.evaluate(term)
             return mask
         mask = np.ones(len(self), np.bool_)
         for requirement in selector.labels.requirements:
             mask &= self._meeting(requirement)
         for requirement in selector.name:
-            named = np.isin(self._indices, self._table.named(requirement.values or ())._indices)
-            mask &= named if requirement.operator == "In" else ~named
+            named = np.zeros(self._table.size, np.bool_)
+            named[self._table.named(requirement.values or ()).rows] = True
+            mask &= named[self.rows] if requirement.operator == "In" else ~named[self.rows]
         return mask
 
     def _meeting(self, requirement: Requirement) -> Mask:
-        label = self._table.label(requirement.key)
+        if not self._table.has_label(requirement.key):
+            return np.full(len(self), requirement.admits(None))
         if requirement.operator in ("Gt", "Lt"):
-            admitted = np.array([requirement.admits(value) for value in label.values], np.bool_)
-        else:
-            # Only a missing label and the listed values can be judged unlike the rest.
-            admitted = np.full(len(label.values), requirement.operator in ("NotIn", "Exists"))
-            for value in (None, *(requirement.values or ())):
+            return self._comparing(requirement)
+        label = self._table.label(requirement.key)
+        # Only a missing label and the listed values can be judged unlike the rest.
+        admitted = np.full(len(label.values), requirement.operator in ("NotIn", "Exists"))
+        admitted[0] = requirement.admits(None)
+        if requirement.operator in ("In", "NotIn"):
+            for value in requirement.values or ():
                 if value in label.id_of:
-                    admitted[label.id_of[value]] = requirement.admits(value)
-        return admitted[label.ids[self.rows]]
+                    admitted[label.id_of[value]] = requirement.operator == "In"
+        return admitted.take(label.ids[self.rows])
+
+    def _comparing(self, requirement: Requirement) -> Mask:
+        key, greater = requirement.key, requirement.operator == "Gt"
+        bound = parse_int64(requirement.values[0] if requirement.values else None)
+        if bound is None:
+            return np.zeros(len(self), np.bool_)
+        failing = -INT64_MAX - 1 if greater else INT64_MAX  # Stands in for a label that is no number.
+
+        def numbers(nodes: Nodes) -> Ints:
+            parsed = (parse_int64(node.labels.get(key)) for node in nodes)
+            return np.array([failing if number is None else number for number in parsed], np.int64)
+
+        column = self._table.derived(("label as number", key, greater), numbers)[self.rows]
+        return column > bound if greater else column < bound
 
     def _with(self, outlook: Outlook) -> "Nodes":
         return Nodes(self._table, self._indices, outlook, contiguous=isinstance(self.rows, slice))

@@ -1,25 +1,36 @@
-"""How many pods on each node match a selector, kept current pod by pod."""
+"""How many pods on each node match a selector."""
 
-from collections.abc import Iterable
+from array import array
+from collections import deque
+from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
-from scheduler.cache.bounded import Bounded
+import numpy as np
+
+from scheduler.cache.bounded import Bounded, key_bytes
+from scheduler.cache.label_index import LabelIndex
+from scheduler.cache.namespace_set import NamespaceSet
 from scheduler.cache.node_info import NodeInfo
-from scheduler.cache.row_counts import RowCounts
-from scheduler.cache.selector_index import SelectorIndex
+from scheduler.cache.nodes import Mask
+from scheduler.cache.row_counts import DenseRowCounts, RowCounts
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector
 
 _MAX_QUERIES = 2048
+_MAX_BYTES = 16 * 2**20
+_MAX_CHANGES = 32
+_MAX_LABELS_IN_CHANGE = 256
+_ADD_EACH_UP_TO = 128
 
 
 class PodQuery(NamedTuple):
     selector: Selector
-    namespaces: frozenset[str] | None
+    namespaces: NamespaceSet | None
     """None is every namespace."""
     count_terminating: bool = True
 
-    def matches(self, pod: Pod) -> bool:
+    def matches(self, pod: "Pod | _Change") -> bool:
         return (
             (self.namespaces is None or pod.namespace in self.namespaces)
             and (self.count_terminating or not pod.terminating)
@@ -27,82 +38,120 @@ class PodQuery(NamedTuple):
         )
 
 
-class _Lookalikes:
-    """Placed pods that no query can tell apart, such as one Deployment's. Each query judges them once."""
+class _Change(NamedTuple):
+    namespace: str
+    labels: Mapping[str, str]
+    terminating: bool
+    row: int
+    delta: int
 
-    __slots__ = ("by_row", "counted_in", "sample")
 
-    def __init__(self, sample: Pod) -> None:
-        self.sample = sample
-        self.by_row: dict[int, int] = {}
-        self.counted_in: list[RowCounts] = []
+class _Result:
+    __slots__ = ("counts", "key_bytes", "version")
+
+    def __init__(self, counts: RowCounts, version: int, key_bytes: int) -> None:
+        self.counts = counts
+        self.version = version
+        self.key_bytes = key_bytes
 
 
 class PodCounts:
-    """An aggregate. A query costs its matches when it is first asked, and next to nothing afterwards."""
+    """An aggregate. Placing a pod costs the same however many queries there are.
+
+    Pods with equal namespace and labels form a *group*, which a query judges once. A *cell* counts the
+    pods of one group on one node, with the terminating ones in a cell of their own. A query that is asked
+    again catches up on the latest changes, or is counted afresh if it has missed too many.
+    """
 
     def __init__(self) -> None:
-        self._groups: dict[tuple[object, ...], _Lookalikes] = {}
-        # Keyed by label, and by namespace for selectors that require no particular label.
-        self._groups_by: dict[tuple[str, str] | str, set[_Lookalikes]] = {}
-        self._counts: Bounded[PodQuery, RowCounts] = Bounded(_MAX_QUERIES, self._drop)
-        self._queries: SelectorIndex[tuple[PodQuery, RowCounts]] = SelectorIndex()
+        self._index = LabelIndex()
+        self._groups: dict[tuple[object, ...], int] = {}
+        # By group, and then by position: twice the row, plus one for terminating pods.
+        self._cells: dict[int, dict[int, int]] = {}
+        self._cell_group, self._cell_position, self._cell_count = array("q"), array("q"), array("d")
+        self._free_cells: list[int] = []
+        self._version = 0
+        self._changes: deque[_Change] = deque(maxlen=_MAX_CHANGES)
+        self._results: Bounded[PodQuery, _Result] = Bounded(_MAX_QUERIES, max_bytes=_MAX_BYTES)
 
     def of(self, query: PodQuery) -> RowCounts:
-        """Ask again for each decision: counts that fall out of use stop being updated."""
-        counts = self._counts.get(query)
-        if counts is None:
-            counts = RowCounts()
-            for group in self._matching(query):
-                group.counted_in.append(counts)
-                for row, count in group.by_row.items():
-                    counts.add(row, count)
-            self._queries.add((query, counts), query.selector)
-            self._counts.put(query, counts)
-        return counts
+        """Valid until a pod is next added or removed."""
+        result = self._results.get(query)
+        if result is None:
+            result = _Result(self._count(query), self._version, key_bytes(query))
+        elif result.version == self._version:
+            return result.counts
+        elif (missed := self._version - result.version) > len(self._changes):
+            result.counts = self._count(query)
+        else:
+            for change in islice(reversed(self._changes), missed):
+                if query.matches(change):
+                    result.counts.add(change.row, change.delta)
+        result.version = self._version
+        return self._results.put(query, result, result.key_bytes + result.counts.nbytes).counts
 
     def add(self, pod: Pod, node: NodeInfo) -> None:
-        key = (pod.namespace, pod.terminating, *pod.labels.items())
+        key = (pod.namespace, *pod.labels.items())
         group = self._groups.get(key)
         if group is None:
-            group = self._groups[key] = _Lookalikes(pod)
-            candidates = self._queries.candidates(pod.labels)
-            group.counted_in = [counts for query, counts in candidates if query.matches(pod)]
-            for entry in _entries(pod):
-                self._groups_by.setdefault(entry, set()).add(group)
-        self._count(group, node.row, 1)
+            group = self._groups[key] = self._index.add(pod.labels, pod.namespace)
+            self._cells[group] = {}
+        cells, position = self._cells[group], 2 * node.row + pod.terminating
+        cell = cells.get(position)
+        if cell is None:
+            cell = cells[position] = self._new_cell(group, position)
+        self._cell_count[cell] += 1
+        self._record(pod, node.row, 1)
 
     def remove(self, pod: Pod, node: NodeInfo) -> None:
-        key = (pod.namespace, pod.terminating, *pod.labels.items())
+        key = (pod.namespace, *pod.labels.items())
         group = self._groups[key]
-        self._count(group, node.row, -1)
-        if not group.by_row:
-            del self._groups[key]
-            for entry in _entries(pod):
-                self._groups_by[entry].remove(group)
-                if not self._groups_by[entry]:
-                    del self._groups_by[entry]
+        cells, position = self._cells[group], 2 * node.row + pod.terminating
+        self._cell_count[cells[position]] -= 1
+        if not self._cell_count[cells[position]]:
+            self._free_cells.append(cells.pop(position))
+        if not cells:
+            del self._groups[key], self._cells[group]
+            self._index.remove(group)
+        self._record(pod, node.row, -1)
 
-    @staticmethod
-    def _count(group: _Lookalikes, row: int, delta: int) -> None:
-        if count := group.by_row.pop(row, 0) + delta:
-            group.by_row[row] = count
-        for counts in group.counted_in:
-            counts.add(row, delta)
+    def _new_cell(self, group: int, position: int) -> int:
+        if self._free_cells:
+            cell = self._free_cells.pop()
+            self._cell_group[cell], self._cell_position[cell] = group, position
+            return cell
+        self._cell_group.append(group)
+        self._cell_position.append(position)
+        self._cell_count.append(0)
+        return len(self._cell_count) - 1
 
-    def _matching(self, query: PodQuery) -> list[_Lookalikes]:
-        anchors = query.selector.anchors()
-        entries: Iterable[tuple[str, str] | str] | None = query.namespaces if anchors is None else anchors
-        if entries is None:
-            return [group for group in self._groups.values() if query.matches(group.sample)]
-        groups = (group for entry in entries for group in self._groups_by.get(entry, ()))
-        return [group for group in groups if query.matches(group.sample)]
+    def _record(self, pod: Pod, row: int, delta: int) -> None:
+        self._version += 1
+        if len(pod.labels) > _MAX_LABELS_IN_CHANGE:  # Too large to keep after the pod has gone.
+            self._changes.clear()
+        else:
+            self._changes.append(_Change(pod.namespace, pod.labels, pod.terminating, row, delta))
 
-    def _drop(self, query: PodQuery, counts: RowCounts) -> None:
-        self._queries.remove((query, counts), query.selector)
-        for group in self._matching(query):
-            group.counted_in.remove(counts)
+    def _count(self, query: PodQuery) -> RowCounts:
+        groups = self._index.select(query.selector, query.namespaces)
+        if not isinstance(groups, list):
+            return self._count_in_arrays(groups, query)
+        matched = [self._cells[group] for group in groups]
+        if sum(map(len, matched)) > _ADD_EACH_UP_TO:
+            mask = np.zeros(len(self._cell_group), np.bool_)  # There were never more groups than cells.
+            mask[groups] = True
+            return self._count_in_arrays(mask, query)
+        counts = RowCounts()
+        for cells in matched:
+            for position, cell in cells.items():
+                if query.count_terminating or not position % 2:
+                    counts.add(position // 2, int(self._cell_count[cell]))
+        return counts
 
-
-def _entries(pod: Pod) -> tuple[tuple[str, str] | str, ...]:
-    return (pod.namespace, *pod.labels.items())
+    def _count_in_arrays(self, groups: Mask, query: PodQuery) -> RowCounts:
+        weights = np.frombuffer(self._cell_count) * groups.take(np.frombuffer(self._cell_group, np.int64))
+        totals = np.bincount(np.frombuffer(self._cell_position, np.int64), weights)
+        column, terminating = totals[::2].astype(np.int64), totals[1::2]
+        if query.count_terminating:
+            column[: len(terminating)] += terminating.astype(np.int64)
+        return DenseRowCounts(column)

@@ -2,13 +2,13 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.cache.bounded import Bounded
+from scheduler.cache.bounded import Bounded, key_bytes
 from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask, Nodes, name_hash
 from scheduler.cache.reservation import demand
@@ -18,6 +18,7 @@ from scheduler.model.quantity import INT64_MAX
 
 # One below what oversized requests saturate to, so that such a request fits nowhere.
 _MAX_ALLOCATABLE = INT64_MAX - 1
+_MAX_KEY_BYTES = 16 * 2**20
 
 
 class Categories:
@@ -64,7 +65,7 @@ class _Changes:
     def __init__(self, limit: int) -> None:
         self.version = 0
         self.changed_at: Ints = np.zeros(0, np.int64)
-        self.columns: Bounded[Hashable, _Derived] = Bounded(limit)
+        self.columns: Bounded[Hashable, _Derived] = Bounded(limit, max_bytes=_MAX_KEY_BYTES)
         self._latest_row = 0
 
     def touch(self, row: int) -> None:
@@ -79,7 +80,7 @@ class _Changes:
         return (self.changed_at > version).nonzero()[0]
 
     def column(self, key: Hashable) -> _Derived:
-        return self.columns.get(key) or self.columns.put(key, _Derived())
+        return self.columns.get(key) or self.columns.put(key, _Derived(), key_bytes(key))
 
 
 class NodeTable:
@@ -96,6 +97,7 @@ class NodeTable:
         self._offering: Counter[str] = Counter()
         self.image_holders: Counter[str] = Counter()
         """How many nodes have each image."""
+        self._label_holders: Counter[str] = Counter()
         self._free_rows: list[int] = []
         self._capacity = 0
         self._present: Mask = np.zeros(0, np.bool_)
@@ -176,7 +178,7 @@ class NodeTable:
         changes = self._any_changes if reads_pods else self._node_changes
         if column := changes.columns.get(key):
             return self._repair(changes, column, compute)
-        changes.columns.put(key, _Derived())
+        changes.column(key)
         return None
 
     def categories(self, key: Hashable, extract: Callable[[Node], Hashable]) -> Categories:
@@ -192,7 +194,13 @@ class NodeTable:
         return categories
 
     def label(self, key: str) -> Categories:
+        if key not in self._label_holders:  # A pod may name thousands of such keys, so they share a column.
+            return self.categories("missing label", lambda _: None)
         return self.categories(("label", key), lambda node: node.labels.get(key))
+
+    def has_label(self, key: str) -> bool:
+        """Whether any node has it."""
+        return key in self._label_holders
 
     def _repair(
         self, changes: _Changes, column: _Derived, compute: Callable[[Nodes], NDArray[Any]]
@@ -242,7 +250,8 @@ class NodeTable:
         info.node = self.nodes_by_row[row] = node
         if not changed:
             return
-        self._count_images(old.images if old else {}, node.images if node else {})
+        _count_keys(self.image_holders, old.images if old else {}, node.images if node else {})
+        _count_keys(self._label_holders, old.labels if old else {}, node.labels if node else {})
         if self._present[row] != (node is not None):
             self._present[row] = node is not None
             self.node_count += 1 if node else -1
@@ -287,15 +296,6 @@ class NodeTable:
             column[row] = total if total < INT64_MAX else INT64_MAX
         self._any_changes.touch(row)
 
-    def _count_images(self, old: dict[str, int], new: dict[str, int]) -> None:
-        if old is new or not (old or new):
-            return
-        self.image_holders.update(new.keys() - old.keys())
-        for image in old.keys() - new.keys():
-            self.image_holders[image] -= 1
-            if not self.image_holders[image]:
-                del self.image_holders[image]
-
     def _add_resource(self, resource: str) -> None:
         self.largest_allocatable[resource] = 0
         self._allocatable[resource] = np.zeros(self._capacity, np.int64)
@@ -315,3 +315,13 @@ class NodeTable:
         for changes in (self._node_changes, self._any_changes):
             changes.changed_at = grown(changes.changed_at)
             changes.columns.clear()
+
+
+def _count_keys(holders: Counter[str], old: Mapping[str, object], new: Mapping[str, object]) -> None:
+    if old is new or not (old or new):
+        return
+    holders.update(new.keys() - old.keys())
+    for key in old.keys() - new.keys():
+        holders[key] -= 1
+        if not holders[key]:
+            del holders[key]

@@ -6,8 +6,10 @@ Each function gives one narrow view. None gives the cache itself, so a plugin ca
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from scheduler.cache.bounded import Bounded
+from scheduler.cache.bounded import Bounded, key_bytes
 from scheduler.cache.events import PENDING_PODS, Event
+from scheduler.cache.label_index import LabelIndex
+from scheduler.cache.namespace_set import NamespaceMask, NamespaceSet, Numbering, intersection
 from scheduler.cache.nodes import Ints
 from scheduler.cache.pod_counts import PodCounts, PodQuery
 from scheduler.cache.reservation import demand
@@ -31,7 +33,11 @@ __all__ = [
     "Categories",
     "Event",
     "Ints",
+    "LabelIndex",
+    "NamespaceMask",
+    "NamespaceSet",
     "NodeTable",
+    "Numbering",
     "PodCounts",
     "PodQuery",
     "ProposedWrites",
@@ -42,7 +48,9 @@ __all__ = [
     "current_budget",
     "declare_counted_resources",
     "demand",
+    "intersection",
     "is_assumed",
+    "key_bytes",
     "node_table",
     "on_vacate",
     "repelling_reserved_pods",
@@ -71,9 +79,9 @@ def shared_instance(handle: Handle, kind: type[S], create: Callable[[], S]) -> S
     return handle._shared.instance(kind, create)
 
 
-def subscribe(handle: Handle, listener: Callable[[Event], None]) -> None:
-    """The listener hears of every lasting change, once the stores show it."""
-    handle._cache.subscribe(listener)
+def subscribe(handle: Handle, listener: Callable[[Event], None], *, first: bool = False) -> None:
+    """The listener hears of every lasting change, once the stores show it; if `first`, before hints."""
+    handle._cache.subscribe(listener, first=first)
 
 
 def is_assumed(handle: Handle, pod: Pod) -> bool:

@@ -58,6 +58,10 @@ class Selector(Value, frozen=True):
     def of(cls, labels: Mapping[str, str]) -> "Selector":
         return cls(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
 
+    @classmethod
+    def all_of(cls, selectors: Iterable["Selector"]) -> "Selector":
+        return cls(tuple(dict.fromkeys(each for selector in selectors for each in selector.requirements)))
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         for requirement in self.requirements:  # noqa: SIM110 (twice as fast as `all`)
             if not requirement.admits(labels.get(requirement.key)):

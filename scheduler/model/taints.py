@@ -36,6 +36,32 @@ class Toleration(Value, frozen=True):
         return self.operator == "Exists"
 
 
+class TolerationIndex:
+    """For judging many taints: each is tried on a few tolerations, however many the pod has."""
+
+    def __init__(self, tolerations: Iterable[Toleration]) -> None:
+        # By key and value, which is None unless it must be equal, and then by operator and effect.
+        self._tolerations: dict[tuple[str, str | None], dict[tuple[str, str], Toleration]] = {}
+        for each in tolerations:
+            value = each.value if each.operator in ("", "Equal") else None
+            alike = self._tolerations.setdefault((each.key, value), {})
+            kept = alike.get((each.operator, each.effect))
+            # Of two bounds, the wider one tolerates the other's value.
+            if (
+                kept is None
+                or _canonical_integer(kept.value) is None
+                or each.tolerates(Taint(kept.key, kept.value, kept.effect))
+            ):
+                alike[each.operator, each.effect] = each
+
+    def untolerated(self, taints: Iterable[Taint], *, soft: bool = False) -> list[Taint]:
+        return [taint for taint in taints if untolerated((taint,), self._candidates(taint), soft=soft)]
+
+    def _candidates(self, taint: Taint) -> tuple[Toleration, ...]:
+        keys = (taint.key, taint.value), (taint.key, None), ("", taint.value), ("", None)
+        return tuple(each for key in keys for each in self._tolerations.get(key, {}).values())
+
+
 def _canonical_integer(text: str) -> int | None:
     number = parse_int64(text)
     return number if str(number) == text else None

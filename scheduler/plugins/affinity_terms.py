@@ -1,22 +1,22 @@
-"""The affinity terms of placed pods, indexed by the labels that they select."""
+"""The affinity terms of placed pods, indexed by the namespaces and labels that they select."""
 
 from collections.abc import Iterator, Mapping
-from enum import Enum, auto
-from functools import lru_cache
+from enum import IntEnum, auto
 
 from scheduler.framework import NodeInfo, Pod
 from scheduler.framework.experimental import RowCounts, SelectorIndex
 from scheduler.model.affinity import NO_POD_AFFINITY, PodAffinity, PodTerm
+from scheduler.model.memo import memoized
 
 
-class Role(Enum):
+class Role(IntEnum):
     REQUIRES = auto()
     FORBIDS = auto()
     PREFERS = auto()
     DISLIKES = auto()
 
 
-@lru_cache(maxsize=2048)
+@memoized
 def in_namespace(affinity: PodAffinity, namespace: str) -> PodAffinity:
     """The same rules, with their owner's namespace filled in where it is implied."""
     return PodAffinity(
@@ -24,6 +24,15 @@ def in_namespace(affinity: PodAffinity, namespace: str) -> PodAffinity:
         tuple(term.in_namespace(namespace) for term in affinity.forbidden),
         tuple((weight, term.in_namespace(namespace)) for weight, term in affinity.preferred),
     )
+
+
+@memoized
+def indexed(terms: tuple[PodTerm, ...]) -> SelectorIndex[PodTerm]:
+    """One pod's terms, as `in_namespace` returns them, for matching against many other pods."""
+    index: SelectorIndex[PodTerm] = SelectorIndex()
+    for term in terms:
+        index.add(term, term.selector, term.namespaces, term.namespace_selector)
+    return index
 
 
 class PlacedTerms:
@@ -39,7 +48,8 @@ class PlacedTerms:
             for key, weight in _terms(pod):
                 if key not in self._counts:
                     self._counts[key] = RowCounts()
-                    self._index(key).add(key, key[1].selector)
+                    term = key[1]
+                    self._index(key).add(key, term.selector, term.namespaces, term.namespace_selector)
                 self._counts[key].add(node.row, weight)
 
     def remove(self, pod: Pod, node: NodeInfo) -> None:
@@ -48,7 +58,7 @@ class PlacedTerms:
                 self._counts[key].add(node.row, -weight)
                 if not self._counts[key]:
                     del self._counts[key]
-                    self._index(key).remove(key, key[1].selector)
+                    self._index(key).remove(key)
 
     def selecting(
         self, pod: Pod, namespace_labels: Mapping[str, str], *, forbidding: bool
@@ -57,7 +67,7 @@ class PlacedTerms:
         index = self._hard if forbidding else self._soft
         return [
             (role, term.topology_key, self._counts[role, term])
-            for role, term in (index.candidates(pod.labels) if index else ())
+            for role, term in (index.candidates(pod.labels, pod.namespace, namespace_labels) if index else ())
             if term.selects(pod.namespace, namespace_labels, pod.labels)
         ]
 

@@ -1,27 +1,26 @@
 """Whom a pod with no spread constraints of its own is spread from."""
 
 from scheduler.framework import Handle, Pod
-from scheduler.framework.experimental import (
-    shared_index,
-)
+from scheduler.framework.experimental import Event, SelectorIndex, subscribe
 from scheduler.model.selecting import REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, PodOwner
-from scheduler.model.selectors import EVERYTHING, NOTHING, Selector
+from scheduler.model.selectors import NOTHING, Selector
 
 CONTROLLERS = (REPLICATION_CONTROLLERS, REPLICA_SETS, STATEFUL_SETS)
 
 
 class Siblings:
     def __init__(self, handle: Handle) -> None:
-        self._services = shared_index(handle, handle.watch(SERVICES), "first-label", _first_label)
+        self._services: SelectorIndex[str] = SelectorIndex()
+        self._selectors: dict[str, Selector] = {}
+        for service in handle.watch(SERVICES):
+            self._add(service)
+        subscribe(handle, self._on_event, first=True)
         self._controllers = {(each.api_version, each.kind): handle.watch(each) for each in CONTROLLERS}
 
     def selector(self, pod: Pod) -> Selector:
         """What every Service that selects the pod asks for, and its controller too. May be empty."""
-        selector = EVERYTHING
-        for label in pod.labels.items():
-            for service in self._services[pod.namespace, label]:
-                if service.selector.matches(pod.labels):
-                    selector &= service.selector
+        keys = self._services.candidates(pod.labels, pod.namespace) if self._services else ()
+        selector = Selector.all_of(each for key in keys if (each := self._selectors[key]).matches(pod.labels))
         owner = pod.controller
         store = self._controllers.get((owner.api_version, owner.kind)) if owner else None
         controller = store.get(owner.name, pod.namespace) if owner and store else None
@@ -32,6 +31,15 @@ class Siblings:
             selector = Selector(tuple(each for each in selector.requirements if each.key not in replaced))
         return selector & controller.selector if selector.requirements else controller.selector
 
+    def _on_event(self, event: Event) -> None:
+        if event.resource is SERVICES:
+            if event.old is not None:
+                self._selectors.pop(event.old.key, None)
+                self._services.remove(event.old.key)
+            if event.new is not None:
+                self._add(event.new)
 
-def _first_label(service: PodOwner) -> list[tuple[str, tuple[str, str]]]:
-    return [(service.namespace, label) for label in service.selector.anchors() or ()]
+    def _add(self, service: PodOwner) -> None:
+        if service.selector.requirements:
+            self._selectors[service.key] = service.selector
+            self._services.add(service.key, service.selector, (service.namespace,))

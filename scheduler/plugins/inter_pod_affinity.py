@@ -1,7 +1,8 @@
 """InterPodAffinity: pods that want to be near, or away from, other pods."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
+from itertools import chain
 from typing import Annotated
 
 import msgspec
@@ -24,24 +25,28 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import (
-    Bounded,
     Ints,
+    NamespaceSet,
     PodCounts,
     PodQuery,
     Reads,
     RowCounts,
+    intersection,
     node_table,
     repelling_reserved_pods,
+    shared_instance,
 )
 from scheduler.model.affinity import NO_POD_AFFINITY, PodAffinity, PodTerm
 from scheduler.model.resource import Object
 from scheduler.model.selecting import NAMESPACES
 from scheduler.model.selectors import Selector, changed_keys
-from scheduler.plugins.affinity_terms import PlacedTerms, Role, in_namespace
+from scheduler.plugins.affinity_terms import PlacedTerms, Role, in_namespace, indexed
+from scheduler.plugins.namespace_selection import NamespaceSelection
 
 _AFFINITY = Status.unresolvable("node(s) didn't match pod affinity rules")
 _ANTI_AFFINITY = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
 _EXISTING = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
+_INDEX_FROM = 16
 
 
 class InterPodAffinityArgs(msgspec.Struct, rename="camel"):
@@ -58,7 +63,9 @@ class InterPodAffinity(Plugin):
         self._counts = self.handle.aggregate(PodCounts)
         self._placed = self.handle.aggregate(PlacedTerms)
         self._namespaces = self.handle.watch(NAMESPACES)
-        self._selected: Bounded[tuple[Selector, int], frozenset[str]] = Bounded(256)
+        self._selection = shared_instance(
+            self.handle, NamespaceSelection, lambda: NamespaceSelection(self.handle)
+        )
         self._weights = {
             Role.REQUIRES: self.args.hard_pod_affinity_weight,
             Role.PREFERS: 1,
@@ -84,8 +91,11 @@ class InterPodAffinity(Plugin):
 
     def _depends_on(self, pod: Pod, other: Pod) -> bool:
         affinity = _affinity(pod)
-        own_terms = (*affinity.required, *affinity.forbidden)
-        return any(self._selects(term, other) for term in own_terms) or self._repels(other, pod)
+        return (
+            self._any_selects(affinity.required, other)
+            or self._any_selects(affinity.forbidden, other)
+            or self._repels(other, pod)
+        )
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         affinity = _affinity(pod)
@@ -93,15 +103,19 @@ class InterPodAffinity(Plugin):
         if affinity.required:
             rejected = ~self._beside_wanted(pod, affinity.required, nodes)
             yield rejected, _AFFINITY
-        own = [(term.topology_key, self._matches((term,))) for term in affinity.forbidden]
-        for status, rules in ((_ANTI_AFFINITY, own), (_EXISTING, self._repelling(pod))):
-            if occupied := [self._in_domain(key, counts, nodes) > 0 for key, counts in rules if counts]:
-                clash = reduce(np.logical_or, occupied) & ~rejected
+        own = self._own_rules((1, term) for term in affinity.forbidden)
+        theirs = ((1, key, counts) for key, counts in self._repelling(pod))
+        for status, rules in ((_ANTI_AFFINITY, own), (_EXISTING, theirs)):
+            if columns := self._by_topology_key(rules):
+                clash = (self._sum_over_domains(columns, nodes) > 0) & ~rejected
                 yield clash, status
                 rejected = rejected | clash
 
     def _beside_wanted(self, pod: Pod, terms: tuple[PodTerm, ...], nodes: Nodes) -> Mask:
-        wanted, keys = self._matches(terms), {term.topology_key for term in terms}
+        wanted = self._matches(terms).column(self._table.size)
+        keys = {term.topology_key for term in terms}
+        if not all(map(self._table.has_label, keys)):
+            return np.zeros(len(nodes), np.bool_)
         if not any(self._in_some_domain(key, wanted) for key in keys) and self._selects_all(terms, pod):
             # The first pod of a group that wants its own kind may go wherever the keys exist.
             return reduce(np.logical_and, [nodes.label_is(key) for key in keys])
@@ -118,16 +132,13 @@ class InterPodAffinity(Plugin):
         if not preferred and self.args.ignore_preferred_terms_of_existing_pods:
             return None
         theirs = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=False)
-        rules = [(weight, term.topology_key, self._matches((term,))) for weight, term in preferred]
-        rules += [(self._weights[role], key, counts) for role, key, counts in theirs]
-        parts = [
-            weight * self._in_domain(key, counts, nodes)
-            for weight, key, counts in rules
-            if weight and self._in_some_domain(key, counts)
-        ]
-        if not parts:
+        if not preferred and not theirs:
             return None
-        total = sum(parts[1:], parts[0])
+        placed = ((self._weights[role], key, counts) for role, key, counts in theirs)
+        columns = self._by_topology_key(chain(self._own_rules(preferred), placed))
+        if not columns:
+            return None
+        total = self._sum_over_domains(columns, nodes)
         lowest, highest = total[total.argmin()], total[total.argmax()]
         if lowest == highest:
             return 0
@@ -136,37 +147,50 @@ class InterPodAffinity(Plugin):
 
     # Counting
 
+    def _own_rules(self, terms: Iterable[tuple[int, PodTerm]]) -> Iterator[tuple[int, str, RowCounts]]:
+        for weight, term in terms:
+            if self._table.has_label(term.topology_key):
+                query = PodQuery(term.selector, self._namespaces_of(term))
+                yield weight, term.topology_key, self._counts.of(query)
+
+    def _by_topology_key(self, rules: Iterable[tuple[int, str, RowCounts]]) -> dict[str, Ints]:
+        """Weighted counts for each node, summed. Only for keys that put a counted pod in some domain."""
+        columns: dict[str, Ints] = {}
+        for weight, key, counts in rules:
+            if key in columns:
+                counts.add_to(columns[key], weight)
+            elif weight and counts and self._table.has_label(key):
+                column = counts.column(self._table.size)
+                if self._in_some_domain(key, column):
+                    columns[key] = weight * column
+        return columns
+
+    def _sum_over_domains(self, columns: dict[str, Ints], nodes: Nodes) -> NDArray[np.float64]:
+        return reduce(np.add, (self._in_domain(key, column, nodes) for key, column in columns.items()))
+
     def _matches(self, terms: tuple[PodTerm, ...]) -> RowCounts:
         """The placed pods that all of these terms select."""
-        selector, namespaces = terms[0].selector, self._namespaces_of(terms[0])
-        for term in terms[1:]:
-            selector, more = selector & term.selector, self._namespaces_of(term)
-            namespaces = more if namespaces is None else namespaces if more is None else namespaces & more
-        return self._counts.of(PodQuery(selector, namespaces))
+        limits = [each for each in map(self._namespaces_of, terms) if each is not None]
+        namespaces = reduce(intersection, limits) if limits else None
+        return self._counts.of(PodQuery(Selector.all_of(term.selector for term in terms), namespaces))
 
-    def _namespaces_of(self, term: PodTerm) -> frozenset[str] | None:
+    def _namespaces_of(self, term: PodTerm) -> NamespaceSet | None:
         selector = term.namespace_selector
         if selector is None:
             return term.namespaces
         if not selector.requirements:
             return None
-        key = selector, self._namespaces.version
-        selected = self._selected.get(key)
-        if selected is None:
-            names = frozenset(each.name for each in self._namespaces if selector.matches(each.labels))
-            selected = self._selected.put(key, names)
-        return selected | term.namespaces if term.namespaces else selected
+        return self._selection.matching(selector, term.namespaces)
 
-    def _in_domain(self, key: str, counts: RowCounts, nodes: Nodes) -> NDArray[np.float64]:
+    def _in_domain(self, key: str, column: Ints, nodes: Nodes) -> NDArray[np.float64]:
         """For each node, the total over its domain. A node that lacks the key is in no domain."""
         label = self._table.label(key)
-        totals = label.totals(counts.column(self._table.size))
+        totals = label.totals(column)
         totals[0] = 0
         return totals[label.ids[nodes.rows]]
 
-    def _in_some_domain(self, key: str, counts: RowCounts) -> bool:
-        ids = self._table.label(key).ids
-        return any(ids[row] for row in counts.by_row)
+    def _in_some_domain(self, key: str, column: Ints) -> bool:
+        return bool(self._table.label(key).ids @ column)  # Neither has a negative element.
 
     def _labels_of(self, namespace: str) -> Mapping[str, str]:
         found = self._namespaces.get(namespace)
@@ -179,7 +203,15 @@ class InterPodAffinity(Plugin):
         return all(self._selects(term, pod) for term in terms)
 
     def _repels(self, holder: Pod, pod: Pod) -> bool:
-        return any(self._selects(term, pod) for term in _affinity(holder).forbidden)
+        return self._any_selects(_affinity(holder).forbidden, pod)
+
+    def _any_selects(self, terms: tuple[PodTerm, ...], pod: Pod) -> bool:
+        return any(self._selects(term, pod) for term in self._candidates(terms, pod))
+
+    def _candidates(self, terms: tuple[PodTerm, ...], pod: Pod) -> Iterable[PodTerm]:
+        if len(terms) < _INDEX_FROM:
+            return terms
+        return indexed(terms).candidates(pod.labels, pod.namespace, self._labels_of(pod.namespace))
 
     # Hints
 
@@ -190,7 +222,8 @@ class InterPodAffinity(Plugin):
             # A wanted pod's going helps too, if it leaves this pod the first of its kind.
             if was_wanted != is_wanted and (is_wanted or self._selects_all(required, pod)):
                 return True
-        if any(self._selects(term, old) and not self._selects(term, new) for term in affinity.forbidden):
+        forbidden = self._candidates(affinity.forbidden, old) if old else ()
+        if any(self._selects(term, old) and not self._selects(term, new) for term in forbidden):
             return True
         return old is not None and new is None and self._repels(old, pod)
 

@@ -26,6 +26,7 @@ from scheduler.plugins.arithmetic import scaled_to_highest
 _ENFORCED = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")
 _MISMATCH = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
 _CONFLICT = Status.unresolvable("pod affinity terms conflict")
+_CACHE_TERMS_UP_TO = 16  # More would push other pods' columns out of the cache.
 
 
 class NodeAffinityArgs(msgspec.Struct, rename="camel"):
@@ -97,7 +98,9 @@ def selected_by(pod: Pod, nodes: Nodes) -> Mask:
 def _weights(preferred: tuple[tuple[int, NodeSelectorTerm], ...], nodes: Nodes) -> Ints:
     total = np.zeros(len(nodes), np.int64)
     for weight, term in preferred:
-        total += weight * nodes.matching(term)
+        total += weight * (
+            nodes.matching(term) if len(preferred) <= _CACHE_TERMS_UP_TO else nodes.evaluate(term)
+        )
     return total
 
 

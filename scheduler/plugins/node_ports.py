@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from scheduler.framework import (
     NODES,
     PODS,
@@ -48,7 +50,9 @@ class UsedPorts:
 
     def clashing(self, port: HostPort) -> list[RowCounts]:
         by_ip = self._users.get((port.protocol, port.port), {})
-        return [users for ip, users in by_ip.items() if _overlap(ip, port.ip)]
+        if port.ip == _ANY_IP:
+            return list(by_ip.values())
+        return [by_ip[ip] for ip in (port.ip, _ANY_IP) if ip in by_ip]
 
 
 class NodePorts(Plugin):
@@ -65,19 +69,19 @@ class NodePorts(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         used, size = self.handle.aggregate(UsedPorts), node_table(self.handle).size
-        if clashes := [
-            users.column(size)[nodes.rows] for port in pod.host_ports for users in used.clashing(port)
-        ]:
-            yield sum(clashes[1:], clashes[0]) > 0, _TAKEN
-
-
-def _overlap(ip: str, other: str) -> bool:
-    return ip == other or _ANY_IP in (ip, other)
+        if clashes := {users for port in set(pod.host_ports) for users in used.clashing(port)}:
+            total = np.zeros(size, np.int64)
+            for users in clashes:
+                users.add_to(total)
+            yield total[nodes.rows] > 0, _TAKEN
 
 
 def _held_a_wanted_port(pod: Pod, gone: Pod, _: None) -> bool:
+    held: dict[tuple[str, int], set[str]] = {}
+    for port in gone.host_ports:
+        held.setdefault((port.protocol, port.port), set()).add(port.ip)
     return any(
-        (wanted.protocol, wanted.port) == (held.protocol, held.port) and _overlap(wanted.ip, held.ip)
-        for held in gone.host_ports
-        for wanted in pod.host_ports
+        port.ip == _ANY_IP or port.ip in ips or _ANY_IP in ips
+        for port in (pod.host_ports if held else ())
+        if (ips := held.get((port.protocol, port.port)))
     )

@@ -112,6 +112,8 @@ class PodTopologySpread(Plugin):
             yield unlabelled, _NO_LABEL
             yield skewed, _SKEWED
             undecided &= ~(unlabelled | skewed)
+            if not np.count_nonzero(undecided):
+                return
 
     # Score
 
@@ -203,6 +205,8 @@ def _labelled(nodes: Nodes, keys: tuple[str, ...]) -> Mask:
     mask = np.ones(len(nodes), np.bool_)
     for key in keys:
         mask &= nodes.label_is(key)
+        if not np.count_nonzero(mask):
+            break
     return mask
 
 

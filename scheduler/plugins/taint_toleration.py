@@ -1,6 +1,7 @@
 """TaintToleration: keeps pods off nodes whose taints they do not tolerate."""
 
 from collections.abc import Iterator
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -20,11 +21,12 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import Ints, Reads
-from scheduler.model.taints import Toleration, untolerated
+from scheduler.model.taints import Toleration, TolerationIndex, untolerated
 from scheduler.plugins.arithmetic import scaled_to_highest
 
 _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
 _TAINTS = attrgetter("taints")
+_INDEX_FROM = 16
 
 
 class TaintToleration(Plugin):
@@ -41,24 +43,24 @@ class TaintToleration(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         counts = nodes.cached(
-            ("discouraging", pod.tolerations),
-            lambda some: some.per_value(
-                "taints",
-                _TAINTS,
-                lambda taints: len(untolerated(taints or (), pod.tolerations, soft=True)),
-                np.int64,
-            ),
+            ("untolerated soft taints", pod.tolerations),
+            lambda some: _count_untolerated(some, pod.tolerations, soft=True),
         )
         return MAX_SCORE - scaled_to_highest(counts) if np.count_nonzero(counts) else MAX_SCORE
 
 
 def repelling(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Mask:
     return nodes.cached(
-        ("repelling", tolerations),
-        lambda some: some.per_value(
-            "taints", _TAINTS, lambda taints: bool(untolerated(taints or (), tolerations)), np.bool_
-        ),
+        ("untolerated taints", tolerations),
+        lambda some: _count_untolerated(some, tolerations, soft=False) > 0,
     )
+
+
+def _count_untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...], *, soft: bool) -> Ints:
+    judge = partial(untolerated, tolerations=tolerations, soft=soft)
+    if len(tolerations) > _INDEX_FROM:
+        judge = partial(TolerationIndex(tolerations).untolerated, soft=soft)
+    return nodes.per_value("taints", _TAINTS, lambda taints: len(judge(taints)) if taints else 0, np.int64)
 
 
 def _became_tolerable(pod: Pod, old: Node | None, new: Node) -> bool:
