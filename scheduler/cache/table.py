@@ -94,6 +94,8 @@ class NodeTable:
         self.largest_allocatable: dict[str, int] = {}
         """An upper bound per resource, for choosing arithmetic that cannot overflow."""
         self.node_count = 0
+        self.tainted_count = 0
+        self.cordoned_count = 0
         self._offering: Counter[str] = Counter()
         self.image_holders: Counter[str] = Counter()
         """How many nodes have each image."""
@@ -252,6 +254,8 @@ class NodeTable:
             return
         _count_keys(self.image_holders, old.images if old else {}, node.images if node else {})
         _count_keys(self._label_holders, old.labels if old else {}, node.labels if node else {})
+        self.tainted_count += bool(node and node.taints) - bool(old and old.taints)
+        self.cordoned_count += bool(node and node.unschedulable) - bool(old and old.unschedulable)
         if self._present[row] != (node is not None):
             self._present[row] = node is not None
             self.node_count += 1 if node else -1

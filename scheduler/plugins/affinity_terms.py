@@ -43,6 +43,9 @@ class PlacedTerms:
         self._hard: SelectorIndex[tuple[Role, PodTerm]] = SelectorIndex()
         self._soft: SelectorIndex[tuple[Role, PodTerm]] = SelectorIndex()
 
+    def __bool__(self) -> bool:
+        return bool(self._counts)
+
     def add(self, pod: Pod, node: NodeInfo) -> None:
         if pod.pod_affinity is not NO_POD_AFFINITY:
             for key, weight in _terms(pod):

@@ -122,6 +122,8 @@ class InterPodAffinity(Plugin):
         return reduce(np.logical_and, [self._in_domain(key, wanted, nodes) > 0 for key in keys])
 
     def _repelling(self, pod: Pod) -> list[tuple[str, RowCounts]]:
+        if not self._placed:
+            return []
         terms = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=True)
         return [(key, counts) for _, key, counts in terms]
 
@@ -129,7 +131,7 @@ class InterPodAffinity(Plugin):
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int | None:
         preferred = _affinity(pod).preferred
-        if not preferred and self.args.ignore_preferred_terms_of_existing_pods:
+        if not preferred and (not self._placed or self.args.ignore_preferred_terms_of_existing_pods):
             return None
         theirs = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=False)
         if not preferred and not theirs:

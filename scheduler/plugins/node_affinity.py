@@ -90,9 +90,11 @@ class NodeAffinity(Plugin):
 
 def selected_by(pod: Pod, nodes: Nodes) -> Mask:
     """The nodes that meet the pod's own selector and required affinity."""
-    selected = nodes.matching(pod.node_selector)
     required = pod.node_affinity.required
-    return selected if required is None else selected & nodes.matching(required)
+    if required is None:
+        return nodes.matching(pod.node_selector)
+    selected = nodes.matching(required)
+    return selected & nodes.matching(pod.node_selector) if pod.node_selector.requirements else selected
 
 
 def _weights(preferred: tuple[tuple[int, NodeSelectorTerm], ...], nodes: Nodes) -> Ints:

@@ -17,7 +17,7 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import Reads
+from scheduler.framework.experimental import Reads, node_table
 from scheduler.model.taints import Taint, untolerated
 
 _CORDON = (Taint("node.kubernetes.io/unschedulable", effect="NoSchedule"),)
@@ -27,6 +27,9 @@ _CORDONED = Status.unresolvable("node(s) were unschedulable")
 class NodeUnschedulable(Plugin):
     filter_reads = Reads.NODE
 
+    def setup(self) -> None:
+        self._table = node_table(self.handle)
+
     def hints(self) -> list[Hint]:
         return [
             Hint(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _opened),
@@ -34,9 +37,8 @@ class NodeUnschedulable(Plugin):
         ]
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
-        cordoned = nodes.cached("cordoned", _cordoned)
-        if np.count_nonzero(cordoned) and not _tolerates_cordon(pod):
-            yield cordoned, _CORDONED
+        if self._table.cordoned_count and not _tolerates_cordon(pod):
+            yield nodes.cached("cordoned", _cordoned), _CORDONED
 
 
 def _cordoned(nodes: Nodes) -> Mask:

@@ -20,7 +20,7 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import Ints, Reads
+from scheduler.framework.experimental import Ints, Reads, node_table
 from scheduler.model.taints import Toleration, TolerationIndex, untolerated
 from scheduler.plugins.arithmetic import scaled_to_highest
 
@@ -32,6 +32,9 @@ _INDEX_FROM = 16
 class TaintToleration(Plugin):
     filter_reads = Reads.NODE
 
+    def setup(self) -> None:
+        self._table = node_table(self.handle)
+
     def hints(self) -> list[Hint]:
         return [
             Hint(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _became_tolerable),
@@ -39,9 +42,12 @@ class TaintToleration(Plugin):
         ]
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
-        yield repelling(nodes, pod.tolerations), _UNTOLERATED
+        if self._table.tainted_count:
+            yield repelling(nodes, pod.tolerations), _UNTOLERATED
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
+        if not self._table.tainted_count:
+            return MAX_SCORE
         counts = nodes.cached(
             ("untolerated soft taints", pod.tolerations),
             lambda some: _count_untolerated(some, pod.tolerations, soft=True),
