@@ -24,6 +24,7 @@ from scheduler.daemon.dump import dump
 from scheduler.daemon.effects import LiveEffects
 from scheduler.daemon.freshness import pause_while_stale
 from scheduler.daemon.gauges import read_gauges
+from scheduler.daemon.heap import keep_trimming
 from scheduler.daemon.metrics import Metrics
 from scheduler.daemon.options import Options
 from scheduler.daemon.own_pods import OwnPods
@@ -150,6 +151,7 @@ class Daemon:
         self._start(
             self._health.beat(self._tick),
             self.permissions.run(),
+            keep_trimming(),
             effects.tasks.supervise(),
             effects.extender_calls.supervise(),
         )
