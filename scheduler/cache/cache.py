@@ -191,7 +191,7 @@ class Cache:
             self.assumed[pod.uid] = pod
             current = replace(pod, node_name=stored.node_name)
         self._placements.replace(stored, current)
-        if current and current.node_name and not _same_footprint(stored, current):
+        if current and current.node_name and not _same_node_requests_and_labels(stored, current):
             self.table.infos[current.node_name].outside_changes += 1
 
         # berth's own nomination stands until the API server reports a different one than before.
@@ -344,7 +344,7 @@ def _if_waiting(pod: Pod | None) -> Pod | None:
     return pod if pod and not pod.node_name else None
 
 
-def _same_footprint(old: Pod | None, new: Pod) -> bool:
+def _same_node_requests_and_labels(old: Pod | None, new: Pod) -> bool:
     return old is not None and (old.node_name, old.requests, old.labels) == (
         new.node_name,
         new.requests,

@@ -29,7 +29,7 @@ def name_hash(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
 
 
-class Outlook(NamedTuple):
+class Adjustments(NamedTuple):
     """What `Nodes.free` takes into account beyond the placed pods, without the cost of a trial."""
 
     respected: Respected | None = None
@@ -37,7 +37,7 @@ class Outlook(NamedTuple):
     """For a resource, a column of what evictions would give back."""
 
 
-_AS_IS = Outlook()
+_UNADJUSTED = Adjustments()
 
 
 class Nodes:
@@ -47,14 +47,19 @@ class Nodes:
     valid only during the call that it was passed to.
     """
 
-    __slots__ = ("_indices", "_outlook", "_table", "rows")
+    __slots__ = ("_adjustments", "_indices", "_table", "rows")
 
     def __init__(
-        self, table: "NodeTable", indices: Ints, outlook: Outlook = _AS_IS, *, contiguous: bool = False
+        self,
+        table: "NodeTable",
+        indices: Ints,
+        adjustments: Adjustments = _UNADJUSTED,
+        *,
+        contiguous: bool = False,
     ) -> None:
         self._table = table
         self._indices = indices
-        self._outlook = outlook
+        self._adjustments = adjustments
         self.rows: slice | Ints = slice(0, len(indices)) if contiguous else indices
         """Picks these nodes out of a column of the node table. Experimental."""
 
@@ -76,8 +81,8 @@ class Nodes:
         if isinstance(which, np.ndarray) and which.dtype.kind == "b" and which.shape == self._indices.shape:
             which = which.nonzero()[0]  # Indexing by a mask takes twice as long.
             if isinstance(self.rows, slice):
-                return Nodes(self._table, which, self._outlook)
-        return Nodes(self._table, self._indices[which], self._outlook)
+                return Nodes(self._table, which, self._adjustments)
+        return Nodes(self._table, self._indices[which], self._adjustments)
 
     def allocatable(self, resource: str) -> Ints:
         """Millicores for `cpu`, else whole units; 0 where a node lacks the resource."""
@@ -89,7 +94,7 @@ class Nodes:
 
     def free(self, resource: str) -> Ints:
         """Allocatable less requested and, in a filter, less reserved room. May be negative."""
-        table, (respected, freed) = self._table, self._outlook
+        table, (respected, freed) = self._table, self._adjustments
         free: Ints = table.allocatable(resource)[self.rows] - table.requested(resource)[self.rows]
         # A resource that no node offers has no column of requests for evictions to reduce.
         if freed is not None and resource in table.largest_allocatable:
@@ -110,7 +115,7 @@ class Nodes:
 
     def label_is(self, key: str, *values: str) -> Mask:
         """Which nodes have this label with one of these values or, given none, with any value."""
-        return self._meeting(Requirement(key, "In" if values else "Exists", values))
+        return self._satisfying(Requirement(key, "In" if values else "Exists", values))
 
     # The methods below serve the core and the built-in plugins, and are experimental.
 
@@ -157,17 +162,17 @@ class Nodes:
         return self[self.cached(("has reservations", priority), compute, reads_pods=True)]
 
     def respecting(self, respected: Respected | None) -> "Nodes":
-        return self._with(self._outlook._replace(respected=respected))
+        return self._with(self._adjustments._replace(respected=respected))
 
     def after_freeing(self, freed: Callable[[str], Ints] | None) -> "Nodes":
-        return self._with(self._outlook._replace(freed=freed))
+        return self._with(self._adjustments._replace(freed=freed))
 
     def shuffled_for(self, name: str) -> "Nodes":
         """In an order that looks random, and depends only on this name and the nodes' names."""
         return self[self.lots(name).argsort()]
 
     def lots(self, name: str) -> NDArray[np.uint64]:
-        """A lot for each node, drawn for this name. The lowest wins a tie."""
+        """A hash of this name and each node's. The lowest wins a tie."""
         lots = self._table.hashes[self.rows] ^ np.uint64(name_hash(name))
         lots *= _MIXER
         return lots
@@ -175,7 +180,7 @@ class Nodes:
     def cached(
         self, key: Hashable, compute: Callable[["Nodes"], NDArray[Any]], *, reads_pods: bool = False
     ) -> NDArray[Any]:
-        """`compute(self)`, through `NodeTable.derived` where that pays."""
+        """`compute(self)`, cached by `NodeTable.derived` if there are many nodes and the key recurs."""
         if len(self._indices) > _FEW:
             column = self._table.derived_if_wanted_before(key, compute, reads_pods=reads_pods)
             if column is not None:
@@ -207,14 +212,14 @@ class Nodes:
             return mask
         mask = np.ones(len(self), np.bool_)
         for requirement in selector.labels.requirements:
-            mask &= self._meeting(requirement)
+            mask &= self._satisfying(requirement)
         for requirement in selector.name:
             named = np.zeros(self._table.size, np.bool_)
             named[self._table.named(requirement.values or ()).rows] = True
             mask &= named[self.rows] if requirement.operator == "In" else ~named[self.rows]
         return mask
 
-    def _meeting(self, requirement: Requirement) -> Mask:
+    def _satisfying(self, requirement: Requirement) -> Mask:
         if not self._table.has_label(requirement.key):
             return np.full(len(self), requirement.admits(None))
         if requirement.operator in ("Gt", "Lt"):
@@ -243,8 +248,8 @@ class Nodes:
         column = self._table.derived(("label as number", key, greater), numbers)[self.rows]
         return column > bound if greater else column < bound
 
-    def _with(self, outlook: Outlook) -> "Nodes":
-        return Nodes(self._table, self._indices, outlook, contiguous=isinstance(self.rows, slice))
+    def _with(self, adjustments: Adjustments) -> "Nodes":
+        return Nodes(self._table, self._indices, adjustments, contiguous=isinstance(self.rows, slice))
 
     def _pick(self, column: Ints) -> Ints:
         picked = column[self.rows]

@@ -96,7 +96,7 @@ class NodeTable:
         self.node_count = 0
         self.tainted_count = 0
         self.cordoned_count = 0
-        self._offering: Counter[str] = Counter()
+        self._nodes_offering: Counter[str] = Counter()
         self.image_holders: Counter[str] = Counter()
         """How many nodes have each image."""
         self._label_holders: Counter[str] = Counter()
@@ -142,7 +142,7 @@ class NodeTable:
 
     def all_offer(self, resource: str) -> bool:
         """Whether every node has some of the resource."""
-        return self._offering[resource] == self.node_count
+        return self._nodes_offering[resource] == self.node_count
 
     def requested(self, resource: str) -> Ints:
         """Zero throughout for a resource that no node has offered."""
@@ -171,24 +171,24 @@ class NodeTable:
         Rows with no node are zero. The result is valid until the table next changes.
         """
         changes = self._any_changes if reads_pods else self._node_changes
-        return self._repair(changes, changes.column(key), compute)
+        return self._refresh(changes, changes.column(key), compute)
 
     def derived_if_wanted_before(
         self, key: Hashable, compute: Callable[[Nodes], NDArray[Any]], *, reads_pods: bool
     ) -> NDArray[Any] | None:
-        """None the first time: what is asked for only once is not worth keeping."""
+        """As `derived`, but None the first time, so that a key that is used only once costs no column."""
         changes = self._any_changes if reads_pods else self._node_changes
         if column := changes.columns.get(key):
-            return self._repair(changes, column, compute)
+            return self._refresh(changes, column, compute)
         changes.column(key)
         return None
 
     def categories(self, key: Hashable, extract: Callable[[Node], Hashable]) -> Categories:
         column = self._node_changes.column(key)
         if column.categories is None or len(column.categories.values) > 2 * self.size + 16:
-            column.categories, column.values = Categories(), None  # Sheds values that no node has any more.
+            column.categories, column.values = Categories(), None  # Drops values that no node has any more.
         categories = column.categories
-        categories.ids = self._repair(
+        categories.ids = self._refresh(
             self._node_changes,
             column,
             lambda nodes: np.array([categories.intern(extract(node)) for node in nodes], np.int64),
@@ -204,7 +204,7 @@ class NodeTable:
         """Whether any node has it."""
         return key in self._label_holders
 
-    def _repair(
+    def _refresh(
         self, changes: _Changes, column: _Derived, compute: Callable[[Nodes], NDArray[Any]]
     ) -> NDArray[Any]:
         size, values = self.size, column.values
@@ -267,7 +267,7 @@ class NodeTable:
             self.largest_allocatable[resource] = max(self.largest_allocatable[resource], amount)
         for resource, column in self._allocatable.items():
             amount = max(0, min(offered.get(resource, 0), _MAX_ALLOCATABLE))
-            self._offering[resource] += (amount > 0) - (column.item(row) > 0)
+            self._nodes_offering[resource] += (amount > 0) - (column.item(row) > 0)
             column[row] = amount
         self._node_changes.touch(row)
         self._any_changes.touch(row)

@@ -1,4 +1,4 @@
-"""A pod's wishes about nodes and about other pods."""
+"""A pod's node affinity, pod affinity and topology spread constraints."""
 
 from collections.abc import Callable, Mapping
 from typing import Literal
@@ -106,13 +106,13 @@ NO_POD_AFFINITY = PodAffinity()
 
 
 def _split(wire: _Affinity) -> tuple[NodeAffinity, PodAffinity]:
-    towards, away = wire.pod_affinity or _PodTerms(), wire.pod_anti_affinity or _PodTerms()
+    affinity, anti_affinity = wire.pod_affinity or _PodTerms(), wire.pod_anti_affinity or _PodTerms()
     pods = PodAffinity(
-        tuple(term.to_term() for term in towards.required or ()),
-        tuple(term.to_term() for term in away.required or ()),
+        tuple(term.to_term() for term in affinity.required or ()),
+        tuple(term.to_term() for term in anti_affinity.required or ()),
         tuple(
             (sign * term.weight, term.pod_affinity_term.to_term())
-            for sign, terms in ((1, towards), (-1, away))
+            for sign, terms in ((1, affinity), (-1, anti_affinity))
             for term in terms.preferred or ()
         ),
     )

@@ -53,7 +53,7 @@ def unknown_rules(affinity: bytes, tolerations: bytes, spread: bytes, resources:
     found = [
         path
         for (root, shape), json in zip(_SHAPES.items(), (affinity, tolerations, spread), strict=True)
-        for path in _beyond(shape, msgspec.json.decode(json), root)
+        for path in _unknown_paths(shape, msgspec.json.decode(json), root)
     ]
     found += [
         f"spec.resources.requests.{name}"
@@ -63,18 +63,18 @@ def unknown_rules(affinity: bytes, tolerations: bytes, spread: bytes, resources:
     return tuple(dict.fromkeys(found))
 
 
-def _beyond(shape: Any, value: Any, path: str) -> Iterator[str]:
+def _unknown_paths(shape: Any, value: Any, path: str) -> Iterator[str]:
     if shape is None or value is None:
         return
     if isinstance(value, list):
         for item in value:
-            yield from _beyond(shape, item, path)
+            yield from _unknown_paths(shape, item, path)
     elif isinstance(shape, tuple):
         if value not in shape:
             yield f"{path}={value}"
     else:
         for name, part in value.items():
             if name in shape:
-                yield from _beyond(shape[name], part, f"{path}.{name}")
+                yield from _unknown_paths(shape[name], part, f"{path}.{name}")
             elif part is not None:
                 yield f"{path}.{name}"

@@ -1,4 +1,4 @@
-"""The price of one preemption."""
+"""The victims of one preemption, and how nodes are ranked by them."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Whom a pod with no spread constraints of its own is spread from."""
+"""The selector of the default spread constraints, from a pod's Services and controller."""
 
 from scheduler.framework import Handle, Pod
 from scheduler.framework.experimental import Event, SelectorIndex, subscribe
@@ -8,7 +8,7 @@ from scheduler.model.selectors import NOTHING, Selector
 CONTROLLERS = (REPLICATION_CONTROLLERS, REPLICA_SETS, STATEFUL_SETS)
 
 
-class Siblings:
+class DefaultSelectors:
     def __init__(self, handle: Handle) -> None:
         self._services: SelectorIndex[str] = SelectorIndex()
         self._selectors: dict[str, Selector] = {}

@@ -12,8 +12,8 @@ from scheduler.framework.experimental import (
 from scheduler.plugins.arithmetic import quotient
 
 _MEBIBYTE = 2**20
-_NEGLIGIBLE = 23 * _MEBIBYTE
-_AMPLE_PER_CONTAINER = 1000 * _MEBIBYTE
+_MIN_THRESHOLD = 23 * _MEBIBYTE
+_MAX_THRESHOLD_PER_CONTAINER = 1000 * _MEBIBYTE
 
 
 class ImageLocality(Plugin):
@@ -23,15 +23,20 @@ class ImageLocality(Plugin):
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         if not self._table.image_holders:
             return 0
-        ample, total = _AMPLE_PER_CONTAINER * len(pod.images), None
+        max_threshold, total = _MAX_THRESHOLD_PER_CONTAINER * len(pod.images), None
         for image, containers in Counter(map(_tagged, pod.images)).items():
             if holders := self._table.image_holders.get(image):
                 share = holders / self._table.node_count
-                weighted = np.minimum(_sizes(image, nodes) * share, ample).astype(np.int64) * containers
+                weighted = (
+                    np.minimum(_sizes(image, nodes) * share, max_threshold).astype(np.int64) * containers
+                )
                 total = weighted if total is None else total + weighted
         if total is None:
             return 0
-        return quotient(MAX_SCORE * (total.clip(_NEGLIGIBLE, ample) - _NEGLIGIBLE), ample - _NEGLIGIBLE)
+        return quotient(
+            MAX_SCORE * (total.clip(_MIN_THRESHOLD, max_threshold) - _MIN_THRESHOLD),
+            max_threshold - _MIN_THRESHOLD,
+        )
 
 
 def _sizes(image: str, nodes: Nodes) -> Ints:

@@ -74,7 +74,7 @@ class InterPodAffinity(Plugin):
 
     def hints(self) -> list[Hint]:
         return [
-            Hint(PODS, Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL, self._neighbour_changed),
+            Hint(PODS, Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL, self._pod_changed),
             Hint(NODES, Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL, self._domain_changed),
             Hint(NAMESPACES, Action.ALL, self._namespace_changed),
             Hint(OWN_POD, Action.UPDATE_POD_LABEL),
@@ -83,45 +83,47 @@ class InterPodAffinity(Plugin):
     # Filter
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if pod.pod_affinity.required or pod.pod_affinity.forbidden or self._repelling(pod):
+        if pod.pod_affinity.required or pod.pod_affinity.forbidden or self._existing_anti_affinity(pod):
             return None
-        # Pods that have room reserved may repel this one too, and are not among the placed.
+        # Pods that have room reserved are not among the placed, and their anti-affinity counts too.
         nominees = repelling_reserved_pods(self.handle)
-        return None if any(self._repels(nominee, pod) for nominee in nominees) else Status.skip()
+        return (
+            None if any(self._anti_affinity_selects(nominee, pod) for nominee in nominees) else Status.skip()
+        )
 
     def _depends_on(self, pod: Pod, other: Pod) -> bool:
         affinity = _affinity(pod)
         return (
             self._any_selects(affinity.required, other)
             or self._any_selects(affinity.forbidden, other)
-            or self._repels(other, pod)
+            or self._anti_affinity_selects(other, pod)
         )
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         affinity = _affinity(pod)
         rejected = np.zeros(len(nodes), np.bool_)
         if affinity.required:
-            rejected = ~self._beside_wanted(pod, affinity.required, nodes)
+            rejected = ~self._satisfies_affinity(pod, affinity.required, nodes)
             yield rejected, _AFFINITY
         own = self._own_rules((1, term) for term in affinity.forbidden)
-        theirs = ((1, key, counts) for key, counts in self._repelling(pod))
+        theirs = ((1, key, counts) for key, counts in self._existing_anti_affinity(pod))
         for status, rules in ((_ANTI_AFFINITY, own), (_EXISTING, theirs)):
             if columns := self._by_topology_key(rules):
                 clash = (self._sum_over_domains(columns, nodes) > 0) & ~rejected
                 yield clash, status
                 rejected = rejected | clash
 
-    def _beside_wanted(self, pod: Pod, terms: tuple[PodTerm, ...], nodes: Nodes) -> Mask:
+    def _satisfies_affinity(self, pod: Pod, terms: tuple[PodTerm, ...], nodes: Nodes) -> Mask:
         wanted = self._matches(terms).column(self._table.size)
         keys = {term.topology_key for term in terms}
         if not all(map(self._table.has_label, keys)):
             return np.zeros(len(nodes), np.bool_)
         if not any(self._in_some_domain(key, wanted) for key in keys) and self._selects_all(terms, pod):
-            # The first pod of a group that wants its own kind may go wherever the keys exist.
+            # The first of a group of pods with affinity to each other may go wherever the keys exist.
             return reduce(np.logical_and, [nodes.label_is(key) for key in keys])
         return reduce(np.logical_and, [self._in_domain(key, wanted, nodes) > 0 for key in keys])
 
-    def _repelling(self, pod: Pod) -> list[tuple[str, RowCounts]]:
+    def _existing_anti_affinity(self, pod: Pod) -> list[tuple[str, RowCounts]]:
         if not self._placed:
             return []
         terms = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=True)
@@ -204,7 +206,7 @@ class InterPodAffinity(Plugin):
     def _selects_all(self, terms: tuple[PodTerm, ...], pod: Pod | None) -> bool:
         return all(self._selects(term, pod) for term in terms)
 
-    def _repels(self, holder: Pod, pod: Pod) -> bool:
+    def _anti_affinity_selects(self, holder: Pod, pod: Pod) -> bool:
         return self._any_selects(_affinity(holder).forbidden, pod)
 
     def _any_selects(self, terms: tuple[PodTerm, ...], pod: Pod) -> bool:
@@ -217,28 +219,30 @@ class InterPodAffinity(Plugin):
 
     # Hints
 
-    def _neighbour_changed(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
+    def _pod_changed(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
         affinity = _affinity(pod)
         if required := affinity.required:
             was_wanted, is_wanted = self._selects_all(required, old), self._selects_all(required, new)
-            # A wanted pod's going helps too, if it leaves this pod the first of its kind.
+            # A matching pod's deletion helps too, if this pod then is the first of its group.
             if was_wanted != is_wanted and (is_wanted or self._selects_all(required, pod)):
                 return True
         forbidden = self._candidates(affinity.forbidden, old) if old else ()
         if any(self._selects(term, old) and not self._selects(term, new) for term in forbidden):
             return True
-        return old is not None and new is None and self._repels(old, pod)
+        return old is not None and new is None and self._anti_affinity_selects(old, pod)
 
     def _domain_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
         if old is None:
             return True
-        # Pods with reserved room that repel the pod bring keys of their own.
+        # The anti-affinity of pods with reserved room adds their topology keys.
         info = self._table.infos.get(old.name)
         holders = [pod, *(info.reserved_pods() if info else ())]
         keys = [term.topology_key for each in holders for term in each.pod_affinity.forbidden]
         keys += [term.topology_key for term in pod.pod_affinity.required]
         return changed_keys(
-            old.labels, new.labels if new else {}, keys + [key for key, _ in self._repelling(pod)]
+            old.labels,
+            new.labels if new else {},
+            keys + [key for key, _ in self._existing_anti_affinity(pod)],
         )
 
     def _namespace_changed(self, pod: Pod, old: Object | None, new: Object | None) -> bool:

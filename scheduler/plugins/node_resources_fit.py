@@ -110,10 +110,10 @@ class NodeResourcesFit(Plugin):
         for resource, request in self._wanted(pod):
             short = nodes.free(resource) < request
             if np.count_nonzero(short):
-                for_now, for_good = _insufficient(resource)
+                unschedulable, unresolvable = _insufficient(resource)
                 too_small = nodes.allocatable(resource) < request
-                yield short & ~too_small, for_now
-                yield too_small, for_good
+                yield short & ~too_small, unschedulable
+                yield too_small, unresolvable
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         resources = scored(self._resources, pod.incoming_requests)

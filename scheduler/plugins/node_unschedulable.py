@@ -32,7 +32,7 @@ class NodeUnschedulable(Plugin):
 
     def hints(self) -> list[Hint]:
         return [
-            Hint(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _opened),
+            Hint(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _became_schedulable),
             Hint(OWN_POD, Action.UPDATE_POD_TOLERATION, lambda _, old, new: _tolerates_cordon(new)),
         ]
 
@@ -49,5 +49,5 @@ def _tolerates_cordon(pod: Pod) -> bool:
     return not untolerated(_CORDON, pod.tolerations)
 
 
-def _opened(pod: Pod, old: Node | None, new: Node) -> bool:
+def _became_schedulable(pod: Pod, old: Node | None, new: Node) -> bool:
     return not new.unschedulable and (old is None or old.unschedulable)

@@ -1,4 +1,4 @@
-"""PodTopologySpread: keeps the numbers of like pods even across zones, nodes or other domains."""
+"""PodTopologySpread: keeps the numbers of matching pods even across zones, nodes or other domains."""
 
 import math
 from collections.abc import Iterator
@@ -35,9 +35,9 @@ from scheduler.model.affinity import SpreadConstraint, WireSpreadConstraint
 from scheduler.model.selecting import SERVICES, PodOwner
 from scheduler.model.selectors import NOTHING, Selector
 from scheduler.plugins.arithmetic import quotient, rounded
-from scheduler.plugins.default_spread import CONTROLLERS, Siblings
+from scheduler.plugins.default_spread import CONTROLLERS, DefaultSelectors
 from scheduler.plugins.node_affinity import selected_by
-from scheduler.plugins.taint_toleration import repelling
+from scheduler.plugins.taint_toleration import has_untolerated_taint
 
 _HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (
@@ -76,14 +76,14 @@ class PodTopologySpread(Plugin):
         self._by_system = self.args.defaulting_type == "System"
         listed = tuple(constraint.to_constraint() for constraint in self.args.default_constraints)
         self._defaults = _SYSTEM_DEFAULTS if self._by_system else listed
-        self._siblings = Siblings(self.handle) if self._defaults else None
+        self._default_selectors = DefaultSelectors(self.handle) if self._defaults else None
 
     def hints(self) -> list[Hint]:
-        recount = Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL | Action.UPDATE_POD_TERMINATING
-        redraw = Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
+        pod_actions = Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL | Action.UPDATE_POD_TERMINATING
+        node_actions = Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
         return [
-            Hint(PODS, recount, self._count_changed),
-            Hint(NODES, redraw, self._domain_changed),
+            Hint(PODS, pod_actions, self._count_changed),
+            Hint(NODES, node_actions, self._domain_changed),
             Hint(OWN_POD, Action.UPDATE_POD_LABEL | Action.UPDATE_POD_TOLERATION | Action.UPDATE_OTHER),
             *(Hint(resource, Action.ALL, _default_changed) for resource in (SERVICES, *CONTROLLERS)),
         ]
@@ -122,22 +122,22 @@ class PodTopologySpread(Plugin):
         if not constraints:
             return None
         # Under the system's defaults a node may lack a key, as many clusters have no zones.
-        lenient = self._by_system and not pod.spread
-        keys = () if lenient else tuple(constraint.topology_key for constraint in constraints)
+        keys_optional = self._by_system and not pod.spread
+        keys = () if keys_optional else tuple(constraint.topology_key for constraint in constraints)
         labelled = nodes.cached(("labelled", keys), lambda some: _labelled(some, keys))
         ranked = nodes if labelled.all() else nodes[labelled]
         if not ranked:
             return 0
-        crowding = np.zeros(len(ranked))
+        raw_score = np.zeros(len(ranked))
         for constraint in constraints:
-            crowding += self._crowding(pod, constraint, keys, ranked)
-        raw = rounded(crowding)
+            raw_score += self._raw_score(pod, constraint, keys, ranked)
+        raw = rounded(raw_score)
         lowest, highest = int(raw.min()), int(raw.max())
         scores = np.zeros(len(nodes), np.int64)
         scores[labelled] = quotient(MAX_SCORE * (highest + lowest - raw), highest) if highest else MAX_SCORE
         return scores
 
-    def _crowding(
+    def _raw_score(
         self, pod: Pod, constraint: SpreadConstraint, keys: tuple[str, ...], nodes: Nodes
     ) -> NDArray[np.float64]:
         label = self._table.label(constraint.topology_key)
@@ -156,8 +156,8 @@ class PodTopologySpread(Plugin):
             else:
                 domains = int(np.count_nonzero(held)) + (not ids.all())
             counts = totals[ids]
-        crowding = counts * math.log(domains + 2) + (constraint.max_skew - 1)
-        return crowding if keys else crowding * (ids > 0)
+        raw_score = counts * math.log(domains + 2) + (constraint.max_skew - 1)
+        return raw_score if keys else raw_score * (ids > 0)
 
     # Counting
 
@@ -165,9 +165,9 @@ class PodTopologySpread(Plugin):
         if pod.spread:
             return [_with_label_keys(each, pod) for each in pod.spread if each.hard == hard]
         defaults = [each for each in self._defaults if each.hard == hard]
-        if not defaults or self._siblings is None:
+        if not defaults or self._default_selectors is None:
             return []
-        selector = self._siblings.selector(pod)
+        selector = self._default_selectors.selector(pod)
         return [replace(each, selector=selector) for each in defaults] if selector.requirements else []
 
     def _matches(self, pod: Pod, constraint: SpreadConstraint) -> RowCounts:
@@ -185,7 +185,7 @@ class PodTopologySpread(Plugin):
             if selection is not None:
                 mask &= selected_by(pod, nodes)
             if tolerations is not None:
-                mask &= ~repelling(nodes, tolerations)
+                mask &= ~has_untolerated_taint(nodes, tolerations)
             return mask
 
         return self._table.derived(("counted", keys, selection, tolerations), counted)

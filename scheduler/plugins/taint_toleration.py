@@ -43,7 +43,7 @@ class TaintToleration(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         if self._table.tainted_count:
-            yield repelling(nodes, pod.tolerations), _UNTOLERATED
+            yield has_untolerated_taint(nodes, pod.tolerations), _UNTOLERATED
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         if not self._table.tainted_count:
@@ -55,7 +55,7 @@ class TaintToleration(Plugin):
         return MAX_SCORE - scaled_to_highest(counts) if np.count_nonzero(counts) else MAX_SCORE
 
 
-def repelling(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Mask:
+def has_untolerated_taint(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> Mask:
     return nodes.cached(
         ("untolerated taints", tolerations),
         lambda some: _count_untolerated(some, tolerations, soft=False) > 0,
@@ -70,5 +70,5 @@ def _count_untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...], *, sof
 
 
 def _became_tolerable(pod: Pod, old: Node | None, new: Node) -> bool:
-    was_closed = old is None or bool(untolerated(old.taints, pod.tolerations))
-    return was_closed and not untolerated(new.taints, pod.tolerations)
+    was_untolerated = old is None or bool(untolerated(old.taints, pod.tolerations))
+    return was_untolerated and not untolerated(new.taints, pod.tolerations)
