@@ -44,7 +44,7 @@ class Constraint(Value, frozen=True):
     requests: tuple[str, ...]
 
 
-class Demand(Value, frozen=True):
+class DeviceClaim(Value, frozen=True):
     """The part of a claim's spec that decides where it can be allocated."""
 
     requests: tuple[tuple[Request, ...], ...] = ()
@@ -69,7 +69,7 @@ class ResourceClaim(Object, kw_only=True):
     controller: Owner | None
     terminating: bool
     finalizers: tuple[str, ...]
-    demand: Demand
+    demand: DeviceClaim
     config: tuple[dict[str, Any], ...]
     allocation: Allocation | None
     reserved_for: tuple[dict[str, str], ...]
@@ -142,7 +142,7 @@ class _Claim(Wire):
     status: _Status = field(default_factory=_Status)
 
 
-_Parsed = tuple[Demand, tuple[dict[str, Any], ...]]
+_Parsed = tuple[DeviceClaim, tuple[dict[str, Any], ...]]
 
 
 def _parse(devices: _Devices) -> _Parsed:
@@ -180,7 +180,7 @@ def _parse(devices: _Devices) -> _Parsed:
         Constraint(wire.match_attribute or "", wire.requests or ())
         for wire in (read(json, _Constraint) for json in devices.constraints or ())
     )
-    return Demand(requests, constraints, tuple(dict.fromkeys(unsupported))), devices.config or ()
+    return DeviceClaim(requests, constraints, tuple(dict.fromkeys(unsupported))), devices.config or ()
 
 
 def _allocation(wire: _Allocation) -> Allocation:
@@ -199,7 +199,7 @@ def to_allocation(document: dict[str, Any]) -> Allocation:
 
 
 _decode = msgspec.json.Decoder(_Claim).decode
-_decode_devices: Callable[[Raw], _Parsed] = shared(_Devices, _parse, (Demand(), ()))
+_decode_devices: Callable[[Raw], _Parsed] = shared(_Devices, _parse, (DeviceClaim(), ()))
 
 
 def _claim(json: Json) -> ResourceClaim:

@@ -35,7 +35,7 @@ class Attribute(NamedTuple):
     value: Any
 
 
-class Facts(Value, frozen=True):
+class DeviceProperties(Value, frozen=True):
     """All that a selector can see of a device."""
 
     driver: str
@@ -52,7 +52,7 @@ class Facts(Value, frozen=True):
         return None
 
 
-class Reach(Value, frozen=True):
+class NodeSelection(Value, frozen=True):
     """The nodes that can use a device: one by name, those selected or, with neither, all."""
 
     node_name: str = ""
@@ -64,14 +64,14 @@ class Reach(Value, frozen=True):
         return self.selector is None or self.selector.matches(name, labels)
 
 
-EVERYWHERE = Reach()
-_NOWHERE = Reach(selector=NodeSelector(()))
+EVERYWHERE = NodeSelection()
+_NOWHERE = NodeSelection(selector=NodeSelector(()))
 
 
 class Device(Value, frozen=True):
     id: DeviceId
-    facts: Facts
-    reach: Reach
+    properties: DeviceProperties
+    node_selection: NodeSelection
     taints: tuple[Taint, ...] = ()
     binds_to_node: bool = False
     skip_node_operations: tuple[str, ...] = ()
@@ -84,8 +84,8 @@ class ResourceSlice(Object, kw_only=True):
     pool: str
     generation: int
     slice_count: int
-    reach: Reach
-    per_device_reach: bool
+    node_selection: NodeSelection
+    per_device_node_selection: bool
     devices: tuple[Device, ...]
 
 
@@ -131,11 +131,11 @@ class _Placed(Wire):
     node_selector: WireNodeSelector | None = None
     all_nodes: bool | None = None
 
-    def reach(self) -> Reach:
+    def node_selection(self) -> NodeSelection:
         if self.node_name:
-            return Reach(self.node_name)
+            return NodeSelection(self.node_name)
         if self.node_selector:
-            return Reach(selector=self.node_selector.to_selector())
+            return NodeSelection(selector=self.node_selector.to_selector())
         return EVERYWHERE if self.all_nodes else _NOWHERE
 
 
@@ -221,13 +221,15 @@ def _unreadable(attributes: tuple[Attribute, ...]) -> Iterator[str]:
             yield "attributes that hold a NUL character"
 
 
-def _device(json: Raw, spec: _SliceSpec, reach: Reach) -> Device:
+def _device(json: Raw, spec: _SliceSpec, node_selection: NodeSelection) -> Device:
     device, unknown = _decode_device(json), unknown_fields(decode_fields(json), _Device)
     driver, attributes = intern(spec.driver), _decode_attributes(device.attributes)
     return Device(
         DeviceId(driver, spec.pool.name, intern(device.name)),
-        Facts(driver, attributes, _decode_capacity(device.capacity), "allowMultipleAllocations" in unknown),
-        device.reach() if spec.per_device_node_selection else reach,
+        DeviceProperties(
+            driver, attributes, _decode_capacity(device.capacity), "allowMultipleAllocations" in unknown
+        ),
+        device.node_selection() if spec.per_device_node_selection else node_selection,
         device.taints or (),
         bool(device.binds_to_node),
         spec.skip_node_operations or (),
@@ -238,16 +240,16 @@ def _device(json: Raw, spec: _SliceSpec, reach: Reach) -> Device:
 def _slice(json: Json) -> ResourceSlice:
     wire = _decode_slice(json)
     spec = wire.spec
-    reach = EVERYWHERE if spec.per_device_node_selection else spec.reach()
+    node_selection = EVERYWHERE if spec.per_device_node_selection else spec.node_selection()
     return ResourceSlice(
         **wire.metadata.identity(),
         driver=spec.driver,
         pool=spec.pool.name,
         generation=spec.pool.generation,
         slice_count=spec.pool.resource_slice_count,
-        reach=reach,
-        per_device_reach=bool(spec.per_device_node_selection),
-        devices=tuple(_device(each, spec, reach) for each in spec.devices or ()),
+        node_selection=node_selection,
+        per_device_node_selection=bool(spec.per_device_node_selection),
+        devices=tuple(_device(each, spec, node_selection) for each in spec.devices or ()),
     )
 
 

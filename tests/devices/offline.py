@@ -40,7 +40,7 @@ class Offline(OfflineCluster):
     def assumed(self, claim_name):
         """The `status.allocation` that PreBind would write, or None."""
         plugin = next(iter(self.frameworks.values())).plugins["DynamicResources"]
-        assumption = plugin._ledger.assumption(plugin._claims.get(claim_name, "default"))
+        assumption = plugin._assume_cache.assumption(plugin._claims.get(claim_name, "default"))
         return assumption and assumption.document
 
     def devices_of(self, claim_name):

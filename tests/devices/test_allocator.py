@@ -13,7 +13,7 @@ from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.plugins.devices import allocator, selectors
 from scheduler.plugins.devices.pools import pools_of
-from scheduler.plugins.devices.shape import AllocationError, Shape
+from scheduler.plugins.devices.requests import AllocationError, PodRequests
 from tests.devices import generated
 from tests.devices.manifests import DRIVER, claim, device, request, resource_slice
 from tests.parity.dice import Dice
@@ -25,7 +25,7 @@ def decoded(resource, manifests):
 
 def problem(claims, slices):
     demands = [each.demand for each in decoded(RESOURCE_CLAIMS, claims)]
-    shape = Shape(demands, {each.name: each for each in decoded(DEVICE_CLASSES, generated.classes())})
+    shape = PodRequests(demands, {each.name: each for each in decoded(DEVICE_CLASSES, generated.classes())})
     return demands, shape, pools_of(decoded(RESOURCE_SLICES, slices), Node(name="a"))
 
 
@@ -33,29 +33,35 @@ def brute_force(demands, shape, pools, held, limit):
     """The first of all ways to meet each request that breaks no rule."""
 
     def ways(step):
-        for option in step:
-            matching = [each for pool in pools for each in pool.devices if option.selects(each, math.inf)]
-            for chosen in itertools.combinations(matching, option.request.count or max(len(matching), 1)):
-                if option.request.admin_access or not any(each.id in held for each in chosen):
-                    yield [(option, each) for each in chosen]
+        for alternative in step:
+            matching = [
+                each for pool in pools for each in pool.devices if alternative.selects(each, math.inf)
+            ]
+            for chosen in itertools.combinations(
+                matching, alternative.request.count or max(len(matching), 1)
+            ):
+                if alternative.request.admin_access or not any(each.id in held for each in chosen):
+                    yield [(alternative, each) for each in chosen]
 
     def is_sound(picks):
         for (first, one), (second, other) in itertools.combinations(picks, 2):
             if one.id == other.id and (first.claim == second.claim or not second.request.admin_access):
                 return False
         for index, demand in enumerate(demands):
-            own = [(option.request.name, each) for option, each in picks if option.claim == index]
+            own = [
+                (alternative.request.name, each) for alternative, each in picks if alternative.claim == index
+            ]
             for constraint in demand.constraints:
                 scope = set(constraint.requests)
                 covered = [each for name, each in own if not scope or scope & {name, name.split("/")[0]}]
-                values = {each.facts.attribute(constraint.match_attribute) for each in covered}
+                values = {each.properties.attribute(constraint.match_attribute) for each in covered}
                 if None in values or len(values) > 1:
                     return False
             if len(own) > limit:
                 return False
         return True
 
-    every = itertools.product(*(list(ways(step)) for step in shape.steps))
+    every = itertools.product(*(list(ways(step)) for step in shape.by_request))
     return next(filter(is_sound, (list(itertools.chain(*parts)) for parts in every)), None)
 
 
@@ -70,7 +76,7 @@ def test_it_finds_the_first_fit_if_there_is_one(limit, monkeypatch):
         demands, shape, pools = problem(
             claims, generated.local_slices(dice, "a", 7 if plain else 2, plain=plain)
         )
-        if len(shape.steps) > 4:
+        if len(shape.by_request) > 4:
             continue
         held = {each.id for pool in pools for each in pool.devices if dice.chance(0.12)}
         try:
@@ -98,7 +104,7 @@ def test_a_fallback_to_all_devices_takes_all_or_none():
     slices = [resource_slice("a", [device(f"d{n}") for n in range(3)])]
     _, shape, pools = problem([claim("c", {"name": "r", "firstAvailable": [missing, every]})], slices)
     picks = allocator.allocate(shape, pools, (), math.inf)
-    assert [pick.option.request.name for pick in picks] == ["r/every"] * 3
+    assert [pick.alternative.request.name for pick in picks] == ["r/every"] * 3
     assert allocator.allocate(shape, pools, {picks[-1].device.id}, math.inf) is None
 
 
@@ -118,7 +124,7 @@ def test_an_alternative_past_the_limit_is_not_searched(steps_allowed):
     unique = [{"matchAttribute": f"{DRIVER}/serial", "requests": ["c"]}]  # No two devices are alike.
     _, shape, pools = problem([claim("c", *requests, constraints=unique)], [resource_slice("a", devices)])
     picks = allocator.allocate(shape, pools, (), steps_allowed)
-    assert [pick.option.request.name for pick in picks] == ["a/x1", "b", "b", "c"]
+    assert [pick.alternative.request.name for pick in picks] == ["a/x1", "b", "b", "c"]
 
 
 def test_devices_that_are_alike_are_not_tried_in_every_order(steps_allowed):

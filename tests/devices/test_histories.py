@@ -4,9 +4,9 @@ import math
 from collections import Counter
 
 from scheduler.plugins.devices.allocator import allocate
+from scheduler.plugins.devices.filter_cache import FITS
 from scheduler.plugins.devices.pools import pools_of
-from scheduler.plugins.devices.shape import AllocationError
-from scheduler.plugins.devices.verdicts import FITS
+from scheduler.plugins.devices.requests import AllocationError
 from tests.devices import generated, manifests
 from tests.harness import objects
 from tests.hints.completeness import Checker
@@ -48,16 +48,20 @@ def history(dice, length):
 
 def check_against_a_fresh_look(scheduler):
     plugin = scheduler.frameworks["berth"].plugins["DynamicResources"]
-    assumed = Counter(device for each in plugin._ledger._assumed.values() for device in each.allocation.held)
+    assumed = Counter(
+        device for each in plugin._assume_cache._assumed.values() for device in each.allocation.held
+    )
     assert max(assumed.values(), default=1) == 1
     stored = Counter(device for each in plugin._claims if each.allocation for device in each.allocation.held)
-    assert plugin._inventory.held == assumed + stored
+    assert plugin._tracker.held == assumed + stored
 
-    slices = [each for name in ("", *NODES) for each in plugin._inventory._by_node[name]]
+    slices = [each for name in ("", *NODES) for each in plugin._tracker._by_node[name]]
     nodes = scheduler.cache.table.all()
     for verdicts in list(plugin._shapes._items.values())[-4:]:
         for node, verdict in zip(nodes, verdicts.of(nodes.indices, math.inf), strict=True):
-            pools = pools_of([each for each in slices if each.reach.includes(node.name, node.labels)], node)
+            pools = pools_of(
+                [each for each in slices if each.node_selection.includes(node.name, node.labels)], node
+            )
             try:
                 fits = allocate(verdicts.shape, pools, assumed + stored, math.inf) is not None
             except AllocationError:

@@ -8,7 +8,7 @@ import pytest
 
 from scheduler.config import ConfigError
 from scheduler.core.schedule_one import place
-from scheduler.plugins.devices import allocator, budget, cel, dynamic_resources, selectors, verdicts
+from scheduler.plugins.devices import allocator, budget, cel, dynamic_resources, filter_cache, selectors
 from tests.devices.manifests import (
     DRIVER,
     allocated,
@@ -40,7 +40,9 @@ def berth():
 def searches(monkeypatch):
     """The searches that Filter makes."""
     made = []
-    monkeypatch.setattr(verdicts, "allocate", lambda *args: made.append(args) or allocator.allocate(*args))
+    monkeypatch.setattr(
+        filter_cache, "allocate", lambda *args: made.append(args) or allocator.allocate(*args)
+    )
     return made
 
 
@@ -296,7 +298,7 @@ class SlowClock:
 @pytest.fixture
 def slow_clock(monkeypatch):
     clock = SlowClock()
-    for module in (allocator, budget, selectors, verdicts):
+    for module in (allocator, budget, selectors, filter_cache):
         monkeypatch.setattr(module, "monotonic", clock)
     return clock
 

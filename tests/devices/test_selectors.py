@@ -15,7 +15,7 @@ from tests.devices.manifests import resource_slice
 
 def verdict(expression):
     (device,) = RESOURCE_SLICES.decode(json.dumps(resource_slice("a", [expressions.DEVICE])).encode()).devices
-    return selector(expression).verdict(device.facts, math.inf)
+    return selector(expression).verdict(device.properties, math.inf)
 
 
 @pytest.mark.parametrize(

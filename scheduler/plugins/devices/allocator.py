@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from scheduler.model.device_slices import Device, DeviceId
 from scheduler.plugins.devices.pools import Pool
-from scheduler.plugins.devices.shape import MAX_DEVICES, AllocationError, Option, Shape
+from scheduler.plugins.devices.requests import MAX_DEVICES, AllocationError, Alternative, PodRequests
 
 
-class Pick(NamedTuple):
-    option: Option
+class DeviceResult(NamedTuple):
+    alternative: Alternative
     device: Device
 
 
@@ -24,10 +24,10 @@ class _Candidate(NamedTuple):
 
 
 def allocate(
-    shape: Shape, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
-) -> list[Pick] | None:
+    requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
+) -> list[DeviceResult] | None:
     """None if nothing fits. Raises `AllocationError`, or `TimeoutError` at `deadline`, by `monotonic`."""
-    return _Search(shape, pools, held, deadline).run()
+    return _Search(requests, pools, held, deadline).run()
 
 
 def until(deadline: float, devices: Iterable[Device]) -> Iterator[Device]:
@@ -38,10 +38,14 @@ def until(deadline: float, devices: Iterable[Device]) -> Iterator[Device]:
         yield device
 
 
-def unsupported_fields(shape: Shape, pools: Sequence[Pool], deadline: float) -> list[str]:
+def unsupported_fields(requests: PodRequests, pools: Sequence[Pool], deadline: float) -> list[str]:
     """What keeps berth from devices that a request selects."""
     devices = until(deadline, (device for pool in pools for device in pool.devices if device.unsupported))
-    wanted = [each for each in devices if any(option.selects(each, deadline) for option in shape.options)]
+    wanted = [
+        each
+        for each in devices
+        if any(alternative.selects(each, deadline) for alternative in requests.alternatives)
+    ]
     return sorted({name for device in wanted for name in device.unsupported})
 
 
@@ -49,34 +53,38 @@ class _Search:
     """Each generator yields once for every way to do its part, with the picks in place meanwhile."""
 
     def __init__(
-        self, shape: Shape, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
+        self, requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
     ) -> None:
-        self._shape = shape
+        self._requests = requests
         self._pools = pools
         self._held = held
         self._deadline = deadline
-        self._picks: list[Pick] = []
+        self._picks: list[DeviceResult] = []
         self._claims_of: dict[DeviceId, tuple[int, ...]] = {}
         self._matched: dict[Hashable, Hashable] = {}
         self._kinds: dict[DeviceId, Hashable] = {}
         self._candidates = {
-            option: self._matching(option) if option.request.count is None else self._free(option)
-            for option in shape.options
+            alternative: self._matching(alternative)
+            if alternative.request.count is None
+            else self._free(alternative)
+            for alternative in requests.alternatives
         }
         # Whether `All` breaks a constraint or merely fails depends on which of like devices are taken.
-        self._order_matters = any(each.request.count is None and each.constraints for each in shape.options)
-        self._least = [min(map(self._count, step)) for step in shape.steps]
-        for claim in dict.fromkeys(step[0].claim for step in shape.steps):
+        self._order_matters = any(
+            each.request.count is None and each.constraints for each in requests.alternatives
+        )
+        self._least = [min(map(self._count, request)) for request in requests.by_request]
+        for claim in dict.fromkeys(request[0].claim for request in requests.by_request):
             if (total := self._least_after(-1, claim)) > MAX_DEVICES:
                 text = f": number of requested devices {total} exceeds the claim limit of {MAX_DEVICES}"
                 raise AllocationError(text, claim)
 
-    def run(self) -> list[Pick] | None:
-        if self._is_hopeless():
+    def run(self) -> list[DeviceResult] | None:
+        if self._has_too_few_devices():
             return None
         # An explicit stack, since a pod may have more requests than Python has frames.
         stack: list[Iterator[bool]] = []
-        while len(stack) < len(self._shape.steps):
+        while len(stack) < len(self._requests.by_request):
             stack.append(self._meet(len(stack)))
             while not next(stack[-1], False):
                 stack.pop()
@@ -84,116 +92,123 @@ class _Search:
                     return None
         return list(self._picks)
 
-    def _free(self, option: Option) -> list[_Candidate]:
+    def _free(self, alternative: Alternative) -> list[_Candidate]:
         found = []
-        held = () if option.request.admin_access else self._held
+        held = () if alternative.request.admin_access else self._held
         for pool in self._pools:
             for device in until(self._deadline, pool.devices):
-                if device.id in held or not (verdict := option.selects(device, self._deadline)):
+                if device.id in held or not (verdict := alternative.selects(device, self._deadline)):
                     continue
                 if verdict is not True:
                     found.append(_Candidate(device, verdict))
                 elif pool.duplicate:
                     text = f"pool {pool.name.partition('/')[2]} is invalid: duplicate device name"
                     found.append(_Candidate(device, AllocationError(f"{text} {pool.duplicate}")))
-                elif option.may_have(device):
+                elif alternative.can_allocate(device):
                     found.append(_Candidate(device))
         return found
 
-    def _matching(self, option: Option) -> list[_Candidate]:
+    def _matching(self, alternative: Alternative) -> list[_Candidate]:
         found = []
         for pool in self._pools:
             if pool.incomplete or pool.duplicate:
                 state = "being updated" if pool.incomplete else "invalid"
                 text = f"asks for all devices, but resource pool {pool.name} is currently {state}"
-                raise option.error(text)
+                raise alternative.error(text)
             for device in until(self._deadline, pool.devices):
-                verdict = option.selects(device, self._deadline)
+                verdict = alternative.selects(device, self._deadline)
                 if isinstance(verdict, AllocationError):
                     raise verdict
                 if verdict:
                     found.append(_Candidate(device))
         return found
 
-    def _count(self, option: Option) -> int:
-        return option.request.count or len(self._candidates[option])
+    def _count(self, alternative: Alternative) -> int:
+        return alternative.request.count or len(self._candidates[alternative])
 
     def _least_after(self, position: int, claim: int) -> int:
-        steps = self._shape.steps
+        steps = self._requests.by_request
         return sum(self._least[at] for at in range(position + 1, len(steps)) if steps[at][0].claim == claim)
 
-    def _is_hopeless(self) -> bool:
+    def _has_too_few_devices(self) -> bool:
         """Whether counting rules out a fit. Where the search might end in an error, it must be left to."""
         if self._order_matters or any(each.error for found in self._candidates.values() for each in found):
             return False
         needed, usable = 0, set[DeviceId]()
-        for step, least in zip(self._shape.steps, self._least, strict=True):
-            if all(len(self._candidates[option]) < (option.request.count or 1) for option in step):
+        for request, least in zip(self._requests.by_request, self._least, strict=True):
+            if all(
+                len(self._candidates[alternative]) < (alternative.request.count or 1)
+                for alternative in request
+            ):
                 return True
-            if not step[0].request.admin_access:
+            if not request[0].request.admin_access:
                 needed += least
-                usable.update(each.device.id for option in step for each in self._candidates[option])
+                usable.update(
+                    each.device.id for alternative in request for each in self._candidates[alternative]
+                )
         return len(usable) < needed
 
     def _meet(self, position: int) -> Iterator[bool]:
-        step = self._shape.steps[position]
-        claim = step[0].claim
+        request = self._requests.by_request[position]
+        claim = request[0].claim
         room = MAX_DEVICES - self._least_after(position, claim)
-        room -= sum(pick.option.claim == claim for pick in self._picks)
-        for option in step:
+        room -= sum(pick.alternative.claim == claim for pick in self._picks)
+        for alternative in request:
             self._check_time()
-            if not 0 < (count := self._count(option)) <= room:
+            if not 0 < (count := self._count(alternative)) <= room:
                 continue
-            if option.request.count is None:
-                yield from self._take_all(option, 0)
+            if alternative.request.count is None:
+                yield from self._take_all(alternative, 0)
             else:
-                yield from self._take_some(option, count, 0, frozenset())
+                yield from self._take_some(alternative, count, 0, frozenset())
 
-    def _take_all(self, option: Option, index: int) -> Iterator[bool]:
-        if index == len(self._candidates[option]):
+    def _take_all(self, alternative: Alternative, index: int) -> Iterator[bool]:
+        if index == len(self._candidates[alternative]):
             yield True
             return
-        device = self._candidates[option][index].device
-        held = device.id in self._held and not option.request.admin_access
-        if held or self._is_taken(option, device) or not option.may_have(device):
+        device = self._candidates[alternative][index].device
+        held = device.id in self._held and not alternative.request.admin_access
+        if held or self._is_taken(alternative, device) or not alternative.can_allocate(device):
             return
-        if not self._agrees(option, device):
+        if not self._meets_constraints(alternative, device):
             text = f"cannot add device {device.id} because a claim constraint would not be satisfied"
-            raise option.error(text)
-        for _ in self._taking(option, device):
-            yield from self._take_all(option, index + 1)
+            raise alternative.error(text)
+        for _ in self._taking(alternative, device):
+            yield from self._take_all(alternative, index + 1)
 
     def _take_some(
-        self, option: Option, count: int, start: int, failed: frozenset[Hashable]
+        self, alternative: Alternative, count: int, start: int, failed: frozenset[Hashable]
     ) -> Iterator[bool]:
         """Once a device has failed here, so would any later one of its kind, for the rest of this request."""
         if not count:
             yield True
             return
-        candidates = self._candidates[option]
+        candidates = self._candidates[alternative]
         for index in range(start, len(candidates)):
             device, error = candidates[index]
-            if self._is_taken(option, device):
+            if self._is_taken(alternative, device):
                 continue
             if error:
                 raise error
-            if (failed and self._kind(device) in failed) or not self._agrees(option, device):
+            if (failed and self._kind(device) in failed) or not self._meets_constraints(alternative, device):
                 continue
             if len(candidates) - index < count and not any(each.error for each in candidates[index:]):
                 return
-            for _ in self._taking(option, device):
-                yield from self._take_some(option, count - 1, index + 1, failed)
+            for _ in self._taking(alternative, device):
+                yield from self._take_some(alternative, count - 1, index + 1, failed)
             if not self._order_matters:
                 failed |= {self._kind(device)}
             self._check_time()
 
-    def _taking(self, option: Option, device: Device) -> Iterator[bool]:
+    def _taking(self, alternative: Alternative, device: Device) -> Iterator[bool]:
         before = self._claims_of.get(device.id, ())
         first = {
-            key: device.facts.attribute(name) for key, name in option.constraints if key not in self._matched
+            key: device.properties.attribute(name)
+            for key, name in alternative.constraints
+            if key not in self._matched
         }
-        self._picks.append(Pick(option, device))
-        self._claims_of[device.id] = (*before, option.claim)
+        self._picks.append(DeviceResult(alternative, device))
+        self._claims_of[device.id] = (*before, alternative.claim)
         self._matched.update(first)
         yield True
         self._picks.pop()
@@ -201,21 +216,21 @@ class _Search:
         for key in first:
             del self._matched[key]
 
-    def _is_taken(self, option: Option, device: Device) -> bool:
+    def _is_taken(self, alternative: Alternative, device: Device) -> bool:
         """Admin access may share a device with the pod's earlier claims, but not within its own."""
         claims = self._claims_of.get(device.id, ())
-        return option.claim in claims if option.request.admin_access else bool(claims)
+        return alternative.claim in claims if alternative.request.admin_access else bool(claims)
 
-    def _agrees(self, option: Option, device: Device) -> bool:
-        for key, name in option.constraints:
-            value = device.facts.attribute(name)
+    def _meets_constraints(self, alternative: Alternative, device: Device) -> bool:
+        for key, name in alternative.constraints:
+            value = device.properties.attribute(name)
             if value is None or self._matched.get(key, value) != value:
                 return False
         return True
 
     def _kind(self, device: Device) -> Hashable:
         if device.id not in self._kinds:
-            self._kinds[device.id] = self._shape.kind_of(device, self._deadline), device.id in self._held
+            self._kinds[device.id] = self._requests.kind_of(device, self._deadline), device.id in self._held
         return self._kinds[device.id], self._claims_of.get(device.id, ())
 
     def _check_time(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from scheduler.model.device_slices import Attribute, Facts
+from scheduler.model.device_slices import Attribute, DeviceProperties
 from scheduler.plugins.devices import cel_library
 
 _MAX_CPU_SECONDS = 0.5
@@ -52,18 +52,18 @@ class _Meter:
         return metered
 
 
-def compiled(expression: str) -> Callable[[Facts], bool | str]:
+def compiled(expression: str) -> Callable[[DeviceProperties], bool | str]:
     """A function that gives the expression's value for a device, or the text of an error."""
     try:
         program = _compile(_adapted(expression))
     except RuntimeError as error:
         message = f"CEL compile error: {_reason(str(error))}"
-        return lambda facts: message
+        return lambda properties: message
 
-    def evaluate(facts: Facts) -> bool | str:
+    def evaluate(properties: DeviceProperties) -> bool | str:
         _METER.start()
         try:
-            result = program.eval(data={"device": _device(facts)})
+            result = program.eval(data={"device": _device(properties)})
             kind, value = result.type(), result.plain_value()
         except (RuntimeError, ValueError) as error:
             return f"CEL runtime error: {_reason(str(error))}"
@@ -117,12 +117,12 @@ def _reason(error: str) -> str:
     return re.sub(r'^Key not found in map : "(.*)"$', r"no such key: \1", line)
 
 
-def _device(facts: Facts) -> dict[str, Any]:
+def _device(properties: DeviceProperties) -> dict[str, Any]:
     return {
-        "driver": facts.driver,
-        "attributes": _by_domain(facts.driver, facts.attributes),
-        "capacity": _by_domain(facts.driver, facts.capacity),
-        "allowMultipleAllocations": facts.allow_multiple_allocations,
+        "driver": properties.driver,
+        "attributes": _by_domain(properties.driver, properties.attributes),
+        "capacity": _by_domain(properties.driver, properties.capacity),
+        "allowMultipleAllocations": properties.allow_multiple_allocations,
     }
 
 

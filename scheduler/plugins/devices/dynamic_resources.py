@@ -40,6 +40,7 @@ from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_SLICES
 from scheduler.model.selectors import NodeSelector
 from scheduler.plugins.devices.allocator import allocate
+from scheduler.plugins.devices.assume_cache import AssumeCache
 from scheduler.plugins.devices.budget import (
     FILTER_SECONDS,
     RESERVE_SECONDS,
@@ -47,18 +48,17 @@ from scheduler.plugins.devices.budget import (
     Budget,
     current_task,
 )
-from scheduler.plugins.devices.inventory import Inventory
-from scheduler.plugins.devices.ledger import Ledger
-from scheduler.plugins.devices.reservations import DEALLOCATED, Attempted, ClaimChanged, Reservations, patch
+from scheduler.plugins.devices.claim_binder import DEALLOCATED, ClaimBinder, ClaimChanged, SentWrite, patch
+from scheduler.plugins.devices.filter_cache import FITS, NO_FIT, TIMEOUT, FilterResults, is_unfinished
+from scheduler.plugins.devices.requests import AllocationError, PodRequests
 from scheduler.plugins.devices.results import allocation_document
-from scheduler.plugins.devices.shape import AllocationError, Shape
-from scheduler.plugins.devices.verdicts import FITS, NO_FIT, TIMEOUT, Verdicts, is_unfinished
+from scheduler.plugins.devices.tracker import DeviceTracker
 
 _UNAVAILABLE = Status.unresolvable("resourceclaim not available on the node")
-_MAX_RESERVATIONS = 256
+_MAX_RESERVED_FOR = 256
 _GRACE_SECONDS = 5.0
 
-_Pinned = list[tuple[ResourceClaim, NodeSelector]]
+_Restricted = list[tuple[ResourceClaim, NodeSelector]]
 
 
 class DynamicResourcesArgs(msgspec.Struct, rename="camel"):
@@ -74,9 +74,9 @@ class _Shared:
 
     def __init__(self, handle: Handle) -> None:
         self.budget = Budget()
-        self.inventory = Inventory(handle)
-        self.ledger = Ledger(handle, self.inventory)
-        self.reservations = Reservations(handle, self.ledger)
+        self.tracker = DeviceTracker(handle)
+        self.assume_cache = AssumeCache(handle, self.tracker)
+        self.binder = ClaimBinder(handle, self.assume_cache)
         self._claims = handle.watch(RESOURCE_CLAIMS)
         on_vacate(handle, self._free)
 
@@ -85,10 +85,10 @@ class _Shared:
         uids = {pod.uid for pod in pods}
         keys = {f"{pod.namespace}/{name}" for pod in pods for name, _ in _claim_names(pod) if name}
         for claim in filter(None, map(self._claims.get, sorted(keys))):
-            users = {each.get("uid") for each in claim.reserved_for} | self.ledger.users(claim)
-            if (allocation := self.ledger.allocation(claim)) and users <= uids:
-                self.inventory.count(allocation.held, -1)
-                trial.on_rollback(partial(self.inventory.count, allocation.held, 1))
+            users = {each.get("uid") for each in claim.reserved_for} | self.assume_cache.users(claim)
+            if (allocation := self.assume_cache.allocation(claim)) and users <= uids:
+                self.tracker.count(allocation.held, -1)
+                trial.on_rollback(partial(self.tracker.count, allocation.held, 1))
 
 
 @dataclass(slots=True)
@@ -98,8 +98,8 @@ class _Cycle:
     claims: list[ResourceClaim]
     unavailable: dict[str, ResourceClaim] = field(default_factory=dict)
     reserved_in: object = None
-    sent: list[Attempted] = field(default_factory=list)
-    pinned: _Pinned | None = None
+    sent: list[SentWrite] = field(default_factory=list)
+    restricted: _Restricted | None = None
     """While the pod is reserved, the allocations that it counts on and that only some nodes can use."""
 
 
@@ -111,9 +111,9 @@ class DynamicResources(Plugin):
         self._claims = self.handle.watch(RESOURCE_CLAIMS)
         self._classes = self.handle.watch(DEVICE_CLASSES)
         shared = shared_instance(self.handle, _Shared, lambda: _Shared(self.handle))
-        self._inventory, self._ledger = shared.inventory, shared.ledger
-        self._reservations, self._budget = shared.reservations, shared.budget
-        self._shapes: Bounded[Hashable, Verdicts] = Bounded(256)
+        self._tracker, self._assume_cache = shared.tracker, shared.assume_cache
+        self._binder, self._budget = shared.binder, shared.budget
+        self._shapes: Bounded[Hashable, FilterResults] = Bounded(256)
         timeout = self.args.filter_timeout.total_seconds()
         self._seconds_per_node = min(timeout or SECONDS_PER_NODE, SECONDS_PER_NODE)
 
@@ -148,7 +148,7 @@ class DynamicResources(Plugin):
             return Status.skip()
         for claim in claims:
             if problem := self._problem(claim, pod):
-                self._ledger.note_rejection(pod)
+                self._assume_cache.note_rejection(pod)
                 return Status.unresolvable(problem)
         self._budget.begin_attempt()
         state.write(self, _Cycle(claims))
@@ -162,11 +162,13 @@ class DynamicResources(Plugin):
             return
         cycle: _Cycle = state.read(self)
         # After Reserve, Filter may be repeated for a node that has changed.
-        unallocated, pinned = self._split(cycle.claims) if cycle.pinned is None else ([], cycle.pinned)
+        unallocated, restricted = (
+            self._split(cycle.claims) if cycle.restricted is None else ([], cycle.restricted)
+        )
         passing = np.ones(len(nodes), np.bool_)
         if unallocated:
             if reserved_for := state.read(RESERVED_PODS, ()):
-                unallocated += self._rival_claims(reserved_for, unallocated, nodes)
+                unallocated += self._competing_claims(reserved_for, unallocated, nodes)
             verdicts = self._verdicts_for(unallocated)
             with self._budget.spending(FILTER_SECONDS) as deadline:
                 codes = verdicts.of(nodes.indices, deadline)
@@ -179,16 +181,16 @@ class DynamicResources(Plugin):
                         codes == code,
                         outcome if isinstance(outcome, Status) else _error(outcome, unallocated),
                     )
-        if pinned:
+        if restricted:
             unavailable = np.zeros(len(nodes), np.bool_)
-            for claim, selector in pinned:
+            for claim, selector in restricted:
                 if (out_of_reach := passing & ~nodes.matching(selector)).any():
                     cycle.unavailable[claim.key] = claim
                     unavailable |= out_of_reach
             yield unavailable, _UNAVAILABLE
             passing &= ~unavailable
         if not passing.all():
-            self._ledger.note_rejection(pod)
+            self._assume_cache.note_rejection(pod)
 
     def post_filter(
         self, state: CycleState, pod: Pod, diagnosis: Diagnosis
@@ -199,7 +201,7 @@ class DynamicResources(Plugin):
             return None
         for claim in cycle.unavailable.values():
             alone = all(each.get("uid") == pod.uid for each in claim.reserved_for)
-            if alone and not self._ledger.users(claim) and not self._ledger.assumption(claim):
+            if alone and not self._assume_cache.users(claim) and not self._assume_cache.assumption(claim):
                 return ProposedWrites((patch(claim, DEALLOCATED),), "deallocation of ResourceClaim completed")
         return Status.unschedulable("still not schedulable")
 
@@ -207,16 +209,16 @@ class DynamicResources(Plugin):
         cycle: _Cycle | None = state.read(self, None)
         if cycle is None:
             return None
-        unallocated, pinned = self._split(cycle.claims)
-        if not all(selector.matches(node.name, node.labels) for _, selector in pinned):
+        unallocated, restricted = self._split(cycle.claims)
+        if not all(selector.matches(node.name, node.labels) for _, selector in restricted):
             refusal: Status | None = _UNAVAILABLE
         else:
             refusal = self._assume(unallocated, node) if unallocated else None
         if refusal:
-            self._ledger.note_rejection(pod)
+            self._assume_cache.note_rejection(pod)
             return refusal
-        self._ledger.use(pod, cycle.claims)
-        cycle.pinned, cycle.reserved_in = self._split(cycle.claims)[1], current_task()
+        self._assume_cache.add_user(pod, cycle.claims)
+        cycle.restricted, cycle.reserved_in = self._split(cycle.claims)[1], current_task()
         return None
 
     def unreserve(self, state: CycleState, pod: Pod, node: Node) -> None:
@@ -225,9 +227,9 @@ class DynamicResources(Plugin):
             return
         # What one decision reserves and takes back, as for a gang that does not fit, has kept out only
         # the pods of that decision. Waking them would repeat it for ever.
-        self._ledger.leave(pod, wake=cycle.reserved_in is not current_task())
-        self._reservations.roll_back(pod, cycle.claims, cycle.sent)
-        cycle.pinned, cycle.sent = None, []
+        self._assume_cache.remove_user(pod, wake=cycle.reserved_in is not current_task())
+        self._binder.roll_back(pod, cycle.claims, cycle.sent)
+        cycle.restricted, cycle.sent = None, []
 
     async def pre_bind(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
         cycle: _Cycle | None = state.read(self, None)
@@ -235,12 +237,12 @@ class DynamicResources(Plugin):
             return None
         try:
             for claim in cycle.claims:
-                await self._reservations.reserve(claim, pod, node, cycle.sent)
+                await self._binder.bind(claim, pod, node, cycle.sent)
         except ClaimChanged as change:
             return Status.error(str(change))
         except WriteError as error:
             return Status.error(f"reserving claim {claim.key}: {error}")
-        self._ledger.leave(pod, wake=False)
+        self._assume_cache.remove_user(pod, wake=False)
         return None
 
     def _lacks_generated_claim(self, pod: Pod) -> bool:
@@ -264,29 +266,35 @@ class DynamicResources(Plugin):
             claims[name] = claim
         return list(claims.values())
 
-    def _rival_claims(self, pods: list[Pod], own: list[ResourceClaim], node: Nodes) -> list[ResourceClaim]:
+    def _competing_claims(
+        self, pods: list[Pod], own: list[ResourceClaim], node: Nodes
+    ) -> list[ResourceClaim]:
         """Unallocated claims for the same devices, of the pods that this node is reserved for."""
-        devices = [device for pool in self._inventory.pools(int(node.indices[0])) for device in pool.devices]
+        devices = [device for pool in self._tracker.pools(int(node.indices[0])) for device in pool.devices]
 
         def wanted(claims: list[ResourceClaim]) -> set[object]:
-            options = self._verdicts_for(claims).shape.options
-            return {each.id for each in devices if any(option.selects(each, math.inf) for option in options)}
+            alternatives = self._verdicts_for(claims).shape.alternatives
+            return {
+                each.id
+                for each in devices
+                if any(alternative.selects(each, math.inf) for alternative in alternatives)
+            }
 
-        rivals, ours = {claim.key: claim for claim in own}, wanted(own)
+        competing, ours = {claim.key: claim for claim in own}, wanted(own)
         for pod in pods:
             claims = self._claims_of(pod)
             for claim in [] if isinstance(claims, Status) else self._split(claims)[0]:
                 if not self._problem(claim, pod) and not ours.isdisjoint(wanted([claim])):
-                    rivals.setdefault(claim.key, claim)
-        return list(rivals.values())[len(own) :]
+                    competing.setdefault(claim.key, claim)
+        return list(competing.values())[len(own) :]
 
     def _problem(self, claim: ResourceClaim, pod: Pod) -> str | None:
         """What rules the claim out on every node."""
-        if allocation := self._ledger.allocation(claim):
+        if allocation := self._assume_cache.allocation(claim):
             if allocation.has_binding_conditions:
                 return f"berth cannot evaluate bindingConditions in the allocation of claim {claim.key}"
-            consumers = {each.get("uid") for each in claim.reserved_for} | self._ledger.users(claim)
-            return "resourceclaim in use" if len(consumers - {pod.uid}) >= _MAX_RESERVATIONS else None
+            consumers = {each.get("uid") for each in claim.reserved_for} | self._assume_cache.users(claim)
+            return "resourceclaim in use" if len(consumers - {pod.uid}) >= _MAX_RESERVED_FOR else None
         if claim.demand.unsupported:
             return f"berth cannot evaluate {', '.join(claim.demand.unsupported)} in claim {claim.key}"
         for alternatives in claim.demand.requests:
@@ -295,30 +303,30 @@ class DynamicResources(Plugin):
                     return f"request {request.name}: device class {request.device_class} does not exist"
         return None
 
-    def _verdicts_for(self, claims: list[ResourceClaim]) -> Verdicts:
+    def _verdicts_for(self, claims: list[ResourceClaim]) -> FilterResults:
         demands = tuple(claim.demand for claim in claims)
         key = demands, self._classes.version
         if verdicts := self._shapes.get(key):
             return verdicts
-        shape = Shape(demands, {each.name: each for each in self._classes})
-        return self._shapes.put(key, Verdicts(shape, self._inventory, self._seconds_per_node))
+        shape = PodRequests(demands, {each.name: each for each in self._classes})
+        return self._shapes.put(key, FilterResults(shape, self._tracker, self._seconds_per_node))
 
-    def _split(self, claims: list[ResourceClaim]) -> tuple[list[ResourceClaim], _Pinned]:
+    def _split(self, claims: list[ResourceClaim]) -> tuple[list[ResourceClaim], _Restricted]:
         """The claims that are not allocated, and those whose allocation only some nodes can use."""
-        unallocated, pinned = [], []
+        unallocated, restricted = [], []
         for claim in claims:
-            if (allocation := self._ledger.allocation(claim)) is None:
+            if (allocation := self._assume_cache.allocation(claim)) is None:
                 unallocated.append(claim)
             elif allocation.node_selector:
-                pinned.append((claim, allocation.node_selector))
-        return unallocated, pinned
+                restricted.append((claim, allocation.node_selector))
+        return unallocated, restricted
 
     def _assume(self, claims: list[ResourceClaim], node: Node) -> Status | None:
         shape = self._verdicts_for(claims).shape
-        pools = self._inventory.pools(node_table(self.handle).infos[node.name].row)
+        pools = self._tracker.pools(node_table(self.handle).infos[node.name].row)
         try:
             with self._budget.spending(RESERVE_SECONDS) as deadline:
-                picks = allocate(shape, pools, self._inventory.held, deadline)
+                picks = allocate(shape, pools, self._tracker.held, deadline)
         except TimeoutError:
             return Status.error(TIMEOUT.message)
         except AllocationError as error:
@@ -326,8 +334,8 @@ class DynamicResources(Plugin):
         if picks is None:
             return NO_FIT
         for index, claim in enumerate(claims):
-            own = [pick for pick in picks if pick.option.claim == index]
-            self._ledger.assume(claim, allocation_document(claim, own, node.name))
+            own = [pick for pick in picks if pick.alternative.claim == index]
+            self._assume_cache.assume(claim, allocation_document(claim, own, node.name))
         return None
 
 

@@ -35,7 +35,7 @@ def _pool(slices: list[ResourceSlice], node: Node) -> Pool:
             device
             for each in slices
             for device in each.devices
-            if not each.per_device_reach or device.reach.includes(node.name, node.labels)
+            if not each.per_device_node_selection or device.node_selection.includes(node.name, node.labels)
         ),
         len(slices) != first.slice_count,
         next((name for name, count in names.items() if count > 1), ""),

@@ -8,15 +8,15 @@ import msgspec
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.device_slices import Device
 from scheduler.model.selectors import Requirement
-from scheduler.plugins.devices.allocator import Pick
-from scheduler.plugins.devices.shape import Option
+from scheduler.plugins.devices.allocator import DeviceResult
+from scheduler.plugins.devices.requests import Alternative
 
 Document = dict[str, Any]
 
 
-def allocation_document(claim: ResourceClaim, picks: Sequence[Pick], node_name: str) -> Document:
-    options = list(dict.fromkeys(pick.option for pick in picks))
-    config = [*_class_config(options), *_claim_config(claim, options)]
+def allocation_document(claim: ResourceClaim, picks: Sequence[DeviceResult], node_name: str) -> Document:
+    alternatives = list(dict.fromkeys(pick.alternative for pick in picks))
+    config = [*_class_config(alternatives), *_claim_config(claim, alternatives)]
     return _set(
         devices=_set(results=[_result(pick) for pick in picks], config=config),
         nodeSelector=_node_selector([pick.device for pick in picks], node_name),
@@ -27,8 +27,8 @@ def _set(**fields: Any) -> Document:
     return {name: value for name, value in fields.items() if value}
 
 
-def _result(pick: Pick) -> Document:
-    request, device = pick.option.request, pick.device
+def _result(pick: DeviceResult) -> Document:
+    request, device = pick.alternative.request, pick.device
     return _set(
         request=request.name,
         driver=device.id.driver,
@@ -40,18 +40,20 @@ def _result(pick: Pick) -> Document:
     )
 
 
-def _class_config(options: Sequence[Option]) -> Iterator[Document]:
-    for name, device_class in {each.device_class.name: each.device_class for each in options}.items():
-        requests = [option.request.name for option in options if option.device_class.name == name]
+def _class_config(alternatives: Sequence[Alternative]) -> Iterator[Document]:
+    for name, device_class in {each.device_class.name: each.device_class for each in alternatives}.items():
+        requests = [
+            alternative.request.name for alternative in alternatives if alternative.device_class.name == name
+        ]
         for entry in device_class.config:
             yield {"source": "FromClass", "requests": requests, **entry}
 
 
-def _claim_config(claim: ResourceClaim, options: Sequence[Option]) -> Iterator[Document]:
+def _claim_config(claim: ResourceClaim, alternatives: Sequence[Alternative]) -> Iterator[Document]:
     """An entry that names requests appears once for each that it covers, as kube-scheduler writes it."""
     for entry in claim.config:
         names = tuple(entry.get("requests") or ())
-        copies = sum(option.request.is_among(names) for option in options) if names else 1
+        copies = sum(alternative.request.is_among(names) for alternative in alternatives) if names else 1
         yield from [{"source": "FromClaim", **entry}] * copies
 
 
@@ -60,10 +62,10 @@ def _node_selector(devices: Sequence[Device], node_name: str) -> Document | None
     labels: list[Requirement] = []
     names: list[Requirement] = []
     for device in devices:
-        if device.reach.node_name or device.binds_to_node:
+        if device.node_selection.node_name or device.binds_to_node:
             labels, names = [], [Requirement("metadata.name", "In", (node_name,))]
             break
-        for term in device.reach.selector.terms if device.reach.selector else ():
+        for term in device.node_selection.selector.terms if device.node_selection.selector else ():
             labels += term.labels.requirements
             names += term.name
     fields = _set(matchExpressions=_distinct(labels), matchFields=_distinct(names))

@@ -17,11 +17,11 @@ from scheduler.framework.experimental import (
     subscribe,
 )
 from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation, ResourceClaim, to_allocation
-from scheduler.plugins.devices.inventory import Inventory
+from scheduler.plugins.devices.tracker import DeviceTracker
 
 
 @dataclass(slots=True)
-class Assumption:
+class AssumedAllocation:
     claim_uid: str
     allocation: Allocation
     document: dict[str, Any]
@@ -29,18 +29,18 @@ class Assumption:
     """The latest revision on which a write of it may have succeeded, or may yet."""
 
 
-class Ledger:
-    def __init__(self, handle: Handle, inventory: Inventory) -> None:
+class AssumeCache:
+    def __init__(self, handle: Handle, tracker: DeviceTracker) -> None:
         self._handle = handle
-        self._inventory = inventory
+        self._tracker = tracker
         self._claims = handle.watch(RESOURCE_CLAIMS)
-        self._assumed: dict[str, Assumption] = {}
+        self._assumed: dict[str, AssumedAllocation] = {}
         self._users: dict[str, set[str]] = {}
         self._claims_of: dict[str, list[str]] = {}
-        self._kept_out: dict[str, Pod] = {}
+        self._rejected: dict[str, Pod] = {}
         subscribe(handle, self._on_event)
 
-    def assumption(self, claim: ResourceClaim) -> Assumption | None:
+    def assumption(self, claim: ResourceClaim) -> AssumedAllocation | None:
         assumed = self._assumed.get(claim.key)
         return assumed if assumed and assumed.claim_uid == claim.uid else None
 
@@ -52,36 +52,36 @@ class Ledger:
         """The UIDs of the pods that have reserved the claim in berth, and not yet in its status."""
         return self._users.get(claim.key) or frozenset()
 
-    def is_contested(self, assumed: Assumption) -> bool:
+    def has_conflict(self, assumed: AssumedAllocation) -> bool:
         """Whether another scheduler has allocated one of its devices meanwhile."""
-        return any(self._inventory.held[device] > 1 for device in assumed.allocation.held)
+        return any(self._tracker.held[device] > 1 for device in assumed.allocation.held)
 
     def assume(self, claim: ResourceClaim, document: dict[str, Any]) -> None:
-        assumed = self._assumed[claim.key] = Assumption(claim.uid, to_allocation(document), document)
-        self._inventory.count(assumed.allocation.held, 1)
+        assumed = self._assumed[claim.key] = AssumedAllocation(claim.uid, to_allocation(document), document)
+        self._tracker.count(assumed.allocation.held, 1)
 
-    def use(self, pod: Pod, claims: list[ResourceClaim]) -> None:
-        self._kept_out.pop(pod.uid, None)
+    def add_user(self, pod: Pod, claims: list[ResourceClaim]) -> None:
+        self._rejected.pop(pod.uid, None)
         self._claims_of[pod.uid] = [claim.key for claim in claims]
         for claim in claims:
             self._users.setdefault(claim.key, set()).add(pod.uid)
 
-    def leave(self, pod: Pod, *, wake: bool) -> None:
+    def remove_user(self, pod: Pod, *, wake: bool) -> None:
         """The pod's claims are written, or it has given them up."""
         for key in self._claims_of.pop(pod.uid, ()):
             self._users[key].discard(pod.uid)
             if not self._users[key]:
                 del self._users[key]
-            self.review(key, wake=False)
+            self.forget_if_obsolete(key, wake=False)
             if wake:
                 self._wake()
 
     def note_rejection(self, pod: Pod) -> None:
         """No watch event will tell the pod when something that was only assumed is let go."""
         if self._assumed or self._users:
-            self._kept_out[pod.uid] = pod
+            self._rejected[pod.uid] = pod
 
-    def review(self, key: str, *, wake: bool) -> None:
+    def forget_if_obsolete(self, key: str, *, wake: bool) -> None:
         """Let go of the claim's assumed allocation, unless it still stands."""
         assumed, claim = self._assumed.get(key), self._claims.get(key)
         if assumed is None:
@@ -91,12 +91,12 @@ class Ledger:
             if in_doubt or (claim.allocation is None and key in self._users):
                 return
         del self._assumed[key]
-        self._inventory.count(assumed.allocation.held, -1)
+        self._tracker.count(assumed.allocation.held, -1)
         if wake and (claim is None or claim.allocation != assumed.allocation):
             self._wake()
 
     def _wake(self) -> None:
-        pods, self._kept_out = self._kept_out, {}
+        pods, self._rejected = self._rejected, {}
         if pods:
             self._handle.wake(pods.values())
 
@@ -105,10 +105,10 @@ class Ledger:
         if resource is RESOURCE_CLAIMS:
             for claim, sign in ((new, 1), (old, -1)):
                 if claim and claim.allocation:
-                    self._inventory.count(claim.allocation.held, sign)
-            self.review((new or old).key, wake=True)
+                    self._tracker.count(claim.allocation.held, sign)
+            self.forget_if_obsolete((new or old).key, wake=True)
         elif new is None and resource is PENDING_PODS:
-            self._kept_out.pop(old.uid, None)
+            self._rejected.pop(old.uid, None)
         elif new is None and resource is PODS and self._claims_of and not self._handle.pods.get(old.key):
             # Where PreBind does not run, as in a simulation, a pod uses its claims until it is gone.
-            self.leave(old, wake=True)
+            self.remove_user(old, wake=True)

@@ -10,14 +10,14 @@ from scheduler.framework import Status
 from scheduler.framework.experimental import Ints
 from scheduler.model.device_slices import ResourceSlice
 from scheduler.plugins.devices.allocator import allocate, unsupported_fields, until
-from scheduler.plugins.devices.inventory import Inventory
 from scheduler.plugins.devices.pools import Pool
-from scheduler.plugins.devices.shape import AllocationError, Shape
+from scheduler.plugins.devices.requests import AllocationError, PodRequests
+from scheduler.plugins.devices.tracker import DeviceTracker
 
 NO_FIT = Status.unresolvable("cannot allocate all claims")
 TIMEOUT = Status.unresolvable("timed out trying to allocate devices")
 
-# A verdict is an index into `Verdicts.outcomes`. Every node gets a brief search before any gets a long one,
+# A verdict is an index into `outcomes`. Every node gets a brief search before any gets a long one,
 # so that a few hard nodes do not use up the time in which an easy one would have been found.
 FITS, _UNJUDGED, _HARD, _TIMED_OUT = range(4)
 _BRIEF = 0.005
@@ -32,16 +32,16 @@ def is_unfinished(verdicts: Ints) -> bool:
     return bool(counts[_UNJUDGED] or (counts[_HARD] and not counts[_TIMED_OUT]))
 
 
-class Verdicts:
-    def __init__(self, shape: Shape, inventory: Inventory, seconds_per_node: float) -> None:
+class FilterResults:
+    def __init__(self, shape: PodRequests, tracker: DeviceTracker, seconds_per_node: float) -> None:
         self.shape = shape
         self.outcomes: list[Outcome] = [None, TIMEOUT, TIMEOUT, TIMEOUT]
         self._codes: dict[Hashable, int] = {}
-        self._inventory = inventory
+        self._tracker = tracker
         self._limit = seconds_per_node
         self._by_row: Ints = np.zeros(0, np.int64)
-        self._version = inventory.version
-        self._network_version = inventory.network_version
+        self._version = tracker.version
+        self._network_version = tracker.network_version
         self._supply: dict[str, Hashable] = {}
         self._timeouts_expire = float("inf")
 
@@ -58,7 +58,7 @@ class Verdicts:
     def _judge(self, rows: list[int], limit: float, deadline: float) -> None:
         alike: dict[int, int] = {}
         for row in rows:
-            pools = self._inventory.pools(row)  # The first time, this looks at every network-attached slice.
+            pools = self._tracker.pools(row)  # The first time, this looks at every network-attached slice.
             if monotonic() + (0 if id(pools) in alike else limit) > deadline:
                 return
             if id(pools) not in alike:
@@ -68,7 +68,7 @@ class Verdicts:
     def _search(self, pools: tuple[Pool, ...], limit: float) -> int:
         deadline = monotonic() + limit
         try:
-            if allocate(self.shape, pools, self._inventory.held, deadline) is not None:
+            if allocate(self.shape, pools, self._tracker.held, deadline) is not None:
                 return FITS
             fields = ", ".join(unsupported_fields(self.shape, pools, deadline))
         except TimeoutError:
@@ -90,37 +90,37 @@ class Verdicts:
         return self._codes[key]
 
     def _invalidate(self, deadline: float) -> None:
-        inventory = self._inventory
-        changed_at = inventory.changed_at()
+        tracker = self._tracker
+        changed_at = tracker.changed_at()
         if missing := len(changed_at) - len(self._by_row):
             self._by_row = np.pad(self._by_row, (0, missing), constant_values=_UNJUDGED)
         if monotonic() > self._timeouts_expire:
             self._by_row[self._by_row == _TIMED_OUT] = _UNJUDGED
             self._timeouts_expire = float("inf")
-        if self._version == inventory.version:
+        if self._version == tracker.version:
             return
-        if self._network_version != inventory.network_version:
-            self._network_version = inventory.network_version
+        if self._network_version != tracker.network_version:
+            self._network_version = tracker.network_version
             self._supply.clear()
         self._by_row[changed_at > self._version] = _UNJUDGED
-        for each in inventory.network_use_since(self._version):
+        for each in tracker.network_use_since(self._version):
             supply = self._supply_of(each, deadline)
             if self._supply.get(each.name) != supply:
                 self._supply[each.name] = supply
-                self._by_row[inventory.rows(each.reach)] = _UNJUDGED
-        self._version = inventory.version
+                self._by_row[tracker.rows(each.node_selection)] = _UNJUDGED
+        self._version = tracker.version
 
     def _supply_of(self, network: ResourceSlice, deadline: float) -> Hashable:
         """As much of a slice's use as bears on verdicts, so that taking one of many devices voids none."""
-        held, shape = self._inventory.held, self.shape
+        held, shape = self._tracker.held, self.shape
         kinds = Counter[Hashable]()
         try:
             for each in until(deadline, network.devices):
-                verdicts = {option.selects(each, deadline) for option in shape.options}
+                verdicts = {alternative.selects(each, deadline) for alternative in shape.alternatives}
                 if verdicts - {True, False}:
                     return object()  # Whether the search meets the error depends on every device before it.
                 if True in verdicts:
-                    kinds[shape.kind_of(each, deadline), each.reach, each.id in held] += 1
+                    kinds[shape.kind_of(each, deadline), each.node_selection, each.id in held] += 1
         except TimeoutError:
             return object()
         return frozenset((kind, min(count, shape.most_devices)) for kind, count in kinds.items())

@@ -17,7 +17,7 @@ from scheduler.model.device_slices import (
     DEVICE_TAINT_RULES,
     RESOURCE_SLICES,
     DeviceId,
-    Reach,
+    NodeSelection,
     ResourceSlice,
 )
 from scheduler.plugins.devices.pools import Pool, pools_of
@@ -25,14 +25,14 @@ from scheduler.plugins.devices.pools import Pool, pools_of
 _MOVES = Action.ADD | Action.UPDATE_NODE_LABEL
 
 
-class Inventory:
+class DeviceTracker:
     """A slice is local if it names its node, and otherwise network-attached."""
 
     def __init__(self, handle: Handle) -> None:
         slices = handle.watch(RESOURCE_SLICES)
         self._table = node_table(handle)
         self._rules = handle.watch(DEVICE_TAINT_RULES)
-        self._by_node = shared_index(handle, slices, "node", lambda each: [each.reach.node_name])
+        self._by_node = shared_index(handle, slices, "node", lambda each: [each.node_selection.node_name])
         self._by_device = shared_index(handle, slices, "device", lambda each: [d.id for d in each.devices])
         self._pools: dict[int, tuple[Pool, ...]] = {}
         self._network_pools: dict[tuple[str, ...], tuple[Pool, ...]] = {}
@@ -49,9 +49,11 @@ class Inventory:
         """Nodes that reach the same network-attached slices, and no others, get the same object."""
         if row not in self._pools:
             node: Node = self._table.nodes_by_row[row]
-            network = [each for each in self._by_node[""] if each.reach.includes(node.name, node.labels)]
+            network = [
+                each for each in self._by_node[""] if each.node_selection.includes(node.name, node.labels)
+            ]
             local = self._by_node[node.name]
-            if local or any(each.per_device_reach for each in network):
+            if local or any(each.per_device_node_selection for each in network):
                 self._pools[row] = pools_of(map(self._tainted, (*local, *network)), node)
             else:
                 names = tuple(each.name for each in network)
@@ -73,11 +75,15 @@ class Inventory:
                 return
             yield self._tainted(each)
 
-    def rows(self, reach: Reach) -> Ints:
-        if reach.node_name:
-            return self._table.named((reach.node_name,)).indices
+    def rows(self, node_selection: NodeSelection) -> Ints:
+        if node_selection.node_name:
+            return self._table.named((node_selection.node_name,)).indices
         nodes = self._table.all()
-        return nodes.indices[nodes.matching(reach.selector)] if reach.selector else nodes.indices
+        return (
+            nodes.indices[nodes.matching(node_selection.selector)]
+            if node_selection.selector
+            else nodes.indices
+        )
 
     def count(self, devices: Iterable[DeviceId], sign: int) -> None:
         """Hold devices or, with -1, let them go."""
@@ -90,10 +96,10 @@ class Inventory:
                 affected.update((each.name, each) for each in self._by_device[device])
         for name, each in affected.items():
             self.version += 1
-            if not each.reach.node_name:
+            if not each.node_selection.node_name:
                 self._network_use.pop(name, None)
                 self._network_use[name] = self.version, each
-            elif info := self._table.infos.get(each.reach.node_name):
+            elif info := self._table.infos.get(each.node_selection.node_name):
                 self.changed_at()[info.row] = self.version
 
     def _tainted(self, published: ResourceSlice) -> ResourceSlice:
@@ -110,10 +116,10 @@ class Inventory:
             self._forget([self._table.infos[event.new.name].row])
         elif event.resource is RESOURCE_SLICES:
             for each in filter(None, (event.old, event.new)):
-                if not each.reach.node_name:
+                if not each.node_selection.node_name:
                     self._forget_network()
                     self._network_use.pop(each.name, None)
-                self._forget(self.rows(each.reach).tolist())
+                self._forget(self.rows(each.node_selection).tolist())
         elif event.resource is DEVICE_TAINT_RULES:
             self._forget_network()
             self._forget(list(range(self._table.size)))

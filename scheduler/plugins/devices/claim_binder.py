@@ -14,11 +14,11 @@ import msgspec
 
 from scheduler.framework import Handle, Node, Pod, Write, WriteError
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
-from scheduler.plugins.devices.ledger import Ledger
+from scheduler.plugins.devices.assume_cache import AssumeCache
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 _TRIES = 6
-_MAX_PAUSE = 10.0
+_MAX_BACKOFF = 10.0
 DEALLOCATED: dict[str, Any] = {"allocation": None, "reservedFor": None, "devices": None}
 
 
@@ -26,7 +26,7 @@ class ClaimChanged(Exception):
     """The claim is no longer what the decision rested on."""
 
 
-class Attempted(NamedTuple):
+class SentWrite(NamedTuple):
     """A reservation that was sent, and whether an allocation went with it."""
 
     claim: ResourceClaim
@@ -34,7 +34,7 @@ class Attempted(NamedTuple):
 
 
 @dataclass
-class _Turn:
+class _LockedClaim:
     """The pods that share a claim write one at a time, each on top of the reply before."""
 
     claim: ResourceClaim
@@ -47,82 +47,82 @@ def patch(claim: ResourceClaim, status: dict[str, Any] | None = None, **metadata
     return Write("patch", RESOURCE_CLAIMS, body, claim.name, claim.namespace, "status" if status else "")
 
 
-class Reservations:
-    def __init__(self, handle: Handle, ledger: Ledger) -> None:
+class ClaimBinder:
+    def __init__(self, handle: Handle, assume_cache: AssumeCache) -> None:
         handle.need(RESOURCE_CLAIMS, "patch")
         handle.need(RESOURCE_CLAIMS, "patch", subresource="status")
         # No URL serves this. From Kubernetes 1.36 it guards a status write that changes the allocation.
         handle.need(RESOURCE_CLAIMS, "patch", subresource="binding")
         self._handle = handle
-        self._ledger = ledger
+        self._assume_cache = assume_cache
         self._claims = handle.watch(RESOURCE_CLAIMS)
-        self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, _LockedClaim] = WeakValueDictionary()
         self._rollbacks: set[asyncio.Task[None]] = set()
 
-    async def reserve(self, claim: ResourceClaim, pod: Pod, node: Node, log: list[Attempted]) -> None:
+    async def bind(self, claim: ResourceClaim, pod: Pod, node: Node, log: list[SentWrite]) -> None:
         """Raises `ClaimChanged` or `WriteError`. `log` is complete even if this is cancelled."""
-        turn = self._turns.setdefault(claim.uid, _Turn(claim))
-        async with turn.lock:
+        locked = self._locks.setdefault(claim.uid, _LockedClaim(claim))
+        async with locked.lock:
             for tries in range(1, _TRIES + 1):
                 try:
                     if tries > 1:
-                        await self._read(turn)
-                    await self._reserve(turn, pod, node, log)
+                        await self._read(locked)
+                    await self._bind(locked, pod, node, log)
                     return
                 except WriteError as error:
                     if tries == _TRIES or not (error.code == 409 or _is_in_doubt(error)):
                         raise
                     await asyncio.sleep(0 if error.code == 409 else 0.1 * tries)
 
-    def roll_back(self, pod: Pod, claims: Sequence[ResourceClaim], log: Sequence[Attempted]) -> None:
+    def roll_back(self, pod: Pod, claims: Sequence[ResourceClaim], log: Sequence[SentWrite]) -> None:
         """In the background, undo what was sent for a pod, and settle writes that nobody else will."""
         for claim in claims:
-            assumed = self._ledger.assumption(claim)
+            assumed = self._assume_cache.assumption(claim)
             sent = [each for each in log if each.claim.uid == claim.uid]
             if sent or (assumed and assumed.sent_at is not None):
                 task = asyncio.create_task(self._roll_back(claim, pod, any(each.allocated for each in sent)))
                 self._rollbacks.add(task)
                 task.add_done_callback(self._rollbacks.discard)
 
-    async def _reserve(self, turn: _Turn, pod: Pod, node: Node, log: list[Attempted]) -> None:
-        claim = self._usable(turn, pod, node)
+    async def _bind(self, locked: _LockedClaim, pod: Pod, node: Node, log: list[SentWrite]) -> None:
+        claim = self._usable(locked, pod, node)
         if claim.allocation is None and _FINALIZER not in claim.finalizers:
-            await self._send(turn, patch(claim, finalizers=[*claim.finalizers, _FINALIZER]))
-            return await self._reserve(turn, pod, node, log)
+            await self._send(locked, patch(claim, finalizers=[*claim.finalizers, _FINALIZER]))
+            return await self._bind(locked, pod, node, log)
         others = [each for each in claim.reserved_for if each.get("uid") != pod.uid]
         status: dict[str, Any] = {
             "reservedFor": [*others, {"resource": "pods", "name": pod.name, "uid": pod.uid}]
         }
-        assumed = None if claim.allocation else self._ledger.assumption(claim)
-        log.append(Attempted(claim, assumed is not None))
+        assumed = None if claim.allocation else self._assume_cache.assumption(claim)
+        log.append(SentWrite(claim, assumed is not None))
         if assumed is None:
-            return await self._send(turn, patch(claim, status))
+            return await self._send(locked, patch(claim, status))
         before, assumed.sent_at = assumed.sent_at, claim.revision
         try:
-            return await self._send(turn, patch(claim, {**status, "allocation": assumed.document}))
+            return await self._send(locked, patch(claim, {**status, "allocation": assumed.document}))
         except WriteError as error:
             if not _is_in_doubt(error):
                 assumed.sent_at = before
                 log.pop()
-                self._ledger.review(claim.key, wake=True)
+                self._assume_cache.forget_if_obsolete(claim.key, wake=True)
             raise
 
-    def _usable(self, turn: _Turn, pod: Pod, node: Node) -> ResourceClaim:
+    def _usable(self, locked: _LockedClaim, pod: Pod, node: Node) -> ResourceClaim:
         """The newest known version of the claim, if the pod can still have it on this node."""
-        stored = self._claims.get(turn.claim.key)
-        if stored is None or stored.uid != turn.claim.uid:
-            raise ClaimChanged(f"claim {turn.claim.key} was deleted")
-        claim = turn.claim = max(turn.claim, stored, key=lambda each: each.revision)
+        stored = self._claims.get(locked.claim.key)
+        if stored is None or stored.uid != locked.claim.uid:
+            raise ClaimChanged(f"claim {locked.claim.key} was deleted")
+        claim = locked.claim = max(locked.claim, stored, key=lambda each: each.revision)
         if claim.terminating:
             raise ClaimChanged(f"claim {claim.key} is being deleted")
-        if pod.uid not in self._ledger.users(claim):
+        if pod.uid not in self._assume_cache.users(claim):
             raise ClaimChanged("the pod no longer waits")
         allocation = claim.allocation
         if allocation is None:
-            assumed = self._ledger.assumption(claim)
+            assumed = self._assume_cache.assumption(claim)
             if assumed is None:
                 raise ClaimChanged(f"claim {claim.key} was deallocated meanwhile")
-            if self._ledger.is_contested(assumed):
+            if self._assume_cache.has_conflict(assumed):
                 raise ClaimChanged(f"a device chosen for claim {claim.key} was allocated elsewhere meanwhile")
             allocation = assumed.allocation
         selector = allocation.node_selector
@@ -131,26 +131,26 @@ class Reservations:
         return claim
 
     async def _roll_back(self, claim: ResourceClaim, pod: Pod, allocated: bool) -> None:
-        turn, pause = self._turns.setdefault(claim.uid, _Turn(claim)), 0.1
+        locked, pause = self._locks.setdefault(claim.uid, _LockedClaim(claim)), 0.1
         while True:
             try:
-                async with turn.lock:
-                    await self._read(turn)
-                    if write := self._undoing(turn.claim, pod, allocated):
-                        await self._send(turn, write)
+                async with locked.lock:
+                    await self._read(locked)
+                    if write := self._rollback_write(locked.claim, pod, allocated):
+                        await self._send(locked, write)
                 return
             except ClaimChanged:
                 return
             except WriteError as error:
-                assumed = self._ledger.assumption(claim)
+                assumed = self._assume_cache.assumption(claim)
                 if not (error.code in (409, 429) or _is_in_doubt(error) or (assumed and assumed.sent_at)):
                     self._handle.log.warning("cannot release a claim", claim=claim.key, error=str(error))
                     return
             await asyncio.sleep(pause)
-            pause = min(2 * pause, _MAX_PAUSE)
+            pause = min(2 * pause, _MAX_BACKOFF)
 
-    def _undoing(self, claim: ResourceClaim, pod: Pod, allocated: bool) -> Write | None:
-        users, assumed = self._ledger.users(claim), self._ledger.assumption(claim)
+    def _rollback_write(self, claim: ResourceClaim, pod: Pod, allocated: bool) -> Write | None:
+        users, assumed = self._assume_cache.users(claim), self._assume_cache.assumption(claim)
         if claim.allocation is None:
             if users or assumed is None or assumed.sent_at != claim.revision:
                 return None
@@ -164,20 +164,22 @@ class Reservations:
         unwanted = (allocated or current is None or current.uid != pod.uid) and not others and not users
         return patch(claim, DEALLOCATED if unwanted else {"reservedFor": others})
 
-    async def _read(self, turn: _Turn) -> None:
+    async def _read(self, locked: _LockedClaim) -> None:
         """A patch that changes nothing returns the object as it is now."""
-        await self._send(turn, Write("patch", RESOURCE_CLAIMS, {}, turn.claim.name, turn.claim.namespace))
+        await self._send(
+            locked, Write("patch", RESOURCE_CLAIMS, {}, locked.claim.name, locked.claim.namespace)
+        )
 
-    async def _send(self, turn: _Turn, write: Write) -> None:
+    async def _send(self, locked: _LockedClaim, write: Write) -> None:
         try:
             claim = RESOURCE_CLAIMS.decode(msgspec.json.encode(await self._handle.write(write)))
         except WriteError as error:
             if error.code == 404:
-                raise ClaimChanged(f"claim {turn.claim.key} was deleted") from error
+                raise ClaimChanged(f"claim {locked.claim.key} was deleted") from error
             raise
-        if claim.uid != turn.claim.uid:
+        if claim.uid != locked.claim.uid:
             raise ClaimChanged(f"claim {claim.key} was replaced")
-        turn.claim = claim
+        locked.claim = claim
 
 
 def _is_in_doubt(error: WriteError) -> bool:
