@@ -43,6 +43,21 @@ class DeviceProperties(Value, frozen=True):
     capacity: tuple[Attribute, ...]
     allow_multiple_allocations: bool
 
+    @property
+    def count(self) -> int:
+        return len(self.attributes) + len(self.capacity)
+
+    def only(self, names: tuple[str, ...] | None) -> "DeviceProperties":
+        """With the attributes and capacities whose names end in one of these, or with None all of them."""
+        if names is None:
+            return self
+        return DeviceProperties(
+            self.driver,
+            tuple([each for each in self.attributes if each.name.endswith(names)]) if names else (),
+            tuple([each for each in self.capacity if each.name.endswith(names)]) if names else (),
+            self.allow_multiple_allocations,
+        )
+
     def attribute(self, qualified: str) -> tuple[str, Any] | None:
         """The kind and value under `domain/name`. A bare name belongs to the driver's domain."""
         for name in (qualified, qualified.removeprefix(f"{self.driver}/")):
@@ -99,11 +114,6 @@ class DeviceTaintRule(Object, kw_only=True):
     selector: tuple[str | None, ...] | None
     """The parts of a `DeviceId`, each None for any. A rule with no selector taints nothing."""
     taint: Taint
-
-    def applies_to(self, device: DeviceId) -> bool:
-        return self.selector is not None and all(
-            wanted in (None, part) for wanted, part in zip(self.selector, device, strict=True)
-        )
 
 
 class _Expression(Wire):

@@ -70,6 +70,15 @@ def allocated(manifest, pool, *names, node=None, reserved_for=(), **result):
     return {**manifest, "status": {"allocation": allocation, "reservedFor": consumers}}
 
 
+def gang(size, **fields):
+    """A PodGroup, and members `m0`, `m1` and so on, each with a claim of its own."""
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": size}}
+    yield {**group, "metadata": {"name": "g", "namespace": "default"}}
+    for number in range(size):
+        yield claim(f"m{number}")
+        yield user(f"m{number}", labels={"scheduling.x-k8s.io/pod-group": "g"}, **fields)
+
+
 def user(name, *claims, **fields):
     """A pod with these claims, or with the claim of its own name."""
     listed = [{"name": f"c{n}", "resourceClaimName": each} for n, each in enumerate(claims or [name])]

@@ -1,10 +1,23 @@
 """berth without a cluster, with the steps of a decision in the test's hands."""
 
+import math
+
+from scheduler.clock import VirtualClock
 from scheduler.core.decisions import Placement
 from scheduler.core.schedule_one import place
+from scheduler.framework.budget import Budget
+from scheduler.plugins.devices.limits import StepLimit
 from scheduler.runtime.cycle import SchedulingCycle
 from tests.core.offline import OfflineCluster
 from tests.harness import objects
+
+
+def steps(most=math.inf):
+    return StepLimit(Budget(VirtualClock()), most)
+
+
+def with_args(**args):
+    return {"profiles": [{"pluginConfig": [{"name": "DynamicResources", "args": args}]}]}
 
 
 class Offline(OfflineCluster):
@@ -17,6 +30,11 @@ class Offline(OfflineCluster):
         """The feasible nodes, or the message of the refusal or the error."""
         evaluation = self.evaluate(pod)
         return sorted(evaluation.feasible) or evaluation.message
+
+    @property
+    def spent(self):
+        """The steps of the latest decision."""
+        return self.scheduler.shared.budget.spent
 
     def drain(self):
         """Decide on every queued pod once. Returns each one's node, or else its message."""
@@ -40,7 +58,7 @@ class Offline(OfflineCluster):
     def assumed(self, claim_name):
         """The `status.allocation` that PreBind would write, or None."""
         plugin = next(iter(self.frameworks.values())).plugins["DynamicResources"]
-        assumption = plugin._assume_cache.assumption(plugin._claims.get(claim_name, "default"))
+        assumption = plugin._assume_cache.assumption(plugin._pod_claims._claims.get(claim_name, "default"))
         return assumption and assumption.document
 
     def devices_of(self, claim_name):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from scheduler.model.device_slices import Facts
+from scheduler.model.device_slices import DeviceProperties
 from scheduler.plugins.devices import results
 from tests.devices import expressions, parity
 from tests.devices.manifests import claim, device_class, request, resource_slice, user
@@ -33,7 +33,7 @@ def test_generated_claims_agree_until_the_allocator_is_spoiled(planes):
             patch.setattr(*spoiling)
             return {found.subject for each in recordings for found in parity.disagreements(each)}
 
-    assert "feasible nodes" in subjects_after(Facts, "attribute", lambda *_: ("int", 0))
+    assert "feasible nodes" in subjects_after(DeviceProperties, "attribute", lambda *_: ("int", 0))
     assert subjects_after(results, "_class_config", lambda _: ()) == {"allocation"}
 
 

@@ -2,20 +2,21 @@
 
 import itertools
 import json
-import math
 from collections import Counter
-from time import monotonic
 
 import pytest
 
 from scheduler.framework import Node
 from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
-from scheduler.plugins.devices import allocator, selectors
+from scheduler.plugins.devices import allocator
+from scheduler.plugins.devices.limits import OutOfSteps
 from scheduler.plugins.devices.pools import pools_of
 from scheduler.plugins.devices.requests import AllocationError, PodRequests
+from scheduler.plugins.devices.selectors import SelectorCache
 from tests.devices import generated
 from tests.devices.manifests import DRIVER, claim, device, request, resource_slice
+from tests.devices.offline import steps
 from tests.parity.dice import Dice
 
 
@@ -25,18 +26,20 @@ def decoded(resource, manifests):
 
 def problem(claims, slices):
     demands = [each.demand for each in decoded(RESOURCE_CLAIMS, claims)]
-    shape = PodRequests(demands, {each.name: each for each in decoded(DEVICE_CLASSES, generated.classes())})
-    return demands, shape, pools_of(decoded(RESOURCE_SLICES, slices), Node(name="a"))
+    asked = PodRequests(
+        demands,
+        {each.name: each for each in decoded(DEVICE_CLASSES, generated.classes())}.get,
+        SelectorCache(),
+    )
+    return demands, asked, pools_of(decoded(RESOURCE_SLICES, slices), Node(name="a"))
 
 
-def brute_force(demands, shape, pools, held, limit):
+def brute_force(demands, asked, pools, held, limit):
     """The first of all ways to meet each request that breaks no rule."""
 
     def ways(step):
         for alternative in step:
-            matching = [
-                each for pool in pools for each in pool.devices if alternative.selects(each, math.inf)
-            ]
+            matching = [each for pool in pools for each in pool.devices if alternative.selects(each, steps())]
             for chosen in itertools.combinations(
                 matching, alternative.request.count or max(len(matching), 1)
             ):
@@ -61,7 +64,7 @@ def brute_force(demands, shape, pools, held, limit):
                 return False
         return True
 
-    every = itertools.product(*(list(ways(step)) for step in shape.by_request))
+    every = itertools.product(*(list(ways(step)) for step in asked.by_request))
     return next(filter(is_sound, (list(itertools.chain(*parts)) for parts in every)), None)
 
 
@@ -73,61 +76,52 @@ def test_it_finds_the_first_fit_if_there_is_one(limit, monkeypatch):
         dice = Dice(seed)
         claims = [generated.claim(dice, "c") for _ in range(dice.choice([1, 1, 2]))]
         plain = dice.chance(0.5)
-        demands, shape, pools = problem(
+        demands, asked, pools = problem(
             claims, generated.local_slices(dice, "a", 7 if plain else 2, plain=plain)
         )
-        if len(shape.by_request) > 4:
+        if len(asked.by_request) > 4:
             continue
         held = {each.id for pool in pools for each in pool.devices if dice.chance(0.12)}
         try:
-            found = allocator.allocate(shape, pools, held, math.inf)
+            found = allocator.allocate(asked, pools, held, steps())
         except allocator.AllocationError as error:
             assert "exceeds the claim limit" in str(error)
             found = None
-        assert found == brute_force(demands, shape, pools, held, limit), f"seed {seed}"
+        assert found == brute_force(demands, asked, pools, held, limit), f"seed {seed}"
         outcomes[found is None] += 1
     assert min(outcomes[True], outcomes[False]) > 150
-
-
-@pytest.fixture
-def steps_allowed(monkeypatch):
-    """A deadline in looks at the clock, so that these tests count work and not time."""
-    clock = itertools.count().__next__
-    for module in (allocator, selectors):
-        monkeypatch.setattr(module, "monotonic", clock)
-    return 5000
 
 
 def test_a_fallback_to_all_devices_takes_all_or_none():
     missing = {"name": "nic", "deviceClassName": "nic", "count": 1}
     every = {"name": "every", "deviceClassName": "gpu", "allocationMode": "All"}
     slices = [resource_slice("a", [device(f"d{n}") for n in range(3)])]
-    _, shape, pools = problem([claim("c", {"name": "r", "firstAvailable": [missing, every]})], slices)
-    picks = allocator.allocate(shape, pools, (), math.inf)
+    _, asked, pools = problem([claim("c", {"name": "r", "firstAvailable": [missing, every]})], slices)
+    picks = allocator.allocate(asked, pools, (), steps())
     assert [pick.alternative.request.name for pick in picks] == ["r/every"] * 3
-    assert allocator.allocate(shape, pools, {picks[-1].device.id}, math.inf) is None
+    assert allocator.allocate(asked, pools, {picks[-1].device.id}, steps()) is None
 
 
 def test_a_broken_constraint_on_all_devices_is_found_whichever_like_device_is_taken_first():
     slices = [resource_slice("a", [device(f"d{n}", model=model) for n, model in enumerate("xyx")])]
     same = [{"matchAttribute": f"{DRIVER}/model", "requests": ["every"]}]
     wanted = claim("c", request("one"), request("every", allocationMode="All"), constraints=same)
-    _, shape, pools = problem([wanted], slices)
+    _, asked, pools = problem([wanted], slices)
     with pytest.raises(AllocationError, match="d1 because a claim constraint"):
-        allocator.allocate(shape, pools, (), math.inf)
+        allocator.allocate(asked, pools, (), steps())
 
 
-def test_an_alternative_past_the_limit_is_not_searched(steps_allowed):
+def test_an_alternative_past_the_limit_is_not_searched():
     devices = [device(f"d{n}", serial=n) for n in range(128)]
     greedy, modest = ({"name": f"x{n}", "deviceClassName": "gpu", "count": n} for n in (31, 1))
     requests = [{"name": "a", "firstAvailable": [greedy, modest]}, request("b", count=2), request("c")]
     unique = [{"matchAttribute": f"{DRIVER}/serial", "requests": ["c"]}]  # No two devices are alike.
-    _, shape, pools = problem([claim("c", *requests, constraints=unique)], [resource_slice("a", devices)])
-    picks = allocator.allocate(shape, pools, (), steps_allowed)
+    _, asked, pools = problem([claim("c", *requests, constraints=unique)], [resource_slice("a", devices)])
+    picks = allocator.allocate(asked, pools, (), steps(5000))
     assert [pick.alternative.request.name for pick in picks] == ["a/x1", "b", "b", "c"]
 
 
-def test_devices_that_are_alike_are_not_tried_in_every_order(steps_allowed):
+def test_devices_that_are_alike_are_not_tried_in_every_order():
     devices = [device(f"d{n}", socket=n % 4) for n in range(64)]
     wanted = claim(
         "c",
@@ -135,11 +129,11 @@ def test_devices_that_are_alike_are_not_tried_in_every_order(steps_allowed):
         request("b", count=8),
         constraints=[{"matchAttribute": f"{DRIVER}/socket"}],
     )
-    _, shape, pools = problem([wanted], [resource_slice("a", devices)])
-    assert allocator.allocate(shape, pools, (), steps_allowed) is None
+    _, asked, pools = problem([wanted], [resource_slice("a", devices)])
+    assert allocator.allocate(asked, pools, (), steps(12_000)) is None
 
 
-def test_a_search_ends_at_its_deadline():
-    _, shape, pools = problem([claim("c")], [resource_slice("a")])
-    with pytest.raises(TimeoutError):
-        allocator.allocate(shape, pools, (), monotonic() - 1)
+def test_a_search_ends_at_its_limit():
+    _, asked, pools = problem([claim("c")], [resource_slice("a")])
+    with pytest.raises(OutOfSteps):
+        allocator.allocate(asked, pools, (), steps(0))

@@ -1,13 +1,15 @@
 """Through random histories no wake-up is missed, kept verdicts are right, and no device is held twice."""
 
-import math
 from collections import Counter
 
+from scheduler.framework.budget import Budget
 from scheduler.plugins.devices.allocator import allocate
 from scheduler.plugins.devices.filter_cache import FITS
+from scheduler.plugins.devices.limits import STEPS_PER_NODE
 from scheduler.plugins.devices.pools import pools_of
 from scheduler.plugins.devices.requests import AllocationError
 from tests.devices import generated, manifests
+from tests.devices.offline import steps
 from tests.harness import objects
 from tests.hints.completeness import Checker
 from tests.parity.dice import Dice
@@ -52,21 +54,33 @@ def check_against_a_fresh_look(scheduler):
         device for each in plugin._assume_cache._assumed.values() for device in each.allocation.held
     )
     assert max(assumed.values(), default=1) == 1
-    stored = Counter(device for each in plugin._claims if each.allocation for device in each.allocation.held)
+    stored = Counter(
+        device for each in plugin._pod_claims._claims if each.allocation for device in each.allocation.held
+    )
     assert plugin._tracker.held == assumed + stored
 
     slices = [each for name in ("", *NODES) for each in plugin._tracker._by_node[name]]
     nodes = scheduler.cache.table.all()
-    for verdicts in list(plugin._shapes._items.values())[-4:]:
-        for node, verdict in zip(nodes, verdicts.of(nodes.indices, math.inf), strict=True):
+    shared, cache, classes = scheduler.scheduler.shared, plugin._filter_cache, plugin._pod_claims._classes
+    shared.budget = Budget(scheduler.clock)
+    for claim in list(plugin._pod_claims._claims)[-4:]:
+        if not all(classes.get(each.device_class) for request in claim.demand.requests for each in request):
+            continue
+        requests = cache.requests([claim], STEPS_PER_NODE)
+        for position, node in enumerate(nodes):
             pools = pools_of(
                 [each for each in slices if each.node_selection.includes(node.name, node.labels)], node
             )
             try:
-                fits = allocate(verdicts.shape, pools, assumed + stored, math.inf) is not None
-            except AllocationError:
-                fits = False
-            assert fits == (verdict == FITS)
+                fits = allocate(requests, pools, assumed + stored, steps()) is not None
+            except AllocationError as error:
+                fits = str(error)
+            try:
+                (code,), _ = cache.filter([claim], nodes.indices[position : position + 1], STEPS_PER_NODE)
+            except AllocationError as error:
+                assert fits == str(error)
+            else:
+                assert fits == (code == FITS)
 
 
 def test_random_histories():

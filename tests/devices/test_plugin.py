@@ -1,6 +1,5 @@
 """DynamicResources, without a cluster."""
 
-import asyncio
 import itertools
 from datetime import UTC, datetime, timedelta
 
@@ -8,42 +7,27 @@ import pytest
 
 from scheduler.config import ConfigError
 from scheduler.core.schedule_one import place
-from scheduler.plugins.devices import allocator, budget, cel, dynamic_resources, filter_cache, selectors
+from scheduler.plugins.devices import dynamic_resources
 from tests.devices.manifests import (
     DRIVER,
     allocated,
     claim,
-    device,
     device_class,
     labelled,
     request,
     resource_slice,
     user,
 )
-from tests.devices.offline import Offline
+from tests.devices.offline import Offline, with_args
 from tests.harness import objects
 
 NO_FIT = "cannot allocate all claims"
 TAINT = {"key": "example.com/hot", "effect": "NoSchedule"}
 
 
-def with_args(**args):
-    return {"profiles": [{"pluginConfig": [{"name": "DynamicResources", "args": args}]}]}
-
-
 @pytest.fixture
 def berth():
     return Offline().add({"node": "a", "labels": {"rack": "r1"}}, {"node": "b"}, device_class())
-
-
-@pytest.fixture
-def searches(monkeypatch):
-    """The searches that Filter makes."""
-    made = []
-    monkeypatch.setattr(
-        filter_cache, "allocate", lambda *args: made.append(args) or allocator.allocate(*args)
-    )
-    return made
 
 
 def test_without_the_api_a_pod_with_claims_says_why_it_waits():
@@ -231,11 +215,7 @@ def test_a_release_after_the_decision_wakes_the_pods_that_were_kept_out(berth):
     placement = berth.add(resource_slice("a"), claim("p"), claim("q")).reserve(user("p"), "a")
     berth.queue.pop()
     assert NO_FIT in berth.add(user("q")).drain()["q"]
-
-    async def binding_fails():
-        placement.release()
-
-    asyncio.run(binding_fails())
+    placement.release()
     assert berth.drain() == {"q": "a"}
 
 
@@ -268,118 +248,6 @@ def test_post_filter_frees_a_claim_that_nobody_else_has_reserved(berth, reserved
 def test_post_filter_leaves_a_claim_that_a_pod_in_flight_counts_on(berth):
     berth.add(allocated(claim("c"), "b", "d0", node="b")).reserve(user("first", "c"), "b")
     assert "still not schedulable" in berth.outcome(user("p", "c", nodeSelector={"rack": "r1"}))
-
-
-@pytest.mark.parametrize("network", [False, True])
-def test_a_decision_searches_only_the_nodes_that_have_changed(searches, slow_clock, network):
-    slow_clock.step = 0
-    berth, names = Offline().add(device_class()), [f"n{number}" for number in range(40)]
-    for name in names:
-        berth.add({"node": name}, resource_slice(name, 2))
-    if network:
-        berth.add(resource_slice("far", 64, allNodes=True))
-    for name in names:
-        berth.add(claim(name), user(name))
-    assert set(berth.drain().values()) <= set(names)
-    # Each node at first, once more when a network-attached slice is first drawn on, and one per decision.
-    assert len(searches) <= (2 + network) * len(names)
-
-
-class SlowClock:
-    """Each look at it takes `step` seconds, so that these tests count work and not time."""
-
-    now, step = 0.0, 0.001
-
-    def __call__(self):
-        self.now += self.step
-        return self.now
-
-
-@pytest.fixture
-def slow_clock(monkeypatch):
-    clock = SlowClock()
-    for module in (allocator, budget, selectors, filter_cache):
-        monkeypatch.setattr(module, "monotonic", clock)
-    return clock
-
-
-def with_hard_nodes(timeout):
-    """Ten nodes on which a search would try every 10 of 40 devices, and find no two that match."""
-    matching = [{"matchAttribute": f"{DRIVER}/serial", "requests": ["pair"]}]
-    wanted = claim("p", request("many", count=10), request("pair", count=2), constraints=matching)
-    berth = Offline(with_args(filterTimeout=timeout)).add(device_class(), wanted)
-    for name in "0123456789":
-        berth.add({"node": name}, resource_slice(name, [device(f"d{n}", serial=n) for n in range(40)]))
-    return berth
-
-
-@pytest.mark.parametrize(("timeout", "most"), [("0s", 1.3), ("1h", 1.3), ("10ms", 0.3)])
-def test_hard_nodes_do_not_hold_up_an_attempt(slow_clock, timeout, most):
-    assert "10 timed out trying to allocate devices" in with_hard_nodes(timeout).outcome(user("p"))
-    assert slow_clock() < most
-
-
-def test_hard_nodes_do_not_hide_an_easy_one(slow_clock):
-    slow_clock.step = 0.0001
-    easy = resource_slice("easy", [device(f"d{n}", serial=0) for n in range(12)])
-    assert with_hard_nodes("1h").add({"node": "easy"}, easy).outcome(user("p")) == ["easy"]
-
-
-def test_attempts_share_one_budget_until_the_event_loop_turns(slow_clock):
-    berth = with_hard_nodes("1h")
-
-    async def seconds_of_two_turns():
-        seconds = []
-        for _ in range(2):
-            started = slow_clock()
-            for _ in range(4):
-                berth.outcome(user("p"))
-            seconds.append(slow_clock() - started)
-            await asyncio.sleep(0)
-        return seconds
-
-    assert all(0.5 < each < 1.3 for each in asyncio.run(seconds_of_two_turns()))
-
-
-def test_an_attempt_that_runs_out_of_time_is_taken_up_again(slow_clock):
-    berth = Offline().add(device_class(), claim("p", request(count=2)))
-    for number in range(600):
-        berth.add({"node": f"n{number}"}, resource_slice(f"n{number}", 2 if number == 599 else 1))
-    assert "timed out" in berth.add(user("p")).drain()["p"]
-    outcomes = []
-    for _ in range(3):
-        berth.clock.advance(10)
-        outcomes.append(berth.drain().get("p"))
-    assert "n599" in outcomes
-
-
-@pytest.mark.parametrize("network", [False, True])
-def test_many_slow_selectors_do_not_hold_up_an_attempt(berth, slow_clock, monkeypatch, network):
-    def slowly(result):
-        slow_clock.now += 0.1
-        return result
-
-    slow_clock.step = 0
-    monkeypatch.setattr(cel, "compiled", lambda _: slowly(lambda _: slowly(True)))
-    requests = [request(f"r{n}", *(f"slow({network}, {n}, {m})" for m in range(32))) for n in range(2)]
-    berth.add(resource_slice("a", 4, **({"allNodes": True} if network else {})), claim("p", *requests))
-    for name in ("d0", "d1"):
-        started = slow_clock()
-        assert "timed out" in berth.outcome(user("p"))
-        assert slow_clock() - started < 1.5
-        berth.add(allocated(claim(name), "a", name))
-
-
-def test_new_timeouts_do_not_prolong_an_old_one(slow_clock):
-    berth = Offline(with_args(filterTimeout="1ms"))
-    berth.add(device_class(), claim("p"), {"node": "a"}, resource_slice("a"))
-    slow_clock.step = 0.01  # As on a machine that is starved of CPU.
-    for name in "bc":
-        assert "timed out" in berth.outcome(user("p"))
-        slow_clock.now += 35
-        berth.add({"node": name}, resource_slice(name))
-    slow_clock.step = 0
-    assert berth.outcome(user("p")) == ["a", "b", "c"]
 
 
 def test_a_verdict_follows_a_taint_that_moves_between_network_attached_devices(berth):

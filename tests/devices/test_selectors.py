@@ -1,21 +1,19 @@
 """CEL selectors."""
 
-import itertools
 import json
-import math
 
 import pytest
 
 from scheduler.model.device_slices import RESOURCE_SLICES
-from scheduler.plugins.devices import cel
-from scheduler.plugins.devices.selectors import selector
+from scheduler.plugins.devices.selectors import Selector, SelectorCache
 from tests.devices import expressions
 from tests.devices.manifests import resource_slice
+from tests.devices.offline import steps
 
 
-def verdict(expression):
+def verdict(expression, limit=None):
     (device,) = RESOURCE_SLICES.decode(json.dumps(resource_slice("a", [expressions.DEVICE])).encode()).devices
-    return selector(expression).verdict(device.properties, math.inf)
+    return SelectorCache().result(Selector.of(expression), device.properties, limit or steps())
 
 
 @pytest.mark.parametrize(
@@ -47,11 +45,35 @@ def test_what_the_runtime_lacks_is_an_error(expression, reason):
     assert verdict(expression).startswith(f"CEL {reason}")
 
 
-def test_an_evaluation_that_takes_too_long_is_cut_short(monkeypatch):
-    clock = itertools.count(step=0.01)
-    monkeypatch.setattr(cel, "thread_time", clock.__next__)
-    assert "takes more than 0.5 s" in verdict("lists.range(5000).all(n, isURL('/slow')) || true")
-    assert next(clock) < 1
+def test_iterations_are_charged():
+    few, many = steps(), steps()
+    assert verdict("lists.range(1000).exists(n, n == 1)", few) is True
+    assert verdict("lists.range(1000).exists(n, n == 999)", many) is True
+    assert many.budget.spent > few.budget.spent + 5000
+
+
+@pytest.mark.parametrize(
+    ("expression", "reads"),
+    [
+        ("device.driver == 'device.example.com' // device", ()),
+        ("device.attributes['x.io'].b > 1 && has(device.capacity[device.driver].a)", ("a", "b")),
+        ("device.attributes[?'x.io'].?a.hasValue() || device.attributes.x['b'].size() > 1", ("a", "b")),
+        ("device.attributes['x.io'].size() > 1", None),
+        ("device.attributes['x.io'].size // a call\n () > 1", None),
+        ("device.attributes['x.io']['a' + 'b'] == 1", None),
+        ("device.attributes['x.io'].exists(name, name == 'a')", None),
+        ("cel.bind(d, device, d.attributes['x.io'].a)", None),
+        ("r'\\' == device['attributes']['x.io'].a", None),
+    ],
+)
+def test_what_a_selector_reads(expression, reads):
+    assert Selector.of(expression).reads == reads
+
+
+def test_an_evaluation_that_takes_too_long_is_cut_short():
+    limit, slow = steps(), f"lists.range(5000).all(n, isURL('/{'slow' * 200}')) || true"
+    assert "takes more than 400,000 steps" in verdict(slow, limit)
+    assert limit.budget.spent < 410_000
     assert verdict("isURL('/quick')") is True
 
 

@@ -1,14 +1,15 @@
 """The search for devices on one node.
 
 It finds what kube-scheduler finds, the first fit in the order of claims, requests, alternatives and devices.
-It leaves out only branches that mirror one that has failed or that lack the devices to finish.
+It skips a device only if an interchangeable one has already failed, or if too few are left to finish.
 """
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
-from time import monotonic
+from collections import Counter
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler.model.device_slices import Device, DeviceId
+from scheduler.plugins.devices.limits import StepLimit
 from scheduler.plugins.devices.pools import Pool
 from scheduler.plugins.devices.requests import MAX_DEVICES, AllocationError, Alternative, PodRequests
 
@@ -24,58 +25,59 @@ class _Candidate(NamedTuple):
 
 
 def allocate(
-    requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
+    requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], limit: StepLimit
 ) -> list[DeviceResult] | None:
-    """None if nothing fits. Raises `AllocationError`, or `TimeoutError` at `deadline`, by `monotonic`."""
-    return _Search(requests, pools, held, deadline).run()
+    """None if nothing fits. Raises `AllocationError`, `SearchTimeout` or `OutOfSteps`."""
+    return _Search(requests, pools, held, limit).run()
 
 
-def until(deadline: float, devices: Iterable[Device]) -> Iterator[Device]:
-    """For loops over devices, of which a node may reach thousands."""
-    for device in devices:
-        if monotonic() > deadline:
-            raise TimeoutError
-        yield device
-
-
-def unsupported_fields(requests: PodRequests, pools: Sequence[Pool], deadline: float) -> list[str]:
-    """What keeps berth from devices that a request selects."""
-    devices = until(deadline, (device for pool in pools for device in pool.devices if device.unsupported))
-    wanted = [
-        each
-        for each in devices
-        if any(alternative.selects(each, deadline) for alternative in requests.alternatives)
-    ]
-    return sorted({name for device in wanted for name in device.unsupported})
+def unsupported_fields(requests: PodRequests, pools: Sequence[Pool], limit: StepLimit) -> list[str]:
+    """The fields that berth cannot evaluate, on devices that a request selects."""
+    fields: set[str] = set()
+    for pool in pools:
+        limit.search(1 + len(pool.devices) // 16)
+        for device in (each for each in pool.devices if each.unsupported):
+            for alternative in requests.alternatives:
+                limit.search(alternative.steps_for(device))
+                if alternative.selects(device, limit):
+                    fields.update(device.unsupported)
+    return sorted(fields)
 
 
 class _Search:
-    """Each generator yields once for every way to do its part, with the picks in place meanwhile."""
+    """Each generator yields once for every way to do its part, with its results in place meanwhile."""
 
     def __init__(
-        self, requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], deadline: float
+        self, requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], limit: StepLimit
     ) -> None:
         self._requests = requests
         self._pools = pools
         self._held = held
-        self._deadline = deadline
-        self._picks: list[DeviceResult] = []
+        self._limit = limit
+        limit.search(15 + 5 * len(requests.alternatives))
+        self._results: list[DeviceResult] = []
         self._claims_of: dict[DeviceId, tuple[int, ...]] = {}
         self._matched: dict[Hashable, Hashable] = {}
-        self._kinds: dict[DeviceId, Hashable] = {}
+        self._types: dict[DeviceId, Hashable] = {}
         self._candidates = {
             alternative: self._matching(alternative)
             if alternative.request.count is None
             else self._free(alternative)
             for alternative in requests.alternatives
         }
-        # Whether `All` breaks a constraint or merely fails depends on which of like devices are taken.
+        # Whether `All` breaks a constraint or merely fails depends on which of equal devices are taken.
         self._order_matters = any(
             each.request.count is None and each.constraints for each in requests.alternatives
         )
         self._least = [min(map(self._count, request)) for request in requests.by_request]
-        for claim in dict.fromkeys(request[0].claim for request in requests.by_request):
-            if (total := self._least_after(-1, claim)) > MAX_DEVICES:
+        self._least_after = [0] * len(self._least)  # What the later requests of the same claim need.
+        totals = Counter[int]()
+        for position in reversed(range(len(self._least))):
+            claim = requests.by_request[position][0].claim
+            self._least_after[position] = totals[claim]
+            totals[claim] += self._least[position]
+        for claim, total in sorted(totals.items()):
+            if total > MAX_DEVICES:
                 text = f": number of requested devices {total} exceeds the claim limit of {MAX_DEVICES}"
                 raise AllocationError(text, claim)
 
@@ -85,27 +87,35 @@ class _Search:
         # An explicit stack, since a pod may have more requests than Python has frames.
         stack: list[Iterator[bool]] = []
         while len(stack) < len(self._requests.by_request):
-            stack.append(self._meet(len(stack)))
+            stack.append(self._allocate_request(len(stack)))
             while not next(stack[-1], False):
                 stack.pop()
                 if not stack:
                     return None
-        return list(self._picks)
+        return list(self._results)
 
     def _free(self, alternative: Alternative) -> list[_Candidate]:
         found = []
         held = () if alternative.request.admin_access else self._held
+        # With one request and no constraint the search never backtracks, so it needs only the first few.
+        takes_first = len(self._requests.alternatives) == 1 and not alternative.constraints
         for pool in self._pools:
-            for device in until(self._deadline, pool.devices):
-                if device.id in held or not (verdict := alternative.selects(device, self._deadline)):
+            self._limit.search(1 + len(pool.devices) // 8)
+            for device in pool.devices:
+                if device.id in held:
                     continue
-                if verdict is not True:
-                    found.append(_Candidate(device, verdict))
+                self._limit.search(alternative.steps_for(device))
+                if not (selected := alternative.selects(device, self._limit)):
+                    continue
+                if selected is not True:
+                    found.append(_Candidate(device, selected))
                 elif pool.duplicate:
                     text = f"pool {pool.name.partition('/')[2]} is invalid: duplicate device name"
                     found.append(_Candidate(device, AllocationError(f"{text} {pool.duplicate}")))
                 elif alternative.can_allocate(device):
                     found.append(_Candidate(device))
+                if takes_first and len(found) == alternative.request.count:
+                    return found
         return found
 
     def _matching(self, alternative: Alternative) -> list[_Candidate]:
@@ -115,23 +125,20 @@ class _Search:
                 state = "being updated" if pool.incomplete else "invalid"
                 text = f"asks for all devices, but resource pool {pool.name} is currently {state}"
                 raise alternative.error(text)
-            for device in until(self._deadline, pool.devices):
-                verdict = alternative.selects(device, self._deadline)
-                if isinstance(verdict, AllocationError):
-                    raise verdict
-                if verdict:
+            for device in pool.devices:
+                self._limit.search(alternative.steps_for(device))
+                selected = alternative.selects(device, self._limit)
+                if isinstance(selected, AllocationError):
+                    raise selected
+                if selected:
                     found.append(_Candidate(device))
         return found
 
     def _count(self, alternative: Alternative) -> int:
         return alternative.request.count or len(self._candidates[alternative])
 
-    def _least_after(self, position: int, claim: int) -> int:
-        steps = self._requests.by_request
-        return sum(self._least[at] for at in range(position + 1, len(steps)) if steps[at][0].claim == claim)
-
     def _has_too_few_devices(self) -> bool:
-        """Whether counting rules out a fit. Where the search might end in an error, it must be left to."""
+        """Whether counting rules out a fit. Never where the search might end in an error instead."""
         if self._order_matters or any(each.error for found in self._candidates.values() for each in found):
             return False
         needed, usable = 0, set[DeviceId]()
@@ -148,13 +155,13 @@ class _Search:
                 )
         return len(usable) < needed
 
-    def _meet(self, position: int) -> Iterator[bool]:
+    def _allocate_request(self, position: int) -> Iterator[bool]:
         request = self._requests.by_request[position]
         claim = request[0].claim
-        room = MAX_DEVICES - self._least_after(position, claim)
-        room -= sum(pick.alternative.claim == claim for pick in self._picks)
+        room = MAX_DEVICES - self._least_after[position]
+        room -= sum(each.alternative.claim == claim for each in self._results)
         for alternative in request:
-            self._check_time()
+            self._limit.search(3 + len(self._results) // 8)
             if not 0 < (count := self._count(alternative)) <= room:
                 continue
             if alternative.request.count is None:
@@ -179,39 +186,40 @@ class _Search:
     def _take_some(
         self, alternative: Alternative, count: int, start: int, failed: frozenset[Hashable]
     ) -> Iterator[bool]:
-        """Once a device has failed here, so would any later one of its kind, for the rest of this request."""
+        """Once a device has failed here, so would any later one of its type, for the rest of this request."""
         if not count:
             yield True
             return
-        candidates = self._candidates[alternative]
+        candidates, steps = self._candidates[alternative], 2 + 2 * len(alternative.constraints)
         for index in range(start, len(candidates)):
+            self._limit.search(steps)
             device, error = candidates[index]
             if self._is_taken(alternative, device):
                 continue
             if error:
                 raise error
-            if (failed and self._kind(device) in failed) or not self._meets_constraints(alternative, device):
+            if (failed and self._type(device) in failed) or not self._meets_constraints(alternative, device):
                 continue
             if len(candidates) - index < count and not any(each.error for each in candidates[index:]):
                 return
             for _ in self._taking(alternative, device):
                 yield from self._take_some(alternative, count - 1, index + 1, failed)
             if not self._order_matters:
-                failed |= {self._kind(device)}
-            self._check_time()
+                failed |= {self._type(device)}
 
     def _taking(self, alternative: Alternative, device: Device) -> Iterator[bool]:
+        self._limit.search(8 + 3 * len(alternative.constraints))
         before = self._claims_of.get(device.id, ())
         first = {
             key: device.properties.attribute(name)
             for key, name in alternative.constraints
             if key not in self._matched
         }
-        self._picks.append(DeviceResult(alternative, device))
+        self._results.append(DeviceResult(alternative, device))
         self._claims_of[device.id] = (*before, alternative.claim)
         self._matched.update(first)
         yield True
-        self._picks.pop()
+        self._results.pop()
         self._claims_of[device.id] = before
         for key in first:
             del self._matched[key]
@@ -228,11 +236,7 @@ class _Search:
                 return False
         return True
 
-    def _kind(self, device: Device) -> Hashable:
-        if device.id not in self._kinds:
-            self._kinds[device.id] = self._requests.kind_of(device, self._deadline), device.id in self._held
-        return self._kinds[device.id], self._claims_of.get(device.id, ())
-
-    def _check_time(self) -> None:
-        if monotonic() > self._deadline:
-            raise TimeoutError
+    def _type(self, device: Device) -> Hashable:
+        if device.id not in self._types:
+            self._types[device.id] = self._requests.type_of(device, self._limit), device.id in self._held
+        return self._types[device.id], self._claims_of.get(device.id, ())

@@ -1,23 +1,26 @@
-"""Allocations: those that the watch has shown, and those that berth has assumed since.
+"""The allocations that berth has chosen and the watch has not shown yet.
 
 An assumed allocation stands for as long as either holds:
 
-- the claim is unallocated and a pod that counts on the allocation is on its way;
+- the claim is unallocated and a pod that needs the allocation is reserved or being bound;
 - it has been sent, and the watch has not moved past the version of the claim that the write named.
   After that the store shows the write, or the write can no longer succeed.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from scheduler.framework import PODS, Handle, Pod
 from scheduler.framework.experimental import (
-    PENDING_PODS,
+    Budget,
     Event,
+    current_budget,
     subscribe,
 )
 from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation, ResourceClaim, to_allocation
 from scheduler.plugins.devices.tracker import DeviceTracker
+from scheduler.plugins.devices.waiting_pods import WaitingPods
 
 
 @dataclass(slots=True)
@@ -30,14 +33,17 @@ class AssumedAllocation:
 
 
 class AssumeCache:
-    def __init__(self, handle: Handle, tracker: DeviceTracker) -> None:
+    def __init__(self, handle: Handle, tracker: DeviceTracker, waiting: WaitingPods) -> None:
         self._handle = handle
         self._tracker = tracker
         self._claims = handle.watch(RESOURCE_CLAIMS)
         self._assumed: dict[str, AssumedAllocation] = {}
         self._users: dict[str, set[str]] = {}
         self._claims_of: dict[str, list[str]] = {}
-        self._rejected: dict[str, Pod] = {}
+        self._waiting = waiting
+        # A decision is known by its budget.
+        self._trial_of: dict[str, Budget] = {}
+        self._users_in_trial: Counter[Budget] = Counter()
         subscribe(handle, self._on_event)
 
     def assumption(self, claim: ResourceClaim) -> AssumedAllocation | None:
@@ -52,6 +58,14 @@ class AssumeCache:
         """The UIDs of the pods that have reserved the claim in berth, and not yet in its status."""
         return self._users.get(claim.key) or frozenset()
 
+    def consumers(self, claim: ResourceClaim) -> set[str]:
+        """Those, and the UIDs in its status."""
+        return {each.get("uid", "") for each in claim.reserved_for} | self.users(claim)
+
+    def is_used_by_a_paused_gang(self) -> bool:
+        """Whether another decision's trial holds claims. Nobody is woken when a trial gives them up."""
+        return len(self._users_in_trial) > (current_budget(self._handle) in self._users_in_trial)
+
     def has_conflict(self, assumed: AssumedAllocation) -> bool:
         """Whether another scheduler has allocated one of its devices meanwhile."""
         return any(self._tracker.held[device] > 1 for device in assumed.allocation.held)
@@ -61,28 +75,29 @@ class AssumeCache:
         self._tracker.count(assumed.allocation.held, 1)
 
     def add_user(self, pod: Pod, claims: list[ResourceClaim]) -> None:
-        self._rejected.pop(pod.uid, None)
+        if self._handle.in_trial:
+            self._trial_of[pod.uid] = budget = current_budget(self._handle)
+            self._users_in_trial[budget] += 1
+        else:
+            self._waiting.remove(pod)
         self._claims_of[pod.uid] = [claim.key for claim in claims]
         for claim in claims:
             self._users.setdefault(claim.key, set()).add(pod.uid)
 
     def remove_user(self, pod: Pod, *, wake: bool) -> None:
         """The pod's claims are written, or it has given them up."""
+        if budget := self._trial_of.pop(pod.uid, None):
+            self._users_in_trial -= Counter((budget,))
         for key in self._claims_of.pop(pod.uid, ()):
             self._users[key].discard(pod.uid)
             if not self._users[key]:
                 del self._users[key]
             self.forget_if_obsolete(key, wake=False)
             if wake:
-                self._wake()
-
-    def note_rejection(self, pod: Pod) -> None:
-        """No watch event will tell the pod when something that was only assumed is let go."""
-        if self._assumed or self._users:
-            self._rejected[pod.uid] = pod
+                self._waiting.wake_rejected()
 
     def forget_if_obsolete(self, key: str, *, wake: bool) -> None:
-        """Let go of the claim's assumed allocation, unless it still stands."""
+        """Forget the claim's assumed allocation, unless it still stands."""
         assumed, claim = self._assumed.get(key), self._claims.get(key)
         if assumed is None:
             return
@@ -93,12 +108,7 @@ class AssumeCache:
         del self._assumed[key]
         self._tracker.count(assumed.allocation.held, -1)
         if wake and (claim is None or claim.allocation != assumed.allocation):
-            self._wake()
-
-    def _wake(self) -> None:
-        pods, self._rejected = self._rejected, {}
-        if pods:
-            self._handle.wake(pods.values())
+            self._waiting.wake_rejected()
 
     def _on_event(self, event: Event) -> None:
         resource, _, old, new = event
@@ -107,8 +117,6 @@ class AssumeCache:
                 if claim and claim.allocation:
                     self._tracker.count(claim.allocation.held, sign)
             self.forget_if_obsolete((new or old).key, wake=True)
-        elif new is None and resource is PENDING_PODS:
-            self._rejected.pop(old.uid, None)
         elif new is None and resource is PODS and self._claims_of and not self._handle.pods.get(old.key):
             # Where PreBind does not run, as in a simulation, a pod uses its claims until it is gone.
             self.remove_user(old, wake=True)

@@ -1,7 +1,7 @@
-"""Writing allocations and reservations to claims, and taking them back.
+"""PreBind's writes of `status.allocation` and `status.reservedFor`, and their rollback.
 
 Every write names the version of the claim that it is based on, so it can be repeated safely, and one
-whose reply was lost can never land once the claim has changed.
+whose reply was lost can never be applied once the claim has changed.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ class ClaimChanged(Exception):
 
 
 class SentWrite(NamedTuple):
-    """A reservation that was sent, and whether an allocation went with it."""
+    """A write of `reservedFor` that was sent, and whether an allocation went with it."""
 
     claim: ResourceClaim
     allocated: bool
@@ -75,7 +75,7 @@ class ClaimBinder:
                     await asyncio.sleep(0 if error.code == 409 else 0.1 * tries)
 
     def roll_back(self, pod: Pod, claims: Sequence[ResourceClaim], log: Sequence[SentWrite]) -> None:
-        """In the background, undo what was sent for a pod, and settle writes that nobody else will."""
+        """In the background, undo what was sent for a pod, and resolve writes whose outcome is unknown."""
         for claim in claims:
             assumed = self._assume_cache.assumption(claim)
             sent = [each for each in log if each.claim.uid == claim.uid]
@@ -154,13 +154,13 @@ class ClaimBinder:
         if claim.allocation is None:
             if users or assumed is None or assumed.sent_at != claim.revision:
                 return None
-            # The allocation may still be on its way. Any change to the claim shuts it out.
+            # The allocation may still be on its way. Any change to the claim makes it conflict.
             return patch(claim, finalizers=[each for each in claim.finalizers if each != _FINALIZER])
         current = self._handle.pods.get(pod.key)
         if not claim.is_reserved_for(pod.uid) or (current and current.uid == pod.uid and current.node_name):
             return None
         others = [each for each in claim.reserved_for if each.get("uid") != pod.uid]
-        # No controller frees an allocation whose last reservation it did not remove itself.
+        # No controller frees an allocation whose last consumer it did not remove itself.
         unwanted = (allocated or current is None or current.uid != pod.uid) and not others and not users
         return patch(claim, DEALLOCATED if unwanted else {"reservedFor": others})
 

@@ -1,126 +1,148 @@
-"""Every node's verdict on one shape, kept between decisions and repaired where something has changed."""
+"""Filter's results, kept for each set of requests and each group of nodes."""
 
-from collections import Counter
-from collections.abc import Hashable
-from time import monotonic
+import math
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from scheduler.framework import Status
-from scheduler.framework.experimental import Ints
-from scheduler.model.device_slices import ResourceSlice
-from scheduler.plugins.devices.allocator import allocate, unsupported_fields, until
-from scheduler.plugins.devices.pools import Pool
-from scheduler.plugins.devices.requests import AllocationError, PodRequests
+from scheduler.framework import Handle, Status
+from scheduler.framework.experimental import Budget, Ints, current_budget
+from scheduler.model.device_claims import ResourceClaim
+from scheduler.model.device_slices import DEVICE_CLASSES
+from scheduler.plugins.devices.allocator import allocate, unsupported_fields
+from scheduler.plugins.devices.limits import OutOfSteps, SearchTimeout, StepLimit
+from scheduler.plugins.devices.node_groups import UNGROUPED, Grouping, NodeGroups
+from scheduler.plugins.devices.requests import PodRequests
+from scheduler.plugins.devices.selectors import SelectorCache
+from scheduler.plugins.devices.sized_cache import SizedCache
 from scheduler.plugins.devices.tracker import DeviceTracker
 
 NO_FIT = Status.unresolvable("cannot allocate all claims")
 TIMEOUT = Status.unresolvable("timed out trying to allocate devices")
 
-# A verdict is an index into `outcomes`. Every node gets a brief search before any gets a long one,
-# so that a few hard nodes do not use up the time in which an easy one would have been found.
-FITS, _UNJUDGED, _HARD, _TIMED_OUT = range(4)
-_BRIEF = 0.005
-_RETRY_TIMEOUTS_AFTER = 60.0
+# A node's code is an index into `_Results.statuses`.
+FITS, _NOT_SEARCHED, _NEEDS_LONG_SEARCH, _TIMED_OUT = range(4)
 
-Outcome = Status | AllocationError | None
+# A gang's budget can be many seconds' worth, and it can pause only between members.
+_STEPS_PER_CALL = 500_000
+_STEPS_TO_GROUP = 400_000
+_SHORT_SEARCH = 5_000
+# Past this, a node that fits is enough. The rest of the budget is for a gang's other members.
+_SPENT_ON_MORE_NODES = 300_000
+
+_GROUP_BYTES = 64 << 20
+_RESULT_BYTES = 32 << 20
 
 
-def is_unfinished(verdicts: Ints) -> bool:
-    """Whether another attempt would get further. After one timeout, more long searches promise little."""
-    counts = np.bincount(verdicts, minlength=_TIMED_OUT + 1)
-    return bool(counts[_UNJUDGED] or (counts[_HARD] and not counts[_TIMED_OUT]))
+class _Results:
+    def __init__(self, requests: PodRequests) -> None:
+        self.requests = requests
+        self.numbering: object = None
+        self.by_group: Ints = np.zeros(0, np.int64)
+        self.statuses: list[Status | None] = [None, TIMEOUT, TIMEOUT, TIMEOUT]
+
+    @property
+    def size(self) -> int:
+        return self.requests.size + self.by_group.nbytes + 200 * len(self.statuses)
+
+    def follow(self, groups: NodeGroups) -> None:
+        kept = self.by_group if self.numbering is groups.numbering else self.by_group[:0]
+        if missing := len(groups) - len(kept):
+            self.by_group = np.concatenate((kept, np.full(missing, _NOT_SEARCHED)))
+            self.numbering = groups.numbering
+
+    def code_of(self, status: Status) -> int:
+        if status not in self.statuses:
+            self.statuses.append(status)
+        return self.statuses.index(status)
 
 
-class FilterResults:
-    def __init__(self, shape: PodRequests, tracker: DeviceTracker, seconds_per_node: float) -> None:
-        self.shape = shape
-        self.outcomes: list[Outcome] = [None, TIMEOUT, TIMEOUT, TIMEOUT]
-        self._codes: dict[Hashable, int] = {}
+class FilterCache:
+    """A result holds for as long as its group exists, since a node whose devices change joins another."""
+
+    def __init__(self, handle: Handle, tracker: DeviceTracker) -> None:
+        self._handle = handle
         self._tracker = tracker
-        self._limit = seconds_per_node
-        self._by_row: Ints = np.zeros(0, np.int64)
-        self._version = tracker.version
-        self._network_version = tracker.network_version
-        self._supply: dict[str, Hashable] = {}
-        self._timeouts_expire = float("inf")
+        self._classes = handle.watch(DEVICE_CLASSES)
+        self._selectors = SelectorCache()
+        self._groups: SizedCache[Grouping, NodeGroups] = SizedCache(_GROUP_BYTES)
+        self._results: SizedCache[Hashable, _Results] = SizedCache(_RESULT_BYTES)
 
-    def of(self, rows: Ints, deadline: float) -> Ints:
-        """The verdicts on these nodes. Those that there was no time for read as timeouts."""
-        self._invalidate(deadline)
-        verdicts = self._by_row[rows]
-        for pending, limit in ((_UNJUDGED, min(_BRIEF, self._limit)), (_HARD, self._limit)):
-            if len(some := rows[verdicts == pending]):
-                self._judge(some.tolist(), limit, deadline)
-                verdicts = self._by_row[rows]
-        return verdicts
+    def requests(self, claims: Sequence[ResourceClaim], steps_per_node: int) -> PodRequests:
+        return self._entry(claims, steps_per_node)[1].requests
 
-    def _judge(self, rows: list[int], limit: float, deadline: float) -> None:
-        alike: dict[int, int] = {}
-        for row in rows:
-            pools = self._tracker.pools(row)  # The first time, this looks at every network-attached slice.
-            if monotonic() + (0 if id(pools) in alike else limit) > deadline:
-                return
-            if id(pools) not in alike:
-                alike[id(pools)] = self._search(pools, limit)
-            self._by_row[row] = alike[id(pools)]
+    def filter(
+        self, claims: Sequence[ResourceClaim], rows: Ints, steps_per_node: int
+    ) -> tuple[Ints, Sequence[Status | None]]:
+        """A code for each node, and the status that each code stands for. Raises `AllocationError`.
 
-    def _search(self, pools: tuple[Pool, ...], limit: float) -> int:
-        deadline = monotonic() + limit
+        Nodes that there were no steps for read as timeouts, and the budget is marked as cut short.
+        """
+        budget = current_budget(self._handle)
+        key, results = self._entry(claims, steps_per_node)
+        limit, grouping = StepLimit.within(budget, _STEPS_PER_CALL), results.requests.grouping
+        groups = self._groups.get(grouping) or NodeGroups(grouping, self._tracker)
+        group_of = groups.of(rows, StepLimit.within(budget, _STEPS_TO_GROUP))
+        results.follow(groups)
+        self._groups.put(grouping, groups, groups.size)
+        self._results.put(key, results, results.size)
+        limit.charge(20 + len(rows) // 50)
+        codes = results.by_group[group_of]
+        if _is_unfinished(codes):
+            self._search_groups(results, rows, group_of, limit, steps_per_node)
+            codes = results.by_group[group_of]
+            budget.cut_short |= _is_unfinished(codes)
+        return codes, results.statuses
+
+    def _entry(self, claims: Sequence[ResourceClaim], steps_per_node: int) -> tuple[Hashable, _Results]:
+        demands = tuple(claim.demand for claim in claims)
+        key = demands, self._classes.version, steps_per_node
+        if (results := self._results.get(key)) is None:
+            results = _Results(PodRequests(demands, self._classes.get, self._selectors))
+            current_budget(self._handle).spent += results.requests.size // 50
+            self._results.put(key, results, results.size)
+        return key, results
+
+    def _search_groups(
+        self, results: _Results, rows: Ints, group_of: Ints, limit: StepLimit, steps_per_node: int
+    ) -> None:
+        """Each group gets a short search before any gets a long one, so hard ones hide no easy one."""
+        by_group = results.by_group
+        row_of = np.full(len(by_group), -1)
+        row_of[group_of[::-1]] = rows[::-1]
+        row_of[UNGROUPED] = -1
+        present = (row_of >= 0).nonzero()[0]
+        for waiting, steps in ((_NOT_SEARCHED, _SHORT_SEARCH), (_NEEDS_LONG_SEARCH, math.inf)):
+            for group in present[by_group[present] == waiting].tolist():
+                if waiting == _NEEDS_LONG_SEARCH and _has_enough(limit.budget, by_group[present]):
+                    return
+                try:
+                    by_group[group] = self._search(results, int(row_of[group]), limit, steps, steps_per_node)
+                except OutOfSteps:
+                    return
+
+    def _search(
+        self, results: _Results, row: int, limit: StepLimit, steps: float, steps_per_node: int
+    ) -> int:
+        pools, own = self._tracker.pools(row, limit), limit.for_one_node(steps, steps_per_node)
         try:
-            if allocate(self.shape, pools, self._tracker.held, deadline) is not None:
+            if allocate(results.requests, pools, self._tracker.held, own) is not None:
                 return FITS
-            fields = ", ".join(unsupported_fields(self.shape, pools, deadline))
-        except TimeoutError:
-            if limit < self._limit:
-                return _HARD
-            self._timeouts_expire = min(self._timeouts_expire, monotonic() + _RETRY_TIMEOUTS_AFTER)
+            fields = ", ".join(unsupported_fields(results.requests, pools, own))
+        except SearchTimeout:
             return _TIMED_OUT
-        except AllocationError as error:
-            return self._code((str(error), error.claim), error.with_traceback(None))
-        status = NO_FIT
-        if fields:
-            status = Status.unresolvable(f"{NO_FIT.message} (berth cannot evaluate devices with {fields})")
-        return self._code(status, status)
+        except OutOfSteps:
+            limit.check()  # If the whole call must stop, the node has not had its search.
+            return _NEEDS_LONG_SEARCH
+        if not fields:
+            return results.code_of(NO_FIT)
+        message = f"{NO_FIT.message} (berth cannot evaluate devices with {fields})"
+        return results.code_of(Status.unresolvable(message))
 
-    def _code(self, key: Hashable, outcome: Outcome) -> int:
-        if key not in self._codes:
-            self._codes[key] = len(self.outcomes)
-            self.outcomes.append(outcome)
-        return self._codes[key]
 
-    def _invalidate(self, deadline: float) -> None:
-        tracker = self._tracker
-        changed_at = tracker.changed_at()
-        if missing := len(changed_at) - len(self._by_row):
-            self._by_row = np.pad(self._by_row, (0, missing), constant_values=_UNJUDGED)
-        if monotonic() > self._timeouts_expire:
-            self._by_row[self._by_row == _TIMED_OUT] = _UNJUDGED
-            self._timeouts_expire = float("inf")
-        if self._version == tracker.version:
-            return
-        if self._network_version != tracker.network_version:
-            self._network_version = tracker.network_version
-            self._supply.clear()
-        self._by_row[changed_at > self._version] = _UNJUDGED
-        for each in tracker.network_use_since(self._version):
-            supply = self._supply_of(each, deadline)
-            if self._supply.get(each.name) != supply:
-                self._supply[each.name] = supply
-                self._by_row[tracker.rows(each.node_selection)] = _UNJUDGED
-        self._version = tracker.version
+def _is_unfinished(codes: Ints) -> bool:
+    return bool(np.count_nonzero((codes == _NOT_SEARCHED) | (codes == _NEEDS_LONG_SEARCH)))
 
-    def _supply_of(self, network: ResourceSlice, deadline: float) -> Hashable:
-        """As much of a slice's use as bears on verdicts, so that taking one of many devices voids none."""
-        held, shape = self._tracker.held, self.shape
-        kinds = Counter[Hashable]()
-        try:
-            for each in until(deadline, network.devices):
-                verdicts = {alternative.selects(each, deadline) for alternative in shape.alternatives}
-                if verdicts - {True, False}:
-                    return object()  # Whether the search meets the error depends on every device before it.
-                if True in verdicts:
-                    kinds[shape.kind_of(each, deadline), each.node_selection, each.id in held] += 1
-        except TimeoutError:
-            return object()
-        return frozenset((kind, min(count, shape.most_devices)) for kind, count in kinds.items())
+
+def _has_enough(budget: Budget, codes: Ints) -> bool:
+    return budget.spent >= _SPENT_ON_MORE_NODES and FITS in codes

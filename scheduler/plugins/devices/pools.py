@@ -14,6 +14,11 @@ class Pool(NamedTuple):
     incomplete: bool
     duplicate: str
     """A device name that occurs twice, which makes the pool invalid."""
+    network_id: int = 0
+    """Zero for a local pool. Nodes that see the same network-attached pool see the same positive number.
+
+    It is negative, and the node's own, if the node has a pool with both local and network-attached slices.
+    """
 
 
 def pools_of(slices: Iterable[ResourceSlice], node: Node) -> tuple[Pool, ...]:

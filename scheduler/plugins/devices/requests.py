@@ -1,11 +1,13 @@
-"""What a pod's unallocated claims ask for, apart from their names. Replicas have one shape."""
+"""What a pod's unallocated claims ask for, apart from their names, so that replicas can share it."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from scheduler.model.device_claims import DeviceClaim, Request
 from scheduler.model.device_slices import Device, DeviceClass
 from scheduler.model.taints import untolerated
-from scheduler.plugins.devices.selectors import selector
+from scheduler.plugins.devices.limits import StepLimit
+from scheduler.plugins.devices.node_groups import Grouping
+from scheduler.plugins.devices.selectors import Selector, SelectorCache
 
 MAX_DEVICES = 32
 """In one claim."""
@@ -23,9 +25,17 @@ class AllocationError(Exception):
 
 
 class Alternative:
-    """One way to meet one request."""
+    """An `exactly` request, or one entry of a request's `firstAvailable`."""
 
-    def __init__(self, claim: int, demand: DeviceClaim, request: Request, device_class: DeviceClass) -> None:
+    def __init__(
+        self,
+        claim: int,
+        demand: DeviceClaim,
+        request: Request,
+        device_class: DeviceClass,
+        cache: SelectorCache,
+    ) -> None:
+        self._cache = cache
         self.claim = claim
         self.request = request
         self.device_class = device_class
@@ -34,8 +44,8 @@ class Alternative:
             for index, constraint in enumerate(demand.constraints)
             if request.is_among(constraint.requests)
         ]
-        self._selectors = [
-            (selector(expression), f"{source}: selector #{index}", owner)
+        self.selectors = [
+            (Selector.of(expression), f"{source}: selector #{index}", owner)
             for expressions, source, owner in (
                 (device_class.selectors, f"class {device_class.name}", None),
                 (request.selectors, "", claim),
@@ -43,48 +53,88 @@ class Alternative:
             for index, expression in enumerate(expressions)
         ]
 
-    def selects(self, device: Device, deadline: float) -> bool | AllocationError:
+    def selects(self, device: Device, limit: StepLimit) -> bool | AllocationError:
         """An error is returned, not raised: it counts only if the search comes to this device."""
-        for each, source, owner in self._selectors:
-            verdict = each.verdict(device.properties, deadline)
-            if verdict is not True:
-                return verdict is not False and AllocationError(f"{source}: {verdict}", owner)
+        for each, source, owner in self.selectors:
+            result = self._cache.result(each, device.properties, limit)
+            if result is not True:
+                return result is not False and AllocationError(f"{source}: {result}", owner)
         return True
+
+    def steps_for(self, device: Device) -> int:
+        """What it takes to look at a device, once its selectors' results are cached."""
+        taints = len(device.taints) * (1 + len(self.request.tolerations))
+        return 1 + taints + len(self.selectors) * (3 + device.properties.count // 8)
 
     def error(self, text: str) -> AllocationError:
         """kube-scheduler names an alternative without its request here."""
         return AllocationError(f", request {self.request.name.rpartition('/')[2]}: {text}", self.claim)
 
     def can_allocate(self, device: Device) -> bool:
+        if not device.taints:
+            return not device.unsupported
         # On a device, unlike on a node, the API says that an unknown effect means none.
         taints = [taint for taint in device.taints if taint.effect in ("NoSchedule", "NoExecute")]
         return not device.unsupported and not (taints and untolerated(taints, self.request.tolerations))
 
 
 class PodRequests:
-    def __init__(self, demands: Sequence[DeviceClaim], classes: Mapping[str, DeviceClass]) -> None:
+    """Every device class that the claims name must exist."""
+
+    def __init__(
+        self,
+        demands: Sequence[DeviceClaim],
+        find_class: Callable[[str], DeviceClass | None],
+        cache: SelectorCache,
+    ) -> None:
+        def alternative(claim: int, request: Request) -> Alternative:
+            device_class = find_class(request.device_class)
+            assert device_class is not None
+            return Alternative(claim, demands[claim], request, device_class, cache)
+
         self.by_request = [
-            [Alternative(claim, demand, request, classes[request.device_class]) for request in alternatives]
+            [alternative(claim, request) for request in alternatives]
             for claim, demand in enumerate(demands)
             for alternatives in demand.requests
         ]
         """Every request of every claim, as its alternatives in order."""
-        self.alternatives = [alternative for step in self.by_request for alternative in step]
-        self.most_devices = sum(
-            max(each.request.count or MAX_DEVICES for each in step) for step in self.by_request
+        self.alternatives = [each for alternatives in self.by_request for each in alternatives]
+        self._matched = sorted({name for each in self.alternatives for _, name in each.constraints})
+        selectors = [selector for each in self.alternatives for selector, _, _ in each.selectors]
+        self.grouping = Grouping(self._names_read(selectors), self._enough_devices())
+        self.size = (
+            1500
+            + sum(300 + len(each.expression) for each in selectors)
+            + sum(
+                800 + 200 * len(a.constraints) + 4 * len(a.request.tolerations_json)
+                for a in self.alternatives
+            )
         )
-        self._matched = sorted(
-            {name for alternative in self.alternatives for _, name in alternative.constraints}
-        )
+        """In bytes, roughly."""
 
-    def kind_of(self, device: Device, deadline: float) -> Hashable:
-        """To this shape, devices of one kind are interchangeable."""
-        return tuple(self._traits(device, deadline))
+    def _names_read(self, selectors: Sequence[Selector]) -> tuple[str, ...] | None:
+        names = {name.rpartition("/")[2] for name in self._matched}
+        for selector in selectors:
+            if selector.reads is None:
+                return None
+            names.update(selector.reads)
+        return tuple(sorted(names))
 
-    def _traits(self, device: Device, deadline: float) -> Iterator[Hashable]:
+    def _enough_devices(self) -> int | None:
+        if any(each.request.count is None or each.request.admin_access for each in self.alternatives):
+            return None
+        most = sum(max(each.request.count or 0 for each in request) for request in self.by_request)
+        return max(8, 1 << (most - 1).bit_length())  # Rounded up, so that more claims share their groups.
+
+    def type_of(self, device: Device, limit: StepLimit) -> Hashable:
+        """To these requests, devices of one type are interchangeable."""
+        return tuple(self._describe(device, limit))
+
+    def _describe(self, device: Device, limit: StepLimit) -> Iterator[Hashable]:
         for alternative in self.alternatives:
-            verdict = alternative.selects(device, deadline)
-            yield str(verdict) if isinstance(verdict, AllocationError) else verdict
+            limit.search(1 + alternative.steps_for(device))
+            result = alternative.selects(device, limit)
+            yield str(result) if isinstance(result, AllocationError) else result
             yield alternative.can_allocate(device)
         yield from map(device.properties.attribute, self._matched)
         yield device.unsupported

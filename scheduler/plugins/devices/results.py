@@ -1,4 +1,4 @@
-"""The `status.allocation` that records a search's picks."""
+"""The `status.allocation` that records a search's results."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,12 +14,12 @@ from scheduler.plugins.devices.requests import Alternative
 Document = dict[str, Any]
 
 
-def allocation_document(claim: ResourceClaim, picks: Sequence[DeviceResult], node_name: str) -> Document:
-    alternatives = list(dict.fromkeys(pick.alternative for pick in picks))
+def allocation_document(claim: ResourceClaim, results: Sequence[DeviceResult], node_name: str) -> Document:
+    alternatives = list(dict.fromkeys(result.alternative for result in results))
     config = [*_class_config(alternatives), *_claim_config(claim, alternatives)]
     return _set(
-        devices=_set(results=[_result(pick) for pick in picks], config=config),
-        nodeSelector=_node_selector([pick.device for pick in picks], node_name),
+        devices=_set(results=[_result(result) for result in results], config=config),
+        nodeSelector=_node_selector([result.device for result in results], node_name),
     ) or {"devices": {}}
 
 
@@ -27,8 +27,8 @@ def _set(**fields: Any) -> Document:
     return {name: value for name, value in fields.items() if value}
 
 
-def _result(pick: DeviceResult) -> Document:
-    request, device = pick.alternative.request, pick.device
+def _result(result: DeviceResult) -> Document:
+    request, device = result.alternative.request, result.device
     return _set(
         request=request.name,
         driver=device.id.driver,

@@ -1,36 +1,54 @@
-"""CEL selectors, with their verdicts remembered."""
+"""CEL selectors, and their results, which all claims share."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
-from time import monotonic
+from typing import NamedTuple
 
 from scheduler.model.device_slices import DeviceProperties
+from scheduler.plugins.devices.limits import StepLimit
+from scheduler.plugins.devices.sized_cache import SizedCache
 
-_MAX_VERDICTS = 65_536
+_PROGRAM_BYTES = 16 << 20
+_RESULT_BYTES = 32 << 20
+
+Program = Callable[[DeviceProperties], tuple[bool | str, int]]
+"""Gives the result, and the steps that it took."""
 
 
-class Selector:
-    """A verdict is True, False, or the text of an error. It depends only on the device's properties."""
+class Selector(NamedTuple):
+    expression: str
+    reads: tuple[str, ...] | None
+    """The names of the attributes and capacities that it can read. None if it might read any."""
 
-    def __init__(self, expression: str) -> None:
+    @classmethod
+    def of(cls, expression: str) -> "Selector":
         # The runtime takes 18 MB, which a cluster without devices need not spend.
-        from scheduler.plugins.devices.cel import compiled
+        from scheduler.plugins.devices import cel
 
-        self._compile = partial(compiled, expression)
-        self._evaluate: Callable[[DeviceProperties], bool | str] | None = None
-        self._verdicts: dict[DeviceProperties, bool | str] = {}
-
-    def verdict(self, properties: DeviceProperties, deadline: float) -> bool | str:
-        """Raises `TimeoutError` if it is not known and the time is past `deadline`, by `monotonic`."""
-        verdict = self._verdicts.get(properties)
-        if verdict is None:
-            if monotonic() > deadline:
-                raise TimeoutError
-            self._evaluate = self._evaluate or self._compile()  # A claim may have thousands of selectors.
-            if len(self._verdicts) >= _MAX_VERDICTS:
-                self._verdicts.clear()
-            verdict = self._verdicts[properties] = self._evaluate(properties)
-        return verdict
+        return cls(expression, cel.names_read(expression))
 
 
-selector = lru_cache(maxsize=128)(Selector)
+class SelectorCache:
+    """A selector runs once for all devices that agree in what it reads, though each has its own UUID.
+
+    Each scheduler has its own cache, because what is cached changes the steps that a decision takes.
+    """
+
+    def __init__(self) -> None:
+        self._programs: SizedCache[str, Program] = SizedCache(_PROGRAM_BYTES)
+        self._results: SizedCache[tuple[str, DeviceProperties], bool | str] = SizedCache(_RESULT_BYTES)
+
+    def result(self, selector: Selector, properties: DeviceProperties, limit: StepLimit) -> bool | str:
+        """True, False, or the text of an error. Raises `OutOfSteps` only if it is not cached."""
+        expression, visible = key = selector.expression, properties.only(selector.reads)
+        if (result := self._results.get(key)) is not None:
+            return result
+        limit.check()
+        result, steps = (self._programs.get(expression) or self._compile(expression, limit))(visible)
+        limit.charge(steps)
+        return self._results.put(key, result, 500 + len(expression) + len(str(result)) + 200 * visible.count)
+
+    def _compile(self, expression: str, limit: StepLimit) -> Program:
+        from scheduler.plugins.devices import cel
+
+        limit.charge(200 + 3 * len(expression))
+        return self._programs.put(expression, cel.compiled(expression), 10_000 + 100 * len(expression))

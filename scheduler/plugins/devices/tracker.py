@@ -1,6 +1,7 @@
-"""Which devices each node reaches, which are held, and when either last changed."""
+"""Which devices each node reaches, which are allocated, and when either last changed."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,13 +17,16 @@ from scheduler.framework.experimental import (
 from scheduler.model.device_slices import (
     DEVICE_TAINT_RULES,
     RESOURCE_SLICES,
+    Device,
     DeviceId,
+    DeviceTaintRule,
     NodeSelection,
     ResourceSlice,
 )
+from scheduler.plugins.devices.limits import StepLimit
 from scheduler.plugins.devices.pools import Pool, pools_of
 
-_MOVES = Action.ADD | Action.UPDATE_NODE_LABEL
+_MAY_CHANGE_POOLS = Action.ADD | Action.UPDATE_NODE_LABEL
 
 
 class DeviceTracker:
@@ -33,9 +37,12 @@ class DeviceTracker:
         self._table = node_table(handle)
         self._rules = handle.watch(DEVICE_TAINT_RULES)
         self._by_node = shared_index(handle, slices, "node", lambda each: [each.node_selection.node_name])
+        self._by_pool = shared_index(handle, slices, "pool", lambda each: [each.pool])
         self._by_device = shared_index(handle, slices, "device", lambda each: [d.id for d in each.devices])
+        self._rules_by_selector = shared_index(handle, self._rules, "selector", lambda each: [each.selector])
+        self._network_ids = itertools.count(1)
         self._pools: dict[int, tuple[Pool, ...]] = {}
-        self._network_pools: dict[tuple[str, ...], tuple[Pool, ...]] = {}
+        self._network_pools: dict[Hashable, tuple[Pool, ...]] = {}
         self._changed_at: Ints = np.zeros(0, np.int64)
         self._network_use: dict[str, tuple[int, ResourceSlice]] = {}  # Oldest change first.
         self.version = 0
@@ -45,22 +52,45 @@ class DeviceTracker:
         """How many allocations hold each device. More than one is a conflict with another scheduler."""
         subscribe(handle, self._on_event)
 
-    def pools(self, row: int) -> tuple[Pool, ...]:
-        """Nodes that reach the same network-attached slices, and no others, get the same object."""
+    def pools(self, row: int, limit: StepLimit) -> tuple[Pool, ...]:
         if row not in self._pools:
-            node: Node = self._table.nodes_by_row[row]
-            network = [
-                each for each in self._by_node[""] if each.node_selection.includes(node.name, node.labels)
-            ]
-            local = self._by_node[node.name]
-            if local or any(each.per_device_node_selection for each in network):
-                self._pools[row] = pools_of(map(self._tainted, (*local, *network)), node)
-            else:
-                names = tuple(each.name for each in network)
-                if names not in self._network_pools:
-                    self._network_pools[names] = pools_of(map(self._tainted, network), node)
-                self._pools[row] = self._network_pools[names]
+            self._pools[row] = self._find_pools(row, limit)
         return self._pools[row]
+
+    def _find_pools(self, row: int, limit: StepLimit) -> tuple[Pool, ...]:
+        node: Node = self._table.nodes_by_row[row]
+        local, everywhere = self._by_node[node.name], self._by_node[""]
+        limit.charge(2 * len(everywhere))
+        network = [each for each in everywhere if each.node_selection.includes(node.name, node.labels)]
+        if not network:
+            return self._build(local, node, limit)
+        if not {(each.driver, each.pool) for each in local}.isdisjoint((n.driver, n.pool) for n in network):
+            pools = self._build((*local, *network), node, limit)
+            return tuple(pool._replace(network_id=-1 - row) for pool in pools)
+        pools = (*self._build(local, node, limit), *self._shared_pools(network, node, limit))
+        return tuple(sorted(pools, key=lambda pool: pool.name.partition("/")))
+
+    def _shared_pools(self, network: list[ResourceSlice], node: Node, limit: StepLimit) -> tuple[Pool, ...]:
+        """Built once for all nodes that reach the same network-attached devices."""
+        reached = bytes(
+            device.node_selection.includes(node.name, node.labels)
+            for each in network
+            if each.per_device_node_selection
+            for device in each.devices
+        )
+        limit.charge(len(reached))
+        key = tuple(each.name for each in network), reached
+        if key not in self._network_pools:
+            if len(self._network_pools) > self._table.size:  # Some are of nodes that have gone or changed.
+                self._network_pools.clear()
+            pools = self._build(network, node, limit)
+            self._network_pools[key] = tuple(p._replace(network_id=next(self._network_ids)) for p in pools)
+        return self._network_pools[key]
+
+    def _build(self, slices: Iterable[ResourceSlice], node: Node, limit: StepLimit) -> tuple[Pool, ...]:
+        pools = pools_of(map(self._tainted, slices), node)
+        limit.charge(sum(10 + len(pool.devices) * (6 if self._rules else 1) for pool in pools))
+        return pools
 
     def changed_at(self) -> Ints:
         """By row, the version at which a node's pools or the use of its local devices last changed."""
@@ -105,14 +135,15 @@ class DeviceTracker:
     def _tainted(self, published: ResourceSlice) -> ResourceSlice:
         if not self._rules:
             return published
-        devices = tuple(
-            replace(each, taints=(*each.taints, *(r.taint for r in self._rules if r.applies_to(each.id))))
-            for each in published.devices
-        )
-        return replace(published, devices=devices)
+        return replace(published, devices=tuple(map(self._with_rules, published.devices)))
+
+    def _with_rules(self, device: Device) -> Device:
+        selectors = itertools.product(*((part, None) for part in device.id))
+        taints = [rule.taint for selector in selectors for rule in self._rules_by_selector[selector]]
+        return replace(device, taints=tuple(dict.fromkeys((*device.taints, *taints)))) if taints else device
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is NODES and event.action & _MOVES:
+        if event.resource is NODES and event.action & _MAY_CHANGE_POOLS:
             self._forget([self._table.infos[event.new.name].row])
         elif event.resource is RESOURCE_SLICES:
             for each in filter(None, (event.old, event.new)):
@@ -122,7 +153,16 @@ class DeviceTracker:
                 self._forget(self.rows(each.node_selection).tolist())
         elif event.resource is DEVICE_TAINT_RULES:
             self._forget_network()
-            self._forget(list(range(self._table.size)))
+            self._forget(self._rows_tainted_by(filter(None, (event.old, event.new))))
+
+    def _rows_tainted_by(self, rules: Iterable[DeviceTaintRule]) -> list[int]:
+        rows: list[int] = []
+        for selector in (rule.selector for rule in rules if rule.selector):
+            if (pool := selector[1]) is None:
+                return list(range(self._table.size))
+            for selection in {each.node_selection for each in self._by_pool[pool]}:
+                rows += self.rows(selection).tolist()
+        return rows
 
     def _forget_network(self) -> None:
         self.network_version += 1
