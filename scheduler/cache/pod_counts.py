@@ -12,7 +12,7 @@ from scheduler.cache.bounded import Bounded, key_bytes
 from scheduler.cache.label_index import LabelIndex
 from scheduler.cache.namespace_set import NamespaceSet
 from scheduler.cache.node_info import NodeInfo
-from scheduler.cache.nodes import Mask
+from scheduler.cache.nodes import Ints, Mask
 from scheduler.cache.row_counts import DenseRowCounts, RowCounts
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector
@@ -35,6 +35,19 @@ class PodQuery(NamedTuple):
             (self.namespaces is None or pod.namespace in self.namespaces)
             and (self.count_terminating or not pod.terminating)
             and self.selector.matches(pod.labels)
+        )
+
+
+class WeightedQueries(NamedTuple):
+    """Counts each pod by the total weight of the queries that match it. Terminating pods count too."""
+
+    queries: tuple[tuple[int, Selector, NamespaceSet | None], ...]
+
+    def matches(self, pod: "_Change") -> int:
+        return sum(
+            weight
+            for weight, selector, namespaces in self.queries
+            if (namespaces is None or pod.namespace in namespaces) and selector.matches(pod.labels)
         )
 
 
@@ -72,9 +85,11 @@ class PodCounts:
         self._free_cells: list[int] = []
         self._version = 0
         self._changes: deque[_Change] = deque(maxlen=_MAX_CHANGES)
-        self._results: Bounded[PodQuery, _Result] = Bounded(_MAX_QUERIES, max_bytes=_MAX_BYTES)
+        self._results: Bounded[PodQuery | WeightedQueries, _Result] = Bounded(
+            _MAX_QUERIES, max_bytes=_MAX_BYTES
+        )
 
-    def of(self, query: PodQuery) -> RowCounts:
+    def of(self, query: PodQuery | WeightedQueries) -> RowCounts:
         """Valid until a pod is next added or removed."""
         result = self._results.get(query)
         if result is None:
@@ -85,8 +100,8 @@ class PodCounts:
             result.counts = self._count(query)
         else:
             for change in islice(reversed(self._changes), missed):
-                if query.matches(change):
-                    result.counts.add(change.row, change.delta)
+                if weight := query.matches(change):
+                    result.counts.add(change.row, weight * change.delta)
         result.version = self._version
         return self._results.put(query, result, result.key_bytes + result.counts.nbytes).counts
 
@@ -132,15 +147,17 @@ class PodCounts:
         else:
             self._changes.append(_Change(pod.namespace, pod.labels, pod.terminating, row, delta))
 
-    def _count(self, query: PodQuery) -> RowCounts:
+    def _count(self, query: PodQuery | WeightedQueries) -> RowCounts:
+        if isinstance(query, WeightedQueries):
+            return self._count_in_arrays(self._weigh_groups(query), count_terminating=True)
         groups = self._index.select(query.selector, query.namespaces)
         if not isinstance(groups, list):
-            return self._count_in_arrays(groups, query)
+            return self._count_in_arrays(groups, query.count_terminating)
         matched = [self._cells[group] for group in groups]
         if sum(map(len, matched)) > _ADD_EACH_UP_TO:
             mask = np.zeros(len(self._cell_group), np.bool_)  # There were never more groups than cells.
             mask[groups] = True
-            return self._count_in_arrays(mask, query)
+            return self._count_in_arrays(mask, query.count_terminating)
         counts = RowCounts()
         for cells in matched:
             for position, cell in cells.items():
@@ -148,10 +165,20 @@ class PodCounts:
                     counts.add(position // 2, int(self._cell_count[cell]))
         return counts
 
-    def _count_in_arrays(self, groups: Mask, query: PodQuery) -> RowCounts:
+    def _weigh_groups(self, query: WeightedQueries) -> Ints:
+        weights = np.zeros(len(self._cell_group), np.int64)
+        for weight, selector, namespaces in query.queries:
+            groups = self._index.select(selector, namespaces)
+            if not isinstance(groups, list):
+                weights[: len(groups)] += weight * groups
+            elif groups:
+                weights[groups] += weight
+        return weights
+
+    def _count_in_arrays(self, groups: Mask | Ints, count_terminating: bool) -> RowCounts:
         weights = np.frombuffer(self._cell_count) * groups.take(np.frombuffer(self._cell_group, np.int64))
         totals = np.bincount(np.frombuffer(self._cell_position, np.int64), weights)
         column, terminating = totals[::2].astype(np.int64), totals[1::2]
-        if query.count_terminating:
+        if count_terminating:
             column[: len(terminating)] += terminating.astype(np.int64)
         return DenseRowCounts(column)

@@ -11,7 +11,7 @@ from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.cache.label_index import LabelIndex
 from scheduler.cache.namespace_set import NamespaceMask, NamespaceSet, Numbering, intersection
 from scheduler.cache.nodes import Ints
-from scheduler.cache.pod_counts import PodCounts, PodQuery
+from scheduler.cache.pod_counts import PodCounts, PodQuery, WeightedQueries
 from scheduler.cache.reservation import demand
 from scheduler.cache.row_counts import RowCounts
 from scheduler.cache.selector_index import SelectorIndex
@@ -45,6 +45,7 @@ __all__ = [
     "RowCounts",
     "SelectorIndex",
     "Trial",
+    "WeightedQueries",
     "current_budget",
     "declare_counted_resources",
     "demand",

@@ -1,6 +1,6 @@
 """InterPodAffinity: pods that want to be near, or away from, other pods."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import chain
 from typing import Annotated
@@ -25,13 +25,17 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import (
+    Bounded,
     Ints,
     NamespaceSet,
     PodCounts,
     PodQuery,
     Reads,
     RowCounts,
+    WeightedQueries,
+    current_budget,
     intersection,
+    key_bytes,
     node_table,
     repelling_reserved_pods,
     shared_instance,
@@ -46,7 +50,9 @@ from scheduler.plugins.namespace_selection import NamespaceSelection
 _AFFINITY = Status.unresolvable("node(s) didn't match pod affinity rules")
 _ANTI_AFFINITY = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
 _EXISTING = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
-_INDEX_FROM = 16
+# From this many terms on, they are indexed, counted together and charged to the decision's budget.
+_MANY_TERMS = 16
+_STEPS_PER_TERM = 5
 
 
 class InterPodAffinityArgs(msgspec.Struct, rename="camel"):
@@ -65,6 +71,9 @@ class InterPodAffinity(Plugin):
         self._namespaces = self.handle.watch(NAMESPACES)
         self._selection = shared_instance(
             self.handle, NamespaceSelection, lambda: NamespaceSelection(self.handle)
+        )
+        self._combined: Bounded[Hashable, list[tuple[int, str, WeightedQueries]]] = Bounded(
+            64, max_bytes=8 * 2**20
         )
         self._weights = {
             Role.REQUIRES: self.args.hard_pod_affinity_weight,
@@ -93,6 +102,7 @@ class InterPodAffinity(Plugin):
 
     def _depends_on(self, pod: Pod, other: Pod) -> bool:
         affinity = _affinity(pod)
+        self._charge(len(affinity.required) + len(affinity.forbidden) + len(other.pod_affinity.forbidden))
         return (
             self._any_selects(affinity.required, other)
             or self._any_selects(affinity.forbidden, other)
@@ -105,8 +115,9 @@ class InterPodAffinity(Plugin):
         if affinity.required:
             rejected = ~self._satisfies_affinity(pod, affinity.required, nodes)
             yield rejected, _AFFINITY
-        own = self._own_rules((1, term) for term in affinity.forbidden)
-        theirs = ((1, key, counts) for key, counts in self._existing_anti_affinity(pod))
+        own = self._own_rules(tuple((1, term) for term in affinity.forbidden))
+        theirs = [(1, key, counts) for key, counts in self._existing_anti_affinity(pod)]
+        self._charge(len(affinity.required) + len(affinity.forbidden) + len(theirs))
         for status, rules in ((_ANTI_AFFINITY, own), (_EXISTING, theirs)):
             if columns := self._by_topology_key(rules):
                 clash = (self._sum_over_domains(columns, nodes) > 0) & ~rejected
@@ -151,11 +162,35 @@ class InterPodAffinity(Plugin):
 
     # Counting
 
-    def _own_rules(self, terms: Iterable[tuple[int, PodTerm]]) -> Iterator[tuple[int, str, RowCounts]]:
-        for weight, term in terms:
-            if self._table.has_label(term.topology_key):
-                query = PodQuery(term.selector, self._namespaces_of(term))
-                yield weight, term.topology_key, self._counts.of(query)
+    def _charge(self, terms: int) -> None:
+        if terms >= _MANY_TERMS:
+            current_budget(self.handle).spent += _STEPS_PER_TERM * terms
+
+    def _own_rules(self, terms: tuple[tuple[int, PodTerm], ...]) -> Iterator[tuple[int, str, RowCounts]]:
+        queries: Iterable[tuple[int, str, PodQuery | WeightedQueries]]
+        if len(terms) >= _MANY_TERMS:
+            queries = self._combine(terms)
+        else:
+            queries = [
+                (weight, term.topology_key, PodQuery(term.selector, self._namespaces_of(term)))
+                for weight, term in terms
+            ]
+        for weight, key, query in queries:
+            if self._table.has_label(key):
+                yield weight, key, self._counts.of(query)
+
+    def _combine(self, terms: tuple[tuple[int, PodTerm], ...]) -> list[tuple[int, str, WeightedQueries]]:
+        """One query for each sign and topology key, so that no count is negative."""
+        cache_key = terms, self._namespaces.version
+        combined = self._combined.get(cache_key)
+        if combined is None:
+            parts: dict[tuple[int, str], list[tuple[int, Selector, NamespaceSet | None]]] = {}
+            for weight, term in terms:
+                part = abs(weight), term.selector, self._namespaces_of(term)
+                parts.setdefault((1 if weight > 0 else -1, term.topology_key), []).append(part)
+            combined = [(sign, key, WeightedQueries(tuple(each))) for (sign, key), each in parts.items()]
+            self._combined.put(cache_key, combined, key_bytes(combined))
+        return combined
 
     def _by_topology_key(self, rules: Iterable[tuple[int, str, RowCounts]]) -> dict[str, Ints]:
         """Weighted counts for each node, summed. Only for keys that put a counted pod in some domain."""
@@ -213,7 +248,7 @@ class InterPodAffinity(Plugin):
         return any(self._selects(term, pod) for term in self._candidates(terms, pod))
 
     def _candidates(self, terms: tuple[PodTerm, ...], pod: Pod) -> Iterable[PodTerm]:
-        if len(terms) < _INDEX_FROM:
+        if len(terms) < _MANY_TERMS:
             return terms
         return indexed(terms).candidates(pod.labels, pod.namespace, self._labels_of(pod.namespace))
 

@@ -29,6 +29,7 @@ from scheduler.framework.experimental import (
     PodCounts,
     PodQuery,
     RowCounts,
+    current_budget,
     node_table,
 )
 from scheduler.model.affinity import SpreadConstraint, WireSpreadConstraint
@@ -44,6 +45,8 @@ _SYSTEM_DEFAULTS = (
     SpreadConstraint(_HOSTNAME, 3, False, NOTHING),
     SpreadConstraint("topology.kubernetes.io/zone", 5, False, NOTHING),
 )
+_MANY_CONSTRAINTS = 16  # Fewer are too cheap to charge to the decision's budget.
+_STEPS_PER_CONSTRAINT = 3
 _SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
 _NO_LABEL = Status.unresolvable(f"{_SKEWED.message} (missing required label)")
 
@@ -94,6 +97,8 @@ class PodTopologySpread(Plugin):
         return None if self._constraints(pod, hard=True) else Status.skip()
 
     def _depends_on(self, pod: Pod, other: Pod) -> bool:
+        if len(pod.spread) >= _MANY_CONSTRAINTS:
+            current_budget(self.handle).spent += _STEPS_PER_CONSTRAINT * len(pod.spread)
         return self._count_changed(pod, other, None)
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:

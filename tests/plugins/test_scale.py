@@ -176,6 +176,34 @@ def test_a_large_deployment_is_counted_through_changes_that_it_misses():
     assert scheduler.evaluate(pod("z", affinity=apart)).node == "n149"  # A terminating pod still repels.
 
 
+@pytest.mark.parametrize("size", [12, 300])
+def test_many_terms_counted_together_decide_as_few_do(size):
+    def rules(padding):
+        unmatched = [anywhere(where("id", "In", "none"))] * padding
+        towards = [(7, where("id", "In", "1", "2")), (2, where("id", "NotIn", "3"))]
+        preferred = [{"weight": weight, "podAffinityTerm": anywhere(each)} for weight, each in towards]
+        away = avoiding(anywhere(where("id", "NotIn", "2")), *unmatched)["affinity"]["podAntiAffinity"]
+        away[REQUIRED] = [anywhere(where("id", "In", "4")), *unmatched]
+        return pod("p", affinity={"podAffinity": {PREFERRED: preferred}, "podAntiAffinity": away})
+
+    scheduler = cluster(size)
+    for added in "214":
+        scheduler.apply(pod(f"x{added}", labels={"id": added}, nodeName=f"n{int(added) + 5}"))
+        assert scheduler.evaluate(rules(20)) == scheduler.evaluate(rules(0))
+
+
+def test_a_preemptor_with_many_terms_runs_out_of_budget(monkeypatch):
+    monkeypatch.setattr("scheduler.framework.budget.STEPS", 30_000)
+
+    def message(count):
+        apart = [anywhere(where("id", "NotIn", f"x{i}")) for i in range(count)]
+        affinity = {"podAntiAffinity": {REQUIRED: apart}, "podAffinity": {REQUIRED: [anywhere({})]}}
+        return cluster(30).evaluate(pod("p", priority=9, affinity=affinity)).message
+
+    assert "budget" not in message(1)
+    assert "budget" in message(500)
+
+
 LARGE_PARTS = {
     "annotation": lambda text: {"metadata": {"annotations": {"note": text}}},
     "image": lambda text: {"containers": [container(image=text)]},
@@ -190,7 +218,7 @@ def test_large_pods_leave_little_behind(part):
     tracemalloc.start()
     try:
         for number in range(40):
-            manifest = pod("p", **LARGE_PARTS[part](f"{number:0500000}"))
+            manifest = pod("p", **LARGE_PARTS[part](f"{part}{number:0500000}"))
             scheduler.apply(manifest)
             drain(scheduler)
             scheduler.delete(manifest)
