@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.framework import MAX_SCORE, CycleState, NodeInfo, Nodes, Plugin, Pod
@@ -37,5 +38,4 @@ class Fragmentation(Plugin):
         # For each size, how many more GPUs pods of that size could not use, once this pod is there.
         lost = sum(count * ((before - wanted) % size - before % size) for size, count in counts.items())
         most = sum(count * size for size, count in counts.items())
-        scores: NDArray[Any] = MAX_SCORE * (most - lost) / (2 * most)
-        return scores
+        return np.asarray(MAX_SCORE * (most - lost) / (2 * most))

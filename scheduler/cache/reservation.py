@@ -24,6 +24,16 @@ def total_demand(pods: Iterable[Pod]) -> Counter[str]:
     return total
 
 
+def neighbor_key(pod: Pod) -> Hashable:
+    """Pods with one key matter alike to the built-in filters of other pods, apart from their requests.
+
+    Replicas share the objects whose identities are in it. So it is good only while the pod is held.
+    """
+    if pod.volumes or pod.resource_claims:
+        return pod.uid
+    return pod.namespace, id(pod.labels), id(pod.pod_affinity), pod.host_ports, pod.terminating
+
+
 class Purpose(Enum):
     NOMINATION = auto()
     """One pod's node, while its victims leave or its binding is retried."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 
-from scheduler.cache.reservation import Purpose, Reservation, Respected
+from scheduler.cache.reservation import Purpose, Reservation, Respected, neighbor_key
 from scheduler.cache.table import NodeTable
 from scheduler.model.pod import Pod
 
@@ -20,7 +20,7 @@ class Reservations:
         self.of_gangs: dict[tuple[Purpose, Hashable], Reservation] = {}
         self.rank_rules: list[RankRule] = []
         self._by_namespace: dict[str, dict[Reservation, None]] = {}
-        self._repelling: dict[Reservation, list[Pod]] = {}
+        self._alike: dict[Hashable, dict[Reservation, Pod]] = {}
 
     def __bool__(self) -> bool:
         return bool(self.nominations or self.of_gangs)
@@ -33,9 +33,13 @@ class Reservations:
     def in_namespace(self, namespace: str) -> Collection[Reservation]:
         return self._by_namespace.get(namespace, ())
 
+    def sample_pods(self) -> Iterator[Pod]:
+        """Of the pods with reserved room, one for each `neighbor_key`."""
+        return (next(iter(pods.values())) for pods in self._alike.values())
+
     def repelling_pods(self) -> Iterator[Pod]:
-        """The few pods with reserved room that have required anti-affinity."""
-        return (pod for pods in self._repelling.values() for pod in pods)
+        """The samples that have required anti-affinity."""
+        return (pod for pod in self.sample_pods() if pod.pod_affinity.forbidden)
 
     def respected_by(self, pod: Pod) -> Respected:
         """A pod may use reserved room if it is the owner, or ranks ahead of the owner."""
@@ -63,14 +67,12 @@ class Reservations:
         else:
             self.of_gangs[reservation.purpose, reservation.owner] = reservation
         self._by_namespace.setdefault(reservation.namespace, {})[reservation] = None
-        repelling: dict[object, Pod] = {}
         for name, place in reservation.places.items():
             info = self._table.info(name)
             info.reservations[reservation] = place
             self._table.touch(info)
-            repelling |= {pod.pod_affinity: pod for pod in place.pods if pod.pod_affinity.forbidden}
-        if repelling:
-            self._repelling[reservation] = list(repelling.values())
+            for pod in place.pods:
+                self._alike.setdefault(neighbor_key(pod), {})[reservation] = pod
 
     def _remove(self, reservation: Reservation) -> None:
         if reservation.purpose is Purpose.NOMINATION:
@@ -80,7 +82,10 @@ class Reservations:
         del self._by_namespace[reservation.namespace][reservation]
         if not self._by_namespace[reservation.namespace]:
             del self._by_namespace[reservation.namespace]
-        self._repelling.pop(reservation, None)
+        for key in {neighbor_key(pod) for place in reservation.places.values() for pod in place.pods}:
+            del self._alike[key][reservation]
+            if not self._alike[key]:
+                del self._alike[key]
         for name in reservation.places:
             info = self._table.infos[name]
             del info.reservations[reservation]

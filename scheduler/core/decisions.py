@@ -57,6 +57,8 @@ class Refusal:
     displaced: tuple[Pod, ...] = ()
     """Pods of lower priority that have lost their nomination to this one."""
     tried_preemption: bool = False
+    is_provisional: bool = False
+    """It will soon be out of date, so the pod gets its condition and no Event."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,22 +1,20 @@
 """Which of the refused pods are told so now. Each telling costs up to two writes to the API server."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from scheduler.core.decisions import Decision, Refusal
+from scheduler.framework import Pod
 from scheduler.queue.queue import SchedulingQueue
 from scheduler.queue.unit import Unit
 
-QUIET_SECONDS = 1.0
-"""While a gang's members keep arriving only the new ones are told. After this long without one, all are."""
 _FEW = 16
 _RETELL_SECONDS = 10.0
 
 
-def of_new_members(unit: Unit, refusals: Sequence[Refusal]) -> list[Refusal]:
-    return [
-        each for each in refusals if each.pod.uid in unit.members and unit.members[each.pod.uid].attempts == 1
-    ]
+def new_members(unit: Unit) -> list[Pod]:
+    """Those that have joined a gang since it was last tried."""
+    return [each.pod for each in takewhile(lambda each: each.attempts == 1, reversed(unit.members.values()))]
 
 
 def of_equal_units(queue: SchedulingQueue, unit: Unit, decision: Decision, now: float) -> list[Refusal]:

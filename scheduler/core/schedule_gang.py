@@ -35,6 +35,7 @@ from scheduler.runtime.framework import Framework
 from scheduler.runtime.reserved_nodes import RESERVED
 
 _LARGE = 32  # A gang with more members than this waits out its backoff, even if berth is idle.
+_QUIET_SECONDS = 1.0
 _EXTENDER_ROUNDS = 8  # Of planning, if extenders keep refusing the victims.
 
 
@@ -58,11 +59,14 @@ class GangScheduler:
         self._gangs = gangs
         self._pods = pods
 
-    def decide(self, gang: Gang) -> Resumable[Decision | None]:
-        """None if the gang changed while its decision waited."""
+    def decide(self, gang: Gang, newcomers: Sequence[Pod] | None) -> Resumable[Decision | None]:
+        """`newcomers` are given if nothing but their arrival has woken the gang.
+
+        Returns None if the gang changed while its decision waited.
+        """
         try:
             if gang.lacks_members:
-                return self._incomplete(gang)
+                return self._incomplete(gang, newcomers)
             for pod in gang.waiting:
                 if refused := self._pods.precheck(pod) or self._pods.pre_enqueue(pod):
                     (refusal,) = refused.refusals
@@ -72,7 +76,7 @@ class GangScheduler:
                 return (yield from self._place(packer, found))
             if found.assignments:
                 return self._preempt(packer, found)
-            return self._wait(packer, found)
+            return (yield from self._wait(packer, found))
         except _Changed:
             return None
         except StatusError as error:
@@ -84,10 +88,15 @@ class GangScheduler:
 
     # 1. Too few members
 
-    def _incomplete(self, gang: Gang) -> Decision | None:
+    def _incomplete(self, gang: Gang, newcomers: Sequence[Pod] | None) -> Decision | None:
         self._gangs.starvation.end(gang)
         message = f"{gang.name} is missing {gang.lacks_members} of its {gang.group.rules.min_member} members."
-        return self._refuse_all(gang, message, INCOMPLETE, Retry(frozenset((PLUGIN, GANG))))
+        plugins = frozenset((PLUGIN, GANG))
+        if not newcomers:
+            return self._refuse_all(gang, message, INCOMPLETE, Retry(plugins))
+        # Telling every member of every arrival would take quadratic writes. All are told once arrivals pause.
+        refusals = [Refusal(pod, message, INCOMPLETE, is_provisional=True) for pod in newcomers]
+        return Decision(refusals=refusals, retry=Retry(plugins, within=_QUIET_SECONDS), gang=gang)
 
     # 2. Planning
 
@@ -160,17 +169,14 @@ class GangScheduler:
 
     # 5. Waiting
 
-    def _wait(self, packer: Packer, found: Plan) -> Decision | None:
-        gang, retry, message = (
-            packer.gang,
-            self._retry(packer),
-            f"{found.message} {self._shared.budget.remark}".rstrip(),
-        )
+    def _wait(self, packer: Packer, found: Plan) -> Resumable[Decision | None]:
+        gang, retry = packer.gang, self._retry(packer)
+        message = f"{found.message} {self._shared.budget.remark}".rstrip()
         unfinished, starvation = self._shared.budget.cut_short, self._gangs.starvation
         for pod in gang.waiting:
             self._cache.nominate(pod, "")
         if found.reason == "Unschedulable":
-            retry = replace(retry, within=starvation.note_refusal(packer))
+            retry = replace(retry, within=(yield from starvation.note_refusal(packer)))
         else:  # More room would not help, as with a quota that is used up.
             starvation.end(gang)
         if unfinished:

@@ -7,7 +7,6 @@ until `next_due`. `schedule_one.py` tells what a step does for a pod, and `sched
 import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from scheduler.cache.cache import Cache
@@ -149,7 +148,8 @@ class Scheduler:
         asks = any(extender.is_interested(pod) for extender in self._extenders for pod in unit.pods)
         if asks and self._waiting.put_off(unit, is_retry=retry):
             return
-        steps = self._gang_scheduler.decide(gang) if gang else self.pods.decide(unit.pod)
+        newcomers = reporting.new_members(unit) if unit.only_grew else None
+        steps = self._gang_scheduler.decide(gang, newcomers) if gang else self.pods.decide(unit.pod)
         budget = Budget(self.clock, len(unit.members) if gang else 0)
         self._advance(Deciding(unit, steps, budget, self.clock.now(), retry, gang))
 
@@ -159,7 +159,7 @@ class Scheduler:
         if ref is None or not self.gangs.is_short(ref):
             self.queue.dissolve(unit)
             return None
-        if not self.queue.gather(unit, ref, self.gangs.waiting(ref)):
+        if not unit.only_grew and not self.queue.gather(unit, ref, self.gangs.waiting(ref)):
             return None
         return self.gangs.short_gang(ref, unit.pods)
 
@@ -226,10 +226,7 @@ class Scheduler:
     def _refuse(self, unit: Unit, decision: Decision, started: float) -> None:
         refusals, retry = decision.refusals, decision.retry
         incomplete = decision.gang is not None and refusals[0].reason == INCOMPLETE
-        if incomplete and unit.only_grew:
-            refusals = reporting.of_new_members(unit, refusals)
-            retry = replace(retry, within=reporting.QUIET_SECONDS)
-        elif decision.gang is not None:
+        if decision.gang is not None and not refusals[0].is_provisional:
             self._effects.report_gang(decision.gang, refusals[0].message)
         self._effects.report(refusals, started)
         self.queue.wake("", [nominee for refusal in refusals for nominee in refusal.displaced])

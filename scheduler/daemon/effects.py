@@ -128,7 +128,8 @@ class LiveEffects:
                 message=refusal.message,
             )
             self.conditions.report(pod, (refusal.reason, refusal.message))
-            self.recorder.failed(pod, refusal.message)
+            if not refusal.is_provisional:
+                self.recorder.failed(pod, refusal.message)
             for nominee in refusal.displaced:
                 self.conditions.report(nominee, None)
 

@@ -19,7 +19,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from scheduler.daemon.metrics import Metrics
 
-_TICK = 0.5
+_TICK = 0.1  # The lag that is measured can fall short of the real one by this much.
 _REFRESH_TIMEOUT = 2.0
 
 

@@ -21,6 +21,7 @@ from scheduler.cache.trial import Trial
 from scheduler.framework.budget import Budget
 from scheduler.framework.filters import RESERVED_PODS, Reads
 from scheduler.framework.handle import Handle
+from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.framework.post_filter_results import ProposedWrites
 from scheduler.model.pod import Pod
 from scheduler.model.resource import T
@@ -32,6 +33,8 @@ __all__ = [
     "Budget",
     "Categories",
     "Event",
+    "Floats",
+    "IndexedHint",
     "Ints",
     "LabelIndex",
     "NamespaceMask",

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Protocol
 
-from scheduler.cache.nodes import Nodes
+from scheduler.cache.nodes import Mask, Nodes
 from scheduler.cache.reservation import Respected
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.state import CycleState
@@ -39,6 +39,9 @@ class Filters(Protocol):
 
     def depend_on(self, other: Pod) -> bool:
         """Whether another pod's presence could change a verdict by more than the room that it takes."""
+
+    def depend_on_pods_of(self, nodes: Nodes, highest_priority: int) -> Mask:
+        """For each node, whether `depend_on` holds for one of its pods of at most this priority."""
 
     def run(self, nodes: Nodes, diagnosis: Diagnosis | None = None, up_to: Reads = Reads.ANYTHING) -> Nodes:
         """The nodes that pass, with reserved room taken. Leaves out filters that read more."""

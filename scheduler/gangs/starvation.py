@@ -6,7 +6,6 @@ needs, and only for as long as pods keep leaving them. After a timeout the room 
 berth tries again for longer, so that the gang gets through in the end if the pods in its way do end.
 """
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from scheduler.gangs.packing import Packer
 from scheduler.gangs.podgroups import group_of
 from scheduler.gangs.settings import CoschedulingArgs
 from scheduler.gangs.starvation_places import Shapes, choose_places, most_that_fits, readiness, stays
+from scheduler.runtime.extender_calls import Resumable
 
 _MOST_DOUBLINGS = 4
 _OPEN_FOR = 2  # Times the timeout. So reserved room is idle for a third of the time at most.
@@ -63,7 +63,7 @@ class Starvation:
         """Whether it has, or has had, the reservation. Other gangs of its shape then fare differently."""
         return self._is_for(gang) or any(wait.timeouts for wait in self._waits.get(gang.group.uid) or ())
 
-    def note_refusal(self, packer: Packer) -> float | None:
+    def note_refusal(self, packer: Packer) -> Resumable[float | None]:
         """The gang lacks room. Reserves some if that is due, and else gives the seconds until it is."""
         gang, now = packer.gang, self._shared.clock.now()
         args = self._args[gang.waiting[0].scheduler_name]
@@ -73,11 +73,12 @@ class Starvation:
         if not waits:
             waits.append(_Wait(now + args.hold_after_seconds))
         (wait,) = waits
-        if wait.due > now and (
-            wait.timeouts or not gang.placed
-        ):  # A broken gang wastes room, and need not wait.
-            return wait.due - now if wait.due < math.inf else None
-        if (self._hold is None or self.ranks_behind(gang.rank)) and (found := choose_places(packer)):
+        # A broken gang wastes room, and need not wait.
+        if wait.due > now and (wait.timeouts or not gang.placed):
+            return wait.due - now
+        found = (yield from choose_places(packer)) if self._may_serve(gang) else None
+        # Choosing may have paused, and so let another gang get in first.
+        if found and self._may_serve(gang):
             self._release()
             timeout = args.hold_timeout_seconds * 2 ** min(wait.timeouts, _MOST_DOUBLINGS)
             members = frozenset(pod.uid for pod in (*gang.waiting, *gang.placed))
@@ -103,6 +104,9 @@ class Starvation:
             info = self._cache.table.infos.get(event.old.node_name)
             if info and info.node and self._renew(hold, info) | self._extend(hold, info):
                 self._publish(hold)
+
+    def _may_serve(self, gang: Gang) -> bool:
+        return self._hold is None or self.ranks_behind(gang.rank)
 
     def _is_for(self, gang: Gang) -> bool:
         return self._hold is not None and self._hold.gang.group.uid == gang.group.uid

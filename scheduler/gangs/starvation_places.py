@@ -14,6 +14,7 @@ from scheduler.gangs.gang import Gang, by_shape
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
 from scheduler.gangs.podgroups import group_of
+from scheduler.runtime.extender_calls import Resumable
 
 _DOMAINS_TRIED = 4
 _SPARE_NODES = 16
@@ -22,7 +23,7 @@ Shapes = list[tuple[list[Pod], frozenset[str]]]
 """The members of each shape, and the nodes that could take one if they were empty."""
 
 
-def choose_places(packer: Packer) -> tuple[Shapes, dict[str, Place]] | None:
+def choose_places(packer: Packer) -> Resumable[tuple[Shapes, dict[str, Place]] | None]:
     """Where to reserve, if the gang could ever fit."""
     gang, empty = packer.gang, packer.cache.table.requested
     required = gang.group.rules.topology_required
@@ -31,11 +32,11 @@ def choose_places(packer: Packer) -> tuple[Shapes, dict[str, Place]] | None:
         if room.lacking_min_resources(packer, domain, empty):
             continue
         shapes = [(pods, _eligible(packer, pods[0], domain)) for pods in by_shape(packer.members)]
-        if assignments := _once_vacated(packer, domain, shapes):
+        named = [(pods, frozenset(node.name for node in nodes)) for pods, nodes in shapes]
+        if assignments := (yield from _once_vacated(packer, domain, shapes)):
             by_node: dict[str, list[Pod]] = {}
             for each in assignments:
                 by_node.setdefault(each.node.name, []).append(each.cycle.pod)
-            named = [(pods, frozenset(node.name for node in nodes)) for pods, nodes in shapes]
             places = {name: Place.of(pods) for name, pods in by_node.items()}
             return named, places | _for_min_resources(packer, domain, places)
     return None
@@ -64,7 +65,7 @@ def _nearest_first(nodes: Nodes, pod: Pod) -> Nodes:
 
 def _once_vacated(
     packer: Packer, domain: str | None, shapes: list[tuple[list[Pod], Nodes]]
-) -> list[Assignment] | None:
+) -> Resumable[list[Assignment] | None]:
     """Empty more and more nodes, those nearest to having room first, until the gang fits."""
     nearest = (_nearest_first(nodes, pods[0])[: len(pods) + _SPARE_NODES].infos() for pods, nodes in shapes)
     infos, vacated = list(dict.fromkeys(info for some in nearest for info in some)), 0
@@ -74,7 +75,7 @@ def _once_vacated(
             pod for info in infos[:vacated] for pod in info.pods.values() if not stays(pod, packer.gang)
         )
         with packer.without(leaving, for_good=True):
-            if room.might_fit(packer, domain) and (assignments := packer.at_once(arrange(packer, domain))):
+            if room.might_fit(packer, domain) and (assignments := (yield from arrange(packer, domain))):
                 return assignments
     return None
 

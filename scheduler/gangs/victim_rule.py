@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from scheduler.cache.cache import Cache
 from scheduler.cache.events import FINISHED_PODS
 from scheduler.framework import PODS, Action, Hint, Pod
+from scheduler.framework.hints import IndexedHint
 from scheduler.gangs.members import Members
 from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, PodGroup, group_of, task_of
 from scheduler.preemption.rules import Check, VictimRule, VictimUnit
@@ -22,8 +23,8 @@ def gang_rule(cache: Cache, members: Members) -> VictimRule:
     hints = [
         Hint(POD_GROUPS, Action.ALL, _rules_changed),
         Hint(VOLCANO_POD_GROUPS, Action.ALL, _rules_changed),
-        Hint(PODS, changes, _is_about_a_member),
-        Hint(FINISHED_PODS, Action.ADD, _is_about_a_member),
+        IndexedHint(PODS, changes, _is_about_a_member, concerns=_is_member),
+        IndexedHint(FINISHED_PODS, Action.ADD, _is_about_a_member, concerns=_is_member),
     ]
     return VictimRule(
         "gang-victims", lambda pod: _Check(cache, members, pod) if members.any_placed else None, hints
@@ -81,6 +82,10 @@ class _Check(Check):
 
 def _rules_changed(pod: Pod, old: PodGroup | None, new: PodGroup | None) -> bool:
     return old is not None and (new is None or old.rules != new.rules)
+
+
+def _is_member(old: Pod | None, new: Pod | None) -> bool:
+    return any(group_of(each) for each in (old, new) if each)
 
 
 def _is_about_a_member(pod: Pod, old: Pod | None, new: Pod | None) -> bool:

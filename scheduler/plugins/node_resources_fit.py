@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -24,6 +24,8 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import (
+    Floats,
+    IndexedHint,
     Ints,
     Reads,
     declare_counted_resources,
@@ -100,8 +102,10 @@ class NodeResourcesFit(Plugin):
 
     def hints(self) -> list[Hint]:
         return [
-            Hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._made_room),
-            Hint(NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough),
+            IndexedHint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._made_room, room=self._room),
+            IndexedHint(
+                NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough, room=self._room
+            ),
             Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
         ]
 
@@ -170,6 +174,18 @@ class NodeResourcesFit(Plugin):
 
     def _grew_enough(self, pod: Pod, old: Node | None, new: Node) -> bool:
         return self._could_fit(pod, new.name)
+
+    def _room(self, old: Any, new: Any, resource: str, priorities: Ints) -> Floats | float:
+        """`_could_fit` for many pods at once."""
+        info = self._table.infos.get(old.node_name if isinstance(old, Pod) else new.name)
+        if info is None or info.node is None or self._ignores(resource):
+            return np.inf if self._ignores(resource) else 0.0
+        pods = sorted(info.pods.values(), key=lambda pod: -pod.priority)
+        left = accumulate(
+            (-demand(pod, resource) for pod in pods), initial=info.node.allocatable.get(resource, 0)
+        )
+        staying = np.searchsorted([-pod.priority for pod in pods], -priorities, side="right")
+        return np.array([max(min(amount, INT64_MAX), 0) for amount in left], np.float64)[staying]
 
     def _could_fit(self, pod: Pod, node_name: str) -> bool:
         """Whether the node has room now, or would have after a preemption."""

@@ -8,7 +8,7 @@ from scheduler.cache.cache import Cache
 from scheduler.cache.nodes import Ints, Nodes
 from scheduler.cache.reservation import demand
 from scheduler.framework import Diagnosis, Pod
-from scheduler.framework.filters import Filters, Reads
+from scheduler.framework.filters import Filters
 from scheduler.framework.shared_state import SharedState
 from scheduler.model.quantity import INT64_MAX
 
@@ -41,15 +41,12 @@ class OneNode:
         self._budget = shared.budget
         self._filters = filters
         self._node = node
-        self._depends: dict[str, bool] = {}
         self._verdicts: dict[frozenset[str], bool] = {}
         self.name = node[0].name
         self.lacking = lacking(shared, pod, self.name)
 
     def matters_beyond_room(self, other: Pod) -> bool:
-        if other.uid not in self._depends:
-            self._depends[other.uid] = self._filters.reads > Reads.ROOM and self._filters.depend_on(other)
-        return self._depends[other.uid]
+        return self._filters.depend_on(other)
 
     def fits_without(self, pods: Collection[Pod], diagnosis: Diagnosis | None = None) -> bool:
         """`pods` are on this node.

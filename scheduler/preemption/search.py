@@ -57,12 +57,9 @@ class Search:
 
     def candidates(self, nodes: Nodes, batch: int, known: KnownVictims) -> Iterator[tuple[str, Victims]]:
         """In the order of `nodes`, and worked out only as far as they are asked for."""
-        if self._filters.reads > Reads.ROOM:
-            batch = 1
-        for start in range(0, len(nodes), batch):
-            if self.must_stop(start):
+        for tried, some in self._batches(nodes, batch):
+            if self.must_stop(tried):
                 return
-            some = nodes[start : start + batch]
             found = known.on(some)
             if unknown := some[np.array([victims is None for victims in found])]:
                 selected = self._select(unknown)
@@ -70,6 +67,30 @@ class Search:
                 fresh = iter(selected)
                 found = [victims or next(fresh) for victims in found]
             yield from ((node.name, victims) for node, victims in zip(some, found, strict=True) if victims)
+
+    def _batches(self, nodes: Nodes, size: int) -> Iterator[tuple[int, Nodes]]:
+        """Nodes to search together, and how many came before. A filter that reads pods needs them singly."""
+        reads = self._filters.reads
+        for start in range(0, len(nodes), size):
+            some = nodes[start : start + size]
+            if reads <= Reads.ROOM:
+                yield start, some
+                continue
+            if reads is Reads.PODS and len(some) > 1 and not self._shared.budget.runs_out():
+                some = self._curable(some)
+            yield from ((start + position, some[position : position + 1]) for position in range(len(some)))
+
+    def _curable(self, nodes: Nodes) -> Nodes:
+        """Leaves out the nodes that a filter rejects for a reason that no possible victim there affects."""
+        table, highest = self._cache.table, self._judge.highest_priority
+        if highest is None:
+            return nodes
+        freed, diagnosis = evictable_room(table, highest), Diagnosis(table)
+        failing = nodes[~np.isin(nodes.indices, self._filters.run(nodes.after_freeing(freed)).indices)]
+        hopeless = failing[~self._filters.depend_on_pods_of(failing, highest)]
+        self._filters.run(hopeless.after_freeing(freed), diagnosis)
+        self._note(diagnosis)
+        return nodes[~np.isin(nodes.indices, hopeless.indices)]
 
     def _select(self, nodes: Nodes) -> list[Victims | None]:
         ordered = [self._in_order_of_reprieve(info) for info in nodes.infos()]

@@ -1,4 +1,4 @@
-"""Asking QueueingHints: which rejected units does an event concern?"""
+"""Asking QueueingHints: does an event concern a rejected unit?"""
 
 from collections import deque
 from collections.abc import Iterable
@@ -6,61 +6,33 @@ from itertools import islice
 
 from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.framework import OWN_POD, PODS, Action, Hint, Pod
+from scheduler.framework.hints import IndexedHint
 from scheduler.queue.unit import Policy, Unit
 
 _MAX_IN_FLIGHT_EVENTS = 10_000
-
-
-class UnschedulableUnits:
-    """Unschedulable and gated units, filed under the plugins that they wait for."""
-
-    def __init__(self) -> None:
-        self._by_plugin: dict[tuple[Policy, str], dict[Unit, None]] = {}
-
-    def add(self, unit: Unit) -> None:
-        for plugin in unit.retry.plugins:
-            self._by_plugin.setdefault((unit.policy, plugin), {})[unit] = None
-
-    def remove(self, unit: Unit) -> None:
-        for plugin in unit.retry.plugins:
-            waiting = self._by_plugin[unit.policy, plugin]
-            del waiting[unit]
-            if not waiting:
-                del self._by_plugin[unit.policy, plugin]
-
-    def rejected_by(self, plugin: str) -> list[Unit]:
-        return [unit for (_, name), units in self._by_plugin.items() if name == plugin for unit in units]
-
-    def woken_by(self, event: Event) -> Iterable[Unit]:
-        """An event for which no plugin has a hint costs nothing per unit."""
-        woken: dict[Unit, None] = {}
-        for (policy, plugin), units in self._by_plugin.items():
-            for hint in policy.hints_of(plugin):
-                if hint.resource is not OWN_POD and _concerns(hint, event):
-                    woken.update(dict.fromkeys(_asking(hint, policy, plugin, units, event)))
-        return woken
 
 
 def wakes(unit: Unit, event: Event) -> bool:
     """Whether a hint of one of the unit's plugins fires, those about its own pods included."""
     own = event.resource is PENDING_PODS and event.new is not None and event.new.uid in unit.members
     return any(
-        _asking(hint, unit.policy, plugin, (unit,), event)
+        asking(hint, unit.policy, plugin, (unit,), event)
         for plugin in unit.retry.plugins
         for hint in unit.policy.hints_of(plugin)
-        if ((own and hint.actions & event.action) if hint.resource is OWN_POD else _concerns(hint, event))
+        if ((own and hint.actions & event.action) if hint.resource is OWN_POD else concerns(hint, event))
     )
 
 
-def _concerns(hint: Hint, event: Event) -> bool:
+def concerns(hint: Hint, event: Event) -> bool:
     return (
         hint.resource.kind == event.resource.kind
         and hint.resource == event.resource
         and bool(hint.actions & event.action)
+        and not (isinstance(hint, IndexedHint) and hint.concerns and not hint.concerns(event.old, event.new))
     )
 
 
-def _asking(hint: Hint, policy: Policy, plugin: str, units: Iterable[Unit], event: Event) -> list[Unit]:
+def asking(hint: Hint, policy: Policy, plugin: str, units: Iterable[Unit], event: Event) -> list[Unit]:
     old, new, when = event.old, event.new, hint.when
     if event.resource is PODS:
         # A pod's own assumption or nomination coming and going is no news to it.

@@ -7,9 +7,10 @@ from typing import Any
 from scheduler.clock import Clock
 from scheduler.framework import Pod
 from scheduler.queue.heap import Heap
-from scheduler.queue.hints import InFlightEvents, UnschedulableUnits
+from scheduler.queue.hints import InFlightEvents
 from scheduler.queue.order import ActiveUnits, ChangingOrder
 from scheduler.queue.unit import EqualUnits, Place, Retry, Unit
+from scheduler.queue.unschedulable import UnschedulableUnits
 
 FLUSH_AFTER = 300.0
 """Seconds after which a unit that no hint has woken is tried again all the same."""
@@ -30,7 +31,7 @@ class Places:
         self._on_move = on_move
         self._urgent = urgent
         self.active = ActiveUnits(make_heap)
-        self.unschedulable = UnschedulableUnits()
+        self.unschedulable = UnschedulableUnits(urgent)
         self.in_flight_events = InFlightEvents()
         self._backoff: Heap[Unit] = Heap()
         # Backoff only keeps a rejected unit from delaying others, so with no others it may go early.
@@ -54,6 +55,7 @@ class Places:
     def flush(self) -> None:
         """End the backoffs that are over, and retry the units whose time has come."""
         now = self._clock.now()
+        self.offer_room()
         while (unit := self._backoff.peek()) and unit.backoff_until <= now:
             self.wake_with_equals(unit, "BackoffComplete")
         while (unit := self._timeouts.peek()) and self._timeouts.lowest_key() <= now:
@@ -64,6 +66,12 @@ class Places:
             for each in self.disband(unit):
                 self.enqueue(each, "UnschedulableTimeout")
                 each.flushed = each.place is not Place.GATED
+
+    def offer_room(self) -> None:
+        for unit, cause in self.unschedulable.offers() if self.unschedulable.has_offers else ():
+            self.wake_with_equals(unit, cause)
+            if unit not in self.active and unit not in self._may_go_early:
+                self.unschedulable.pass_on(unit)  # The room should not stand idle through its backoff.
 
     def end_backoffs(self) -> None:
         for unit in list(self._backoff):
@@ -94,7 +102,7 @@ class Places:
         gate = unit.policy.gate(unit.pod) if unit.gang is None else None
         if gate:
             unit.retry, unit.flush_at = Retry(frozenset((gate,))), now + FLUSH_AFTER
-            unit.retry_at = unit.flush_at
+            unit.retry_at, unit.tried_after = unit.flush_at, self.unschedulable.event_number
         elif (first := next(iter(unit.members.values()))).ready_since is None:
             first.ready_since = now
         self._insert(
@@ -109,6 +117,7 @@ class Places:
         """A refused unit waits for a hint, together with the others of its shape."""
         self._remove(unit)
         self._on_move(Place.UNSCHEDULABLE, "ScheduleAttemptFailure", len(unit.members))
+        unit.tried_after = self.unschedulable.event_number
         unit.flush_at, shape = self._clock.now() + FLUSH_AFTER, unit.retry.shape
         equals = self._equals.get(shape) if shape is not None else None
         if equals is None:
@@ -168,7 +177,7 @@ class Places:
         """Put a unit where the first of its equals is, on the same terms."""
         unit.retry = replace(unit.retry, plugins=first.retry.plugins)
         unit.backoff_until, unit.may_go_early = first.backoff_until, first.may_go_early
-        unit.flush_at, unit.retry_at = first.flush_at, first.retry_at
+        unit.flush_at, unit.retry_at, unit.tried_after = first.flush_at, first.retry_at, first.tried_after
         self._insert(unit, first.own_place)
 
     # The places themselves
@@ -195,9 +204,11 @@ class Places:
         match unit.own_place:
             case Place.ACTIVE:
                 self.active.discard(unit)
+                self.unschedulable.pass_on(unit)
             case Place.BACKOFF:
                 self._backoff.discard(unit)
                 self._may_go_early.discard(unit)
+                self.unschedulable.pass_on(unit)
             case Place.IN_FLIGHT:
                 self.in_flight_events.close(unit)
             case _:

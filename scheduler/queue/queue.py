@@ -71,12 +71,14 @@ class SchedulingQueue:
     def on_event(self, event: Event) -> None:
         if event.resource is PENDING_PODS:
             self._on_pending_pod(event)
+            self._places.offer_room()  # A pod that was woken for some room may have been deleted.
         if event.action:
             self._places.in_flight_events.record(event)
             if woken := self._places.unschedulable.woken_by(event):
                 cause = event_label(event)
                 for unit in woken:
                     self._places.wake_with_equals(unit, cause)
+            self._places.offer_room()
 
     def _on_pending_pod(self, event: Event) -> None:
         pod: Pod | None = event.new

@@ -81,6 +81,8 @@ class Unit:
     may_go_early: bool = False
     flush_at: float = 0.0
     retry_at: float = 0.0
+    tried_after: int = 0
+    """The number of the last event that its refusal took into account."""
     flushed: bool = False
     """No hint woke it: the periodic flush did."""
     only_grew: bool = False

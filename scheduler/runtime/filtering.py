@@ -1,14 +1,15 @@
 """PreFilter and Filter: which nodes can take one pod."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from scheduler.cache.reservation import Respected
-from scheduler.framework import Code, CycleState, Diagnosis, Nodes, Pod, Status
+from scheduler.cache.reservation import Respected, neighbor_key
+from scheduler.framework import Code, CycleState, Diagnosis, Mask, Nodes, Pod, Status
 from scheduler.framework.filters import RESERVED_PODS, Reads
+from scheduler.model.selecting import NAMESPACES
 from scheduler.runtime.framework import Framework
 from scheduler.runtime.steps import Step, Verdicts
 
@@ -28,6 +29,7 @@ class PodFilters:
         """A PreFilter plugin's verdict on the pod, whatever the node."""
         self._names: frozenset[str] | None = None
         self._narrowed_by: list[str] = []
+        self._depends: dict[Hashable, tuple[bool, Pod]] = {}
         reservations = self._cache.reservations
         self.respected: Respected | None = reservations.respected_by(pod) if reservations else None
         self._steps = self._pre_filter()
@@ -38,7 +40,43 @@ class PodFilters:
         return max((step.reads for step in self._steps), default=Reads.NODE)
 
     def depend_on(self, other: Pod) -> bool:
-        return any(step.reads > Reads.ROOM and step.depends_on(self._pod, other) for step in self._steps)
+        key = neighbor_key(other)
+        if key not in self._depends:
+            steps = (step for step in self._steps if step.reads > Reads.ROOM)
+            self._depends[key] = any(step.depends_on(self._pod, other) for step in steps), other
+        return self._depends[key][0]
+
+    def depend_on_pods_of(self, nodes: Nodes, highest_priority: int) -> Mask:
+        """Replicas share the answer for a node until that node changes."""
+        known, rows, versions = (
+            self._known_for_replicas(highest_priority),
+            nodes.indices.tolist(),
+            nodes.versions(),
+        )
+        for position, (row, version) in enumerate(zip(rows, versions.tolist(), strict=True)):
+            if known.get(row, (None,))[0] != version:
+                pods = nodes[position : position + 1].infos()[0].pods.values()
+                self._framework.shared.budget.spent += len(pods)
+                known[row] = version, any(p.priority <= highest_priority and self.depend_on(p) for p in pods)
+        return np.array([known[row][1] for row in rows], np.bool_)
+
+    def _known_for_replicas(self, highest_priority: int) -> dict[int, tuple[int, bool]]:
+        pod, plugins = self._pod, tuple(step.plugin for step in self._steps)
+        # Default constraints come from Services and controllers, which the key does not cover.
+        if pod.volumes or pod.resource_claims or ("PodTopologySpread" in plugins and not pod.spread):
+            return {}
+        namespaces = self._cache.store(NAMESPACES).version if "InterPodAffinity" in plugins else 0
+        key = (
+            highest_priority,
+            plugins,
+            namespaces,
+            pod.namespace,
+            pod.pod_affinity,
+            pod.spread,
+            pod.host_ports,
+        )
+        known, whole_key = self._framework.known_dependence, (*key, *pod.labels.items())
+        return known.get(whole_key) or known.put(whole_key, {})
 
     def _pre_filter(self) -> list[Step]:
         skipped, repeated = set(), []
@@ -111,10 +149,10 @@ class PodFilters:
         everything = self._steps
         try:
             for step in everything:
-                self._steps = [step]
+                self._steps, self._depends = [step], {}
                 self.run(nodes, diagnosis)
         finally:
-            self._steps = everything
+            self._steps, self._depends = everything, {}
 
     def _by_form(
         self,
@@ -149,13 +187,13 @@ class PodFilters:
         steps = [step for step in steps if step.reads > Reads.ROOM]
         if not steps or not nodes:
             return nodes
-        reserved, rejected, matters = nodes.with_reservations(respected.priority), [], dict[str, bool]()
+        samples = self._cache.reservations.sample_pods()
+        if len(nodes) > 1 and not any(map(self.depend_on, samples)):
+            return nodes
+        reserved, rejected = nodes.with_reservations(respected.priority), []
         for position, info in enumerate(reserved.infos()):
             pods = info.reserved_pods(respected)
-            for pod in pods:
-                if pod.uid not in matters:
-                    matters[pod.uid] = any(step.depends_on(self._pod, pod) for step in steps)
-            if not any(matters[pod.uid] for pod in pods):
+            if not any(map(self.depend_on, pods)):
                 continue
             # Their room is now taken by the pods themselves, so it must not count as reserved as well.
             node = reserved[position : position + 1].respecting(None)

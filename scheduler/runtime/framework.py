@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import traceback
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 import structlog
 
 from scheduler import config
+from scheduler.cache.bounded import Bounded
 from scheduler.cache.store import Postponed
 from scheduler.framework import Code, Handle, Hint, Plugin, Pod, Status
 from scheduler.framework.experimental import Bounded
@@ -88,6 +89,8 @@ class Framework:
         """A user's sort key may depend on anything, so it is asked for again when a unit is taken."""
         self.judges_by_shape = all(step.built_in for point in _JUDGING_POINTS for step in self.steps[point])
         """A user's plugin may tell any two pods apart, so that one's refusal says nothing about the other."""
+        self.known_dependence: Bounded[Hashable, dict[int, tuple[int, bool]]] = Bounded(16)
+        """For each kind of preemptor, by row: the node's version, and whether its pods matter to the filters."""
         self._unguarded = {point: self.steps[point] for point in ("preEnqueue", "queueSort")}
         for point in self.steps.keys() - _ASYNC_POINTS:
             self.steps[point] = tuple(

@@ -1,5 +1,7 @@
 """CapacityScheduling: a namespace never exceeds its ElasticQuota's `max`, and can reclaim its `min`."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +21,7 @@ from scheduler.framework import (
     Status,
     Victims,
 )
+from scheduler.framework.hints import IndexedHint
 from scheduler.gangs.podgroups import group_of
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import DEVICE_CLASSES
@@ -34,7 +37,9 @@ from scheduler.teams.victim_rule import MinimumCheck
 QUOTA_EXCEEDED = "QuotaExceeded"
 _NOT_NOW = Status.unschedulable("")  # It adds nothing to the refusal, and has this plugin's hints asked.
 _FREED = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
+# These name the hints of a pod that has found nothing to reclaim, and of one that may not reclaim yet.
 _MAY_RECLAIM = "may-reclaim"
+_ABOVE_MINIMUM = "above-minimum"
 
 
 class CapacityScheduling(Plugin):
@@ -50,12 +55,15 @@ class CapacityScheduling(Plugin):
         # Whether a victim may go changes with any quota, and with what any namespace that has one uses.
         any_use = [
             Hint(ELASTIC_QUOTAS, Action.ALL, lambda pod, old, new: _limits_differ(old, new)),
-            Hint(PODS, Action.ADD | Action.UPDATE_OTHER, self._borrows_more),
+            IndexedHint(PODS, Action.ADD | Action.UPDATE_OTHER, _in_another_namespace, self._borrows_more),
         ]
         reclaimable = Hint(PODS, _FREED | Action.UPDATE_POD_TERMINATING, self._may_leave_only_borrowers)
         evaluator_of(shared).rules += [
             VictimRule("quota-minimums", self._minimums_against, any_use, handle.profile),
             VictimRule(_MAY_RECLAIM, lambda pod: None, [*any_use, reclaimable], handle.profile),
+            VictimRule(
+                _ABOVE_MINIMUM, lambda pod: None, self._hints_for(self._room_in_minimum), handle.profile
+            ),
         ]
 
     async def run(self) -> None:
@@ -63,6 +71,9 @@ class CapacityScheduling(Plugin):
             await self._status.run()
 
     def hints(self) -> list[Hint]:
+        return self._hints_for(self._room_in_maximum)
+
+    def _hints_for(self, room: Callable[[Pod, object, str, object], float]) -> list[Hint]:
         """What changes the pod's own standing: under the maximum, or within the minimum."""
         return [
             Hint(
@@ -70,9 +81,9 @@ class CapacityScheduling(Plugin):
                 Action.ALL,
                 lambda pod, old, new: _in_namespace(pod, old, new) and _limits_differ(old, new),
             ),
-            Hint(PODS, _FREED, _in_namespace),
-            Hint(RESERVATIONS, Action.ALL, _in_namespace),
-            Hint(RESOURCE_CLAIMS, Action.ALL, _claim_counts_otherwise),
+            IndexedHint(PODS, _FREED, _in_namespace, same_namespace=True, room=room),
+            IndexedHint(RESERVATIONS, Action.ALL, _in_namespace, same_namespace=True),
+            IndexedHint(RESOURCE_CLAIMS, Action.ALL, _in_namespace, _allocation_differs, same_namespace=True),
             Hint(DEVICE_CLASSES, Action.ALL),
             Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
         ]
@@ -96,7 +107,8 @@ class CapacityScheduling(Plugin):
             return None
         owed = self._quotas.entitlement(pod)
         if not owed:
-            return _NOT_NOW
+            diagnosis.implicate(frozenset((_ABOVE_MINIMUM,)))
+            return None
         diagnosis.implicate(frozenset((_MAY_RECLAIM,)))
         self._reclaim.begin(pod, owed)
         result = self._reclaim.preempt(PreemptionContext(None, self.handle.log), state, pod, diagnosis)
@@ -128,13 +140,17 @@ class CapacityScheduling(Plugin):
 
     # Hints
 
-    def _borrows_more(self, pod: Pod, old: Pod | None, new: Pod) -> bool:
+    def _room_in_maximum(self, old: Pod, new: object, resource: str, priorities: object) -> float:
+        limits = (quota.max.get(resource, math.inf) for quota in self._quotas.of(old.namespace))
+        return min(limits, default=math.inf) - self._quotas.used(old.namespace)[resource]
+
+    def _room_in_minimum(self, old: Pod, new: object, resource: str, priorities: object) -> float:
+        floor = self._quotas.minimum(old.namespace).get(resource, math.inf)
+        return floor - self._quotas.used(old.namespace)[resource]
+
+    def _borrows_more(self, old: Pod | None, new: Pod) -> bool:
         namespace = new.namespace
-        if (
-            namespace == pod.namespace
-            or not self._quotas.of(namespace)
-            or (old and old.requests == new.requests)
-        ):
+        if not self._quotas.of(namespace) or (old and old.requests == new.requests):
             return False
         return bool(self._quotas.borrows(namespace) or self._cache.reservations.in_namespace(namespace))
 
@@ -152,5 +168,9 @@ def _limits_differ(old: ElasticQuota | None, new: ElasticQuota | None) -> bool:
     return not (old and new) or (old.min, old.max, old.unreadable) != (new.min, new.max, new.unreadable)
 
 
-def _claim_counts_otherwise(pod: Pod, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
-    return _in_namespace(pod, old, new) and not (old and new and old.allocation == new.allocation)
+def _in_another_namespace(pod: Pod, old: Any, new: Any) -> bool:
+    return not _in_namespace(pod, old, new)
+
+
+def _allocation_differs(old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
+    return not (old and new and old.allocation == new.allocation)

@@ -1,7 +1,7 @@
 """The victim rule of quotas: what a namespace uses within its minimum is not taken from it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Sequence, Set
 
 from scheduler.cache.cache import Cache
 from scheduler.framework import Pod
@@ -31,12 +31,18 @@ class MinimumCheck(Check):
         self._owed = quotas.entitlement(preemptor)
         self._borrowed: dict[str, Counter[str]] = {}
         self._held: dict[object, Counter[str]] = {}
+        self._protected: dict[Hashable, bool] = {}
+        self._allowed: dict[Hashable, bool] = {}
 
     def protects(self, victim: Pod) -> bool:
         """A gang's member is judged with its gang, since another member may be the one that has borrowed."""
         if not self._is_guarded(victim) or group_of(victim):
             return False
-        return not self._has_ground(VictimUnit((victim,)), self._borrowed_by(victim.namespace), frozenset())
+        key = victim.namespace, victim.priority, _size_of(victim)
+        if key not in self._protected:
+            borrowed = self._borrowed_by(victim.namespace)
+            self._protected[key] = not self._has_ground(VictimUnit((victim,)), borrowed, frozenset())
+        return self._protected[key]
 
     def kind_of(self, victim: Pod) -> object:
         return self._cache.is_leaving(victim), victim.resource_claims and victim.uid
@@ -46,7 +52,13 @@ class MinimumCheck(Check):
         for unit in victims:
             if self._is_guarded(unit.pods[0]):
                 by_namespace.setdefault(unit.pods[0].namespace, []).append(unit)
-        return all(self._can_go_in_turn(namespace, units, short) for namespace, units in by_namespace.items())
+        for namespace, units in by_namespace.items():
+            key = namespace, frozenset(short), tuple((unit.priority, _key_of(unit)) for unit in units)
+            if key not in self._allowed:
+                self._allowed[key] = self._can_go_in_turn(namespace, units, short)
+            if not self._allowed[key]:
+                return False
+        return True
 
     def _is_guarded(self, victim: Pod) -> bool:
         is_others = victim.namespace != self._preemptor.namespace
@@ -87,10 +99,19 @@ class MinimumCheck(Check):
         return self._borrowed[namespace]
 
     def _held_by(self, unit: VictimUnit) -> Counter[str]:
-        key = unit if unit.is_gang else unit.pods[0].uid
+        key = _key_of(unit)
         if key not in self._held:
             self._held[key] = self._quotas.held_by(unit.pods)
         return self._held[key]
+
+
+def _size_of(pod: Pod) -> Hashable:
+    """Equal for replicas, so that a search judges them once."""
+    return pod.uid if pod.resource_claims else tuple(pod.requests.items())
+
+
+def _key_of(unit: VictimUnit) -> Hashable:
+    return unit if unit.is_gang else _size_of(unit.pods[0])
 
 
 def _are_borrowed(held: Collection[str], short: Set[str], is_borrowed: Callable[[str], bool]) -> bool:

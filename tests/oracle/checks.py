@@ -1,10 +1,12 @@
 """Two ways to play a history through the scheduling core, and to judge each decision."""
 
 from collections import Counter
+from unittest import mock
 
 from scheduler.core.decisions import Placement
 from scheduler.framework import Status
 from scheduler.framework.status_error import StatusError
+from scheduler.queue import unschedulable
 from tests.core.offline import OfflineCluster
 from tests.gangs.support import with_args
 from tests.oracle.histories import History, manifest_of
@@ -23,6 +25,11 @@ class _Check:
         self.seen = Counter()
 
     def play(self):
+        # With many waiting units, freed room wakes them one at a time. Half the histories go that way.
+        with mock.patch.object(unschedulable, "_FEW", 0 if self.seed % 2 else 100):
+            return self._play()
+
+    def _play(self):
         try:
             self.history.begin()
             for _ in range(_CHANGES):
@@ -175,7 +182,9 @@ class AgainstForcedRetries(_Check):
             return
         for pods, _ in world.waiting_units():
             if not pods[0].gang and world.is_owed(pods, 1, surely=True):
-                assert all(map(world.obstacles, world.placements(pods, 1))), f"{pods} is kept from its minimum"
+                assert all(map(world.obstacles, world.placements(pods, 1))), (
+                    f"{pods} is kept from its minimum"
+                )
 
     def _retries_achieve_nothing(self):
         cluster = self.cluster

@@ -45,27 +45,37 @@ def sparing_nobody(self, judge, domain, assignments, units):
 
 # The number is a seed that is known to show the fault. If it no longer does, the next ones are tried.
 FAULTS_FOR_THE_ORACLE = {
-    "an evicted member that exits with 0 counts": (Members, "succeeded", all_that_exited_with_zero, 0),
+    "an evicted member that exits with 0 counts": (Members, "succeeded", all_that_exited_with_zero, 25),
     "an earlier run counts": (Members, "finished", lambda self, ref, group: self._finished[ref], 0),
     "victims are judged one at a time": (quota_rule.MinimumCheck, "allows", one_at_a_time, 0),
-    "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 0),
-    "a pod with no quota evicts within a min": (CapacityScheduling, "_minimums_against", only_against_quotas, 0),
-    "a gang dies where a spare member would do": (gang_rule._Check, "_falls_short", returning(True), 0),
-    "a gang is evicted in part": (gang_rule._Check, "_falls_short", returning(False), 0),
-    "disruption budgets are lost": (DisruptionBudgets, "violating", returning(set()), 0),
-    "placement does not backtrack": (backtracking, "_search", returning(None), 0),
+    "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 15),
+    "a pod with no quota evicts within a min": (
+        CapacityScheduling,
+        "_minimums_against",
+        only_against_quotas,
+        26,
+    ),
+    "a gang dies where a spare member would do": (gang_rule._Check, "_falls_short", returning(True), 10),
+    "a gang is evicted in part": (gang_rule._Check, "_falls_short", returning(False), 5),
+    "disruption budgets are lost": (DisruptionBudgets, "violating", returning(set()), 10),
+    "placement does not backtrack": (backtracking, "_search", returning(None), 3),
     "preemption does not backtrack": (Preemptor, "_sparing_from_all", returning(None), 0),
     "a gang keeps needless victims": (Preemptor, "_without_needless", sparing_nobody, 0),
     "claims escape quota": (Devices, "of_claim", returning(Counter()), 0),
-    "a bystander's leaving wakes nobody": (CapacityScheduling, "_may_leave_only_borrowers", returning(False), 0),
-    "a new borrower wakes nobody": (CapacityScheduling, "_borrows_more", returning(False), 0),
+    "a bystander's leaving wakes nobody": (
+        CapacityScheduling,
+        "_may_leave_only_borrowers",
+        returning(False),
+        0,
+    ),
+    "a new borrower wakes nobody": (CapacityScheduling, "_borrows_more", returning(False), 8),
     "a spare member wakes nobody": (gang_rule, "_is_about_a_member", returning(False), 0),
     "a gang that arithmetic refuses sleeps on": (room, "_COUNTS_ROOM", "Coscheduling", 0),
 }
 FAULTS_FOR_FORCED_RETRIES = {
-    "minResources is not kept": (MinResources, "_reservation_for", returning(None), 0),
-    "reserved room overrides a min": (CapacityScheduling, "_is_owed_ahead_of", returning(False), 0),
-    "a reservation's end wakes nobody": (reserved_nodes, "hint_name", returning("NodeName"), 0),
+    "minResources is not kept": (MinResources, "_reservation_for", returning(None), 4),
+    "reserved room overrides a min": (CapacityScheduling, "_is_owed_ahead_of", returning(False), 3),
+    "a reservation's end wakes nobody": (reserved_nodes, "hint_name", returning("NodeName"), 26),
 }
 
 

@@ -7,6 +7,7 @@ from scheduler.framework import NODES, Action, Hint, Plugin, Status
 from scheduler.queue import hints
 from scheduler.queue.unit import Place, Retry
 from tests.core.offline import drain, offline, placements
+from tests.gangs.support import quota
 from tests.harness import objects
 
 FIT = frozenset(["NodeResourcesFit"])
@@ -152,3 +153,32 @@ def test_a_pod_that_missed_more_events_than_are_kept_is_retried(monkeypatch):
         scheduler.apply(objects.node(f"small-{number}"))
     scheduler.queue.requeue(entry, Retry(FIT))
     assert entry.place is Place.BACKOFF
+
+
+@pytest.mark.parametrize("limit", ["node", "quota"])
+def test_freed_room_wakes_different_pods_one_at_a_time_and_in_order(limit):
+    residents = [objects.pod(name, requests={"cpu": 2}, nodeName="n") for name in "ab"]
+    waiting = [objects.pod(f"p{n:03}", requests={"cpu": f"{1000 - n}m"}) for n in range(200)]
+    limits = (
+        [objects.node("n")]
+        if limit == "node"
+        else [objects.node("n", cpu=99), quota("default", None, {"cpu": 4})]
+    )
+    scheduler = offline(*limits, *residents, *waiting)
+    drain(scheduler)
+    scheduler.delete(residents[0])
+    assert [each.pod.name for each in drain(scheduler)] == ["p000", "p001"]
+
+    scheduler.delete(residents[1])
+    scheduler.delete(waiting[2])  # The room passes to the next.
+    assert [each.pod.name for each in drain(scheduler)] == ["p003", "p004"]
+
+
+def test_one_refusal_speaks_for_all_replicas():
+    resident = objects.pod("a", requests={"cpu": 4}, nodeName="n")
+    scheduler = offline(
+        objects.node("n"), resident, *(objects.pod(f"p{n:02}", requests={"cpu": 2}) for n in range(99))
+    )
+    drain(scheduler)
+    scheduler.delete(resident)
+    assert [each.pod.name for each in drain(scheduler)] == ["p00", "p01", "p02"]
