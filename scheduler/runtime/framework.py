@@ -14,7 +14,6 @@ from typing import Any
 import structlog
 
 from scheduler import config
-from scheduler.cache.bounded import Bounded
 from scheduler.cache.store import Postponed
 from scheduler.framework import Code, Handle, Hint, Plugin, Pod, Status
 from scheduler.framework.experimental import Bounded
@@ -90,7 +89,7 @@ class Framework:
         self.judges_by_shape = all(step.built_in for point in _JUDGING_POINTS for step in self.steps[point])
         """A user's plugin may tell any two pods apart, so that one's refusal says nothing about the other."""
         self.known_dependence: Bounded[Hashable, dict[int, tuple[int, bool]]] = Bounded(16)
-        """For each kind of preemptor, by row: the node's version, and whether its pods matter to the filters."""
+        """For each kind of preemptor, by row: the node's version, and whether its pods matter."""
         self._unguarded = {point: self.steps[point] for point in ("preEnqueue", "queueSort")}
         for point in self.steps.keys() - _ASYNC_POINTS:
             self.steps[point] = tuple(

@@ -29,7 +29,7 @@ from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota, format_amount
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.preemption.rules import VictimRule
 from scheduler.runtime.reserved_nodes import until_when
-from scheduler.teams.quotas import SYSTEM_CRITICAL, Quotas
+from scheduler.teams.quotas import SYSTEM_CRITICAL, Quotas, governed_by
 from scheduler.teams.reclaim import Reclaim
 from scheduler.teams.status import QuotaStatus
 from scheduler.teams.victim_rule import MinimumCheck
@@ -37,9 +37,11 @@ from scheduler.teams.victim_rule import MinimumCheck
 QUOTA_EXCEEDED = "QuotaExceeded"
 _NOT_NOW = Status.unschedulable("")  # It adds nothing to the refusal, and has this plugin's hints asked.
 _FREED = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
-# These name the hints of a pod that has found nothing to reclaim, and of one that may not reclaim yet.
+# These name the hints of a pod that has found nothing to reclaim, that may not reclaim yet, and that asks for
+# nothing which its minimum covers.
 _MAY_RECLAIM = "may-reclaim"
 _ABOVE_MINIMUM = "above-minimum"
+_NO_MINIMUM = "no-minimum"
 
 
 class CapacityScheduling(Plugin):
@@ -53,14 +55,16 @@ class CapacityScheduling(Plugin):
         self._reclaim = Reclaim(handle, self._quotas)
         self._cache.reservations.rank_rules.append(self._is_owed_ahead_of)
         # Whether a victim may go changes with any quota, and with what any namespace that has one uses.
+        new_limits = Hint(ELASTIC_QUOTAS, Action.ALL, lambda pod, old, new: _limits_differ(old, new))
         any_use = [
-            Hint(ELASTIC_QUOTAS, Action.ALL, lambda pod, old, new: _limits_differ(old, new)),
+            new_limits,
             IndexedHint(PODS, Action.ADD | Action.UPDATE_OTHER, _in_another_namespace, self._borrows_more),
         ]
         reclaimable = Hint(PODS, _FREED | Action.UPDATE_POD_TERMINATING, self._may_leave_only_borrowers)
         evaluator_of(shared).rules += [
             VictimRule("quota-minimums", self._minimums_against, any_use, handle.profile),
             VictimRule(_MAY_RECLAIM, lambda pod: None, [*any_use, reclaimable], handle.profile),
+            VictimRule(_NO_MINIMUM, lambda pod: None, [new_limits, Hint(DEVICE_CLASSES)], handle.profile),
             VictimRule(
                 _ABOVE_MINIMUM, lambda pod: None, self._hints_for(self._room_in_minimum), handle.profile
             ),
@@ -105,9 +109,12 @@ class CapacityScheduling(Plugin):
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
         if not self._quotas.of(pod.namespace):
             return None
+        if diagnosis.reason == QUOTA_EXCEEDED:
+            return Preemption({})
         owed = self._quotas.entitlement(pod)
         if not owed:
-            diagnosis.implicate(frozenset((_ABOVE_MINIMUM,)))
+            governed = governed_by(self._quotas.minimum(pod.namespace), self._quotas.held_by((pod,)))
+            diagnosis.implicate(frozenset((_ABOVE_MINIMUM if governed or group_of(pod) else _NO_MINIMUM,)))
             return None
         diagnosis.implicate(frozenset((_MAY_RECLAIM,)))
         self._reclaim.begin(pod, owed)
