@@ -26,9 +26,11 @@ from scheduler.framework.status_error import StatusError
 from scheduler.gangs.extender_calls import GangExtenderCalls
 from scheduler.gangs.gang import INCOMPLETE, Gang, by_shape
 from scheduler.gangs.gangs import GANG, PLUGIN, Gangs
+from scheduler.gangs.hints import for_whole_gang
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.planning import plan
 from scheduler.gangs.plans import Plan
+from scheduler.gangs.room import COUNTS_ROOM
 from scheduler.queue.unit import Retry
 from scheduler.runtime.extender_calls import EXTENDER, Resumable
 from scheduler.runtime.framework import Framework
@@ -175,6 +177,8 @@ class GangScheduler:
         unfinished, starvation = self._shared.budget.cut_short, self._gangs.starvation
         for pod in gang.waiting:
             self._cache.nominate(pod, "")
+        if COUNTS_ROOM in retry.plugins and (whole := for_whole_gang(packer)):
+            retry = replace(retry, plugins=retry.plugins - {COUNTS_ROOM} | {whole[0]}, requests=whole[1])
         if found.reason == "Unschedulable":
             retry = replace(retry, within=(yield from starvation.note_refusal(packer)))
         else:  # More room would not help, as with a quota that is used up.
@@ -184,7 +188,7 @@ class GangScheduler:
         elif not (gang.placed or self._extenders or starvation.singles_out(gang)):
             framework = self._frameworks[gang.waiting[0].scheduler_name]
             shape = shape_of_refusal(framework, gang.waiting, retry.plugins, gang)
-            retry = replace(retry, shape=shape, rank=gang.rank)
+            retry = replace(retry, shape=shape and (shape, retry.requests is None), rank=gang.rank)
         decision = self._refuse_all(gang, message, found.reason, retry)
         return decision and replace(decision, writes=packer.findings.writes)
 

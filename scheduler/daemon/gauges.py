@@ -23,8 +23,10 @@ def read_gauges(
     for unit in scheduler.queue if leading else ():
         depths[unit.place] += len(unit.members)
         for plugin in unit.plugins if unit.place in (Place.UNSCHEDULABLE, Place.GATED) else ():
-            if plugin.isidentifier():  # Victim rules and reservations have hints too, but are not plugins.
-                rejected[plugin, unit.policy.name] += len(unit.members)
+            # Victim rules and reservations have hints too. A plugin's hints for gangs add a suffix to its
+            # name.
+            if (name := plugin.partition("/")[0]).isidentifier():
+                rejected[name, unit.policy.name] += len(unit.members)
         if unit.place is not Place.GATED:
             waits += [now - _pending_since(member) for member in unit.members.values()]
     starving = [each for each in cache.reservations.of_gangs.values() if each.purpose is Purpose.STARVATION]

@@ -48,6 +48,8 @@ class Packer:
         self.framework = frameworks[gang.waiting[0].scheduler_name]
         self.findings = Findings()
         self.has_paused = False
+        self.evicts_beyond_priority = not all(step.built_in for step in self.framework.steps["postFilter"])
+        """Some plugin may evict pods whose priority is not below the gang's, as reclaim does."""
         self.gone: Sequence[Pod] = ()
         """The pods that every trial takes away first."""
         self._gone_for_good = False

@@ -82,6 +82,7 @@ class Preemptor:
         if not all(step.built_in for step in packer.framework.steps["postFilter"]):
             return self._cache.table.requested
         highest = [judge.highest_priority for judge in self._policies if judge.highest_priority is not None]
+        packer.evicts_beyond_priority = any(each >= packer.gang.priority for each in highest)
         return evictable_room(self._cache.table, max(highest)) if highest else None
 
     def _in_domain(self, domain: str | None) -> Resumable[Outcome | None]:

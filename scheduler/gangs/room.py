@@ -18,7 +18,7 @@ Freed = Callable[[str], Ints] | None
 """For a resource, a column of what is taken to be free beyond what is free now."""
 
 _MOST_SHAPES = 32
-_COUNTS_ROOM = "NodeResourcesFit"
+COUNTS_ROOM = "NodeResourcesFit"
 
 
 def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = None) -> Floats:
@@ -27,7 +27,7 @@ def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = N
     diagnosis = Diagnosis(table)
     nodes = filters.run(table.all().after_freeing(freed), diagnosis, Reads.ROOM).respecting(filters.respected)
     # Arithmetic may rule the gang out although each member fits every node, and then no filter has objected.
-    packer.findings.plugins |= diagnosis.plugins | {_COUNTS_ROOM}
+    packer.findings.plugins |= diagnosis.plugins | {COUNTS_ROOM}
     most = np.full(len(nodes), 2.0**31)
     for resource, amount in counted(packer.shared, pod, {"pods": 1, **pod.requests}).items():
         most = np.minimum(most, nodes.free(resource) / float(min(amount, 2**63)))

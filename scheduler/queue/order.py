@@ -9,7 +9,7 @@ from scheduler.queue.heap import Heap
 from scheduler.queue.unit import Unit
 
 # Steps that refused retries may use up while new units wait. Past that, the two take turns.
-_RETRY_ALLOWANCE = 200_000
+_RETRY_ALLOWANCE = 50_000
 _KEYS_ASKED = 32
 _RESORTED_PER_ARRIVAL = 256
 

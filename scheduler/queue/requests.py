@@ -20,7 +20,7 @@ _ROW = np.dtype(
 
 
 class RequestTable:
-    """A gang's row has the least that any member asks for. So the table can only rule units out."""
+    """A gang's row is a lower bound on what it needs. So the table can only rule units out."""
 
     def __init__(self, urgent: Callable[[Pod], bool]) -> None:
         self._urgent = urgent
@@ -41,12 +41,16 @@ class RequestTable:
         order = struct.pack(">?qQ", not self._urgent(pod), 2**32 - pod.priority, max(int(pod.created), 0))
         priority = max(each.priority for each in samples)
         self._rows[row] = order + pod.key.encode(), priority, hash(pod.namespace), unit.tried_after
-        self._resources_of[row] = {"pods", *samples[0].requests}
-        for resource in self._resources_of[row]:
+        requests = unit.retry.requests or {
+            resource: min(demand(each, resource) for each in samples)
+            for resource in ("pods", *samples[0].requests)
+        }
+        self._resources_of[row] = set(requests)
+        for resource, amount in requests.items():
             self._askers[resource] += 1
             if resource not in self._requests:
                 self._requests[resource] = np.zeros(len(self._rows))
-            self._requests[resource][row] = min(INT64_MAX, *(demand(each, resource) for each in samples))
+            self._requests[resource][row] = min(amount, INT64_MAX)
 
     def remove(self, unit: Unit) -> None:
         row = self._row_of.pop(unit)

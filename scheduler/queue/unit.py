@@ -1,6 +1,6 @@
 """A unit is what is queued, ordered, woken and decided: one pod, or the waiting members of one gang."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Protocol
@@ -56,6 +56,8 @@ class Retry:
     """It waits out its backoff even if berth has nothing else to do."""
     samples: Sequence[Pod] = ()
     """For a gang, one member of each shape. Hints are asked about these."""
+    requests: Mapping[str, int] | None = None
+    """What a gang needs in all, if the hints that it waits for tell of room in all."""
     shape: Hashable | None = None
     """Units of the same shape would get the same refusal. None if that cannot be said of any other."""
     rank: Any = None

@@ -265,3 +265,15 @@ def test_a_gang_that_only_arithmetic_rules_out_is_woken_by_a_departure():
     assert "none has room" in world.refusals["g-0"].message
     world.delete("x")
     assert world.nodes("g") == ["a"] * 3
+
+
+def test_room_for_one_member_wakes_none_of_many_gangs_and_room_for_all_wakes_the_first():
+    nodes = [node(name, labels={"rack": name[0]}) for name in ("a1", "a2", "b1", "b2")]
+    residents = [pod(name, requests={"cpu": 4}, nodeName=name) for name in ("a1", "a2", "b1", "b2")]
+    gangs = [each for n in range(40) for each in gang(f"g{n:02}", [f"{4000 - n}m"] * 2, required="rack")]
+    world = Offline(*nodes, *residents, *gangs)
+    world.refusals.clear()
+    world.delete("a1", "b1")
+    assert not world.refusals
+    world.delete("b2")
+    assert (sorted(world.nodes("g00")), world.refusals) == (["b1", "b2"], {})

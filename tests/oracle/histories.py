@@ -7,7 +7,7 @@ from collections import Counter
 from tests.devices.manifests import claim, device_class, resource_slice
 from tests.gangs.support import LABEL, group, quota
 from tests.harness import objects
-from tests.oracle.rules import CPU, DEVICES, GPU, Gang, Node, Pod, Quota, World
+from tests.oracle.rules import CPU, DEVICES, GPU, Gang, Node, Pod, Quota, World, use_of
 
 TEAMS = ("red", "blue", "free")  # The last has no quota.
 _NAMES = {CPU: "cpu", GPU: "nvidia.com/gpu", DEVICES: "gpu.deviceclass.resource.k8s.io/devices"}
@@ -49,11 +49,14 @@ class History:
         self._numbers = itertools.count(100)
         self._claims, self._min_resources = claims and seed % 3 == 0, min_resources
         self._ports, self._budgets = seed % 4 == 1, seed % 5 < 2
+        # Many small pods, large preemptors and minimums close to what is used: here the choice of victims is
+        # hard.
+        self._crowded = seed // 50 % 2 == 1
 
     def begin(self):
         if self._claims:
             self.cluster.apply(device_class())
-        for _ in range(self.dice.randint(2, 3)):
+        for _ in range(2 if self._crowded else self.dice.randint(2, 3)):
             self.add_node()
         for team in TEAMS[:2]:
             self.set_quota(team)
@@ -74,7 +77,12 @@ class History:
     def set_quota(self, team=None):
         dice, team = self.dice, team or self.dice.choice(TEAMS[:2])
         least = {CPU: dice.randint(1, 7), GPU: dice.randint(0, 4)}
+        if self._crowded:
+            used = use_of(self.world.bound(team=team))
+            least = {name: max(used[name] + dice.choice([-2, -1, -1, 0, 5]), 0) for name in least}
         most = {name: amount + dice.randint(0, 6) for name, amount in least.items() if dice.random() < 0.4}
+        if self._crowded:
+            most.clear()
         if self._claims and dice.random() < 0.5:
             most[DEVICES] = dice.randint(1, 2)
         self.world.quotas[team] = Quota(least, most)
@@ -105,11 +113,12 @@ class History:
 
     def _pod(self, name, team, priority, gang=None):
         dice = self.dice
+        cpus, gpus = ([1, 1, 2, 3], [0, 0, 1, 2]) if priority or not self._crowded else ([1], [0, 0, 1])
         return Pod(
             name,
             team,
             priority,
-            Counter({CPU: dice.choice([1, 1, 2, 3]), GPU: dice.choice([0, 0, 1, 2])}),
+            Counter({CPU: dice.choice(cpus), GPU: dice.choice(gpus)}),
             gang,
             port=80 if self._ports and dice.random() < 0.3 else None,
             claim=name if self._claims and dice.random() < 0.3 else None,
@@ -176,5 +185,5 @@ class History:
 
     def change(self):
         weights = {self.submit: 10, self.lose_pod: 3, self.end_job: 2, self.finish_pod: 2, self.run_again: 1}
-        weights |= {self.set_quota: 1, self.add_node: 0.3 * (len(self.world.nodes) < 4)}
+        weights |= {self.set_quota: 1 + 3 * self._crowded, self.add_node: 0.3 * (len(self.world.nodes) < 4)}
         self.dice.choices(list(weights), list(weights.values()))[0]()

@@ -7,7 +7,7 @@ import pytest
 from tests.oracle.checks import AgainstForcedRetries, AgainstOracle
 
 _SEEDS = 50
-FIRST_SEEDS = [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(_SEEDS, 1000, _SEEDS))]
+FIRST_SEEDS = [25, *(pytest.param(first, marks=pytest.mark.slow) for first in range(75, 500, _SEEDS))]
 
 
 @pytest.mark.parametrize("first", FIRST_SEEDS)

@@ -47,7 +47,7 @@ def sparing_nobody(self, judge, domain, assignments, units):
 FAULTS_FOR_THE_ORACLE = {
     "an evicted member that exits with 0 counts": (Members, "succeeded", all_that_exited_with_zero, 25),
     "an earlier run counts": (Members, "finished", lambda self, ref, group: self._finished[ref], 0),
-    "victims are judged one at a time": (quota_rule.MinimumCheck, "allows", one_at_a_time, 0),
+    "victims are judged one at a time": (quota_rule.MinimumCheck, "allows", one_at_a_time, 53),
     "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 15),
     "a pod with no quota evicts within a min": (
         CapacityScheduling,
@@ -70,7 +70,7 @@ FAULTS_FOR_THE_ORACLE = {
     ),
     "a new borrower wakes nobody": (CapacityScheduling, "_borrows_more", returning(False), 8),
     "a spare member wakes nobody": (gang_rule, "_is_about_a_member", returning(False), 0),
-    "a gang that arithmetic refuses sleeps on": (room, "_COUNTS_ROOM", "Coscheduling", 0),
+    "a gang that arithmetic refuses sleeps on": (room, "COUNTS_ROOM", "Coscheduling", 0),
 }
 FAULTS_FOR_FORCED_RETRIES = {
     "minResources is not kept": (MinResources, "_reservation_for", returning(None), 4),
