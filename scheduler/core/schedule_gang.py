@@ -9,7 +9,8 @@
 5. With no plan, the gang waits. After a while, room that frees up is reserved for it, so that it does not
    starve.
 
-Planning a large gang can take seconds, so it pauses now and then to let other units go ahead.
+Planning a large gang can take seconds, so it pauses now and then to let other units go ahead. The nodes
+chosen so far are reserved meanwhile, and each member is put through the filters again before it is placed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,11 +21,11 @@ from scheduler.core.decisions import Decision, Placement, Refusal
 from scheduler.core.schedule_one import PodScheduler, nominate, place
 from scheduler.core.shapes import reads_labels, shape_of_refusal
 from scheduler.extender import Extender
-from scheduler.framework import Pod, Status
+from scheduler.framework import Node, Pod, Status
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.extender_calls import GangExtenderCalls
-from scheduler.gangs.gang import INCOMPLETE, Gang, by_shape
+from scheduler.gangs.gang import INCOMPLETE, Gang, GangTrial, by_shape
 from scheduler.gangs.gangs import GANG, PLUGIN, Gangs
 from scheduler.gangs.hints import for_whole_gang
 from scheduler.gangs.packing import Packer
@@ -32,6 +33,7 @@ from scheduler.gangs.planning import plan
 from scheduler.gangs.plans import Plan
 from scheduler.gangs.room import COUNTS_ROOM
 from scheduler.queue.unit import Retry
+from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.extender_calls import EXTENDER, Resumable
 from scheduler.runtime.framework import Framework
 from scheduler.runtime.reserved_nodes import RESERVED
@@ -103,58 +105,76 @@ class GangScheduler:
     # 2. Planning
 
     def _plan(self, gang: Gang) -> Resumable[tuple[Packer, Plan]]:
+        """The packer runs the trials, and remembers why they failed."""
         calls = GangExtenderCalls(self._frameworks, self._cache, self._extenders)
         for _ in range(_EXTENDER_ROUNDS + 1):
             packer = Packer(self._frameworks, self._shared, gang, calls.results, self._gangs.preferred_node)
             found = yield from plan(packer, self._gangs.min_resources.awaited_victims(gang.ref))
             if packer.has_paused:
                 self._unchanged(gang)
-            if not found.assignments or not (yield from calls.ask_about(gang, found)):
+            must_plan_again = found.assignments and (yield from calls.ask_about(gang, found))
+            if not must_plan_again:
                 return packer, found
             gang = self._unchanged(gang)
         raise StatusError(EXTENDER, Status.error("the extenders kept refusing the gang's victims"))
 
     def _unchanged(self, gang: Gang) -> Gang:
         """After a wait: the gang with the latest versions of the same members. Raises `_Changed`."""
+        self._check_members(gang)
         latest = [now for pod in gang.waiting if (now := self._cache.schedulable(pod))]
         current = self._gangs.short_gang(gang.ref, latest) if len(latest) == len(gang.waiting) else None
-        if current is None or (current.quorum, current.group.rules) != (gang.quorum, gang.group.rules):
-            raise _Changed
-        if any(self._gangs.key_of(pod) != gang.ref for pod in latest):
+        if current is None or current.quorum != gang.quorum:
             raise _Changed
         return current
+
+    def _check_members(self, gang: Gang) -> None:
+        """Raises `_Changed` unless the PodGroup and its members are as they were, some perhaps assumed."""
+        group = self._gangs.members.group(gang.ref)
+        if group is None or (group.uid, group.rules) != (gang.group.uid, gang.group.rules):
+            raise _Changed
+        for pod in gang.waiting:
+            now = self._cache.assumed.get(pod.uid) or self._cache.schedulable(pod)
+            if now is None or now.terminating or self._gangs.key_of(now) != gang.ref:
+                raise _Changed
 
     # 3. Placing
 
     def _place(self, packer: Packer, found: Plan) -> Resumable[Decision]:
-        """In the order of the trial. After a pause the nodes may have changed, so they are checked again."""
+        """In the order of the trial."""
         placements: list[Placement] = []
         try:
             for position, (cycle, node, _) in enumerate(found.assignments):
                 if self._shared.budget.should_pause:
                     yield from packer.pause(found.assignments[position:])
-                if packer.has_paused and (not self._cache.schedulable(cycle.pod) or cycle.recheck(node)):
-                    raise _Changed
+                    self._check_members(packer.gang)
+                if packer.has_paused:
+                    cycle, node = self._judged_again(packer, cycle, node)
                 placements.append(place(cycle, node))
-            if packer.has_paused and not all(self._is_assumed(each.pod) for each in placements):
-                raise _Changed
         except BaseException:
             for placement in reversed(placements):
                 placement.release()
             raise
-        self._gangs.placed(packer.gang)
+        self._gangs.note_placed(packer.gang)
         return Decision(placements, gang=packer.gang)
 
-    def _is_assumed(self, pod: Pod) -> bool:
-        return pod.uid in self._cache.assumed and not self._cache.assumed[pod.uid].terminating
+    def _judged_again(
+        self, packer: Packer, stale: SchedulingCycle, node: Node
+    ) -> tuple[SchedulingCycle, Node]:
+        """Other pods have been placed since the trial, so the member may need another node, or find none."""
+        packer.drop_nominations()
+        pod = self._cache.schedulable(stale.pod)
+        cycle = packer.cycle(pod, stale.state.read(GangTrial).domain) if pod else None
+        if cycle is None or not (nodes := packer.feasible(cycle, [node.name]) or packer.feasible(cycle)):
+            raise _Changed
+        return cycle, cycle.best(nodes)
 
     # 4. Preempting
 
     def _preempt(self, packer: Packer, found: Plan) -> Decision:
-        gang, victims = packer.gang, found.victims_by_member()
-        if packer.has_paused and any(self._cache.pods.get(pod.key) is None for pod in found.victims):
-            raise _Changed
-        self._gangs.preempted(gang, found.victims)
+        # Some may have gone by themselves during a pause.
+        present = [pod for pod in found.victims if pod.uid in self._cache.pods_on(pod.node_name)]
+        gang, victims = packer.gang, replace(found, victims=present).victims_by_member()
+        self._gangs.note_preempted(gang, present)
         nodes = {each.cycle.pod.uid: each.node.name for each in found.assignments}
         refusals = []
         for pod in packer.members:
@@ -180,17 +200,28 @@ class GangScheduler:
         if COUNTS_ROOM in retry.plugins and (whole := for_whole_gang(packer)):
             retry = replace(retry, plugins=retry.plugins - {COUNTS_ROOM} | {whole[0]}, requests=whole[1])
         if found.reason == "Unschedulable":
-            retry = replace(retry, within=(yield from starvation.note_refusal(packer)))
+            retry = replace(retry, within=(yield from self._reserve_if_due(packer)))
         else:  # More room would not help, as with a quota that is used up.
             starvation.end(gang)
         if unfinished:
             retry = replace(retry, within=0, full_backoff=True)
-        elif not (gang.placed or self._extenders or starvation.singles_out(gang)):
+        elif not (gang.placed or self._extenders or starvation.has_had_reservation(gang)):
             framework = self._frameworks[gang.waiting[0].scheduler_name]
             shape = shape_of_refusal(framework, gang.waiting, retry.plugins, gang)
             retry = replace(retry, shape=shape and (shape, retry.requests is None), rank=gang.rank)
         decision = self._refuse_all(gang, message, found.reason, retry)
         return decision and replace(decision, writes=packer.findings.writes)
+
+    def _reserve_if_due(self, packer: Packer) -> Resumable[float | None]:
+        """Returns the seconds until a reservation is due."""
+        seconds = yield from self._gangs.starvation.reserve_if_due(packer)
+        try:
+            if packer.has_paused:
+                self._unchanged(packer.gang)
+        except _Changed:
+            self._gangs.starvation.end(packer.gang)
+            raise
+        return seconds
 
     def _retry(self, packer: Packer) -> Retry:
         plugins, samples = frozenset((PLUGIN, GANG, RESERVED, *packer.findings.plugins)), packer.members

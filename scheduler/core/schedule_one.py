@@ -42,7 +42,7 @@ _NO_NODES = "NoNodes"
 _UNSUPPORTED = "Unsupported"
 _NOMINATED = "Nominated"
 
-_EXTENDER_ROUNDS = 3  # If the nodes that they accept are taken each time while they are being asked.
+_EXTENDER_ROUNDS = 3  # How often they are asked, if the nodes that they accept fill up during the call.
 
 
 class PodScheduler:
@@ -98,7 +98,7 @@ class PodScheduler:
         return None
 
     def pre_enqueue(self, pod: Pod) -> Decision | None:
-        """The queue lets a pod through if a user's PreEnqueue fails or has had its share of time."""
+        """The queue skips a user's PreEnqueue that fails or is slow, so it is run again here."""
         framework = self._frameworks[pod.scheduler_name]
         for step in framework.steps["preEnqueue"]:
             if not step.built_in and (status := framework.call(step, pod)):
@@ -108,11 +108,12 @@ class PodScheduler:
     # 2. Choosing a node
 
     def _nominated_node_then_all(self, pod: Pod) -> tuple[list[str] | None, ...]:
+        """None stands for all nodes."""
         nominated = self._cache.nominated_node(pod)
         return ([nominated], None) if nominated else (None,)
 
     def avoid(self, node_name: str, seconds: float) -> None:
-        """For a while, use this node only for pods that fit no other."""
+        """After its kubelet has rejected a pod, a node is used for a while only by pods that fit no other."""
         self._avoided[node_name] = self._shared.clock.now() + seconds
 
     def _preferred(self, nodes: Nodes) -> Nodes:
@@ -148,39 +149,30 @@ class PodScheduler:
 
     def _refuse(self, cycle: SchedulingCycle, extenders: Sequence[Extender]) -> Resumable[Decision | None]:
         message, reason = cycle.diagnosis.message, cycle.diagnosis.reason
-        found, choice = PostFilterResult(), None
+        result, choice = PostFilterResult(), None
         try:
-            found = cycle.post_filter()
-            plugins = cycle.diagnosis.plugins | found.plugins
-            if found.candidates:
-                choice = yield from self._choose_victims(cycle, found, extenders)
-                found.messages = [] if choice else ["preemption: no candidate node was accepted."]
+            result = cycle.post_filter()
+            wake_on = cycle.diagnosis.plugins | result.plugins
+            if result.candidates:
+                choice = yield from self._choose_victims(cycle, result, extenders)
+                result.messages = [] if choice else ["preemption: no candidate node was accepted."]
         except StatusError as error:
             # The refusal stands and so does the nomination, but no event will tell when to try again.
-            found.preemption, found.messages, plugins = None, [str(error)], frozenset()
+            result.preemption, result.messages, wake_on = None, [str(error)], frozenset()
         if (pod := self._cache.schedulable(cycle.pod)) is None:
             return None
         node_name, victims = choice or ("", ())
-        displaced = nominate(self._cache, pod, node_name, victims) if found.preemption else ()
+        displaced = nominate(self._cache, pod, node_name, victims) if result.preemption else ()
         if reason == INCOMPLETE:  # It cannot use any room until its gang exists.
             self._cache.nominate(pod, "")
-        if plugins and self._cache.nominated_node(pod):
-            plugins |= {_NOMINATED}
-        unfinished = bool(plugins) and not choice and self._shared.budget.cut_short
         remark = "" if choice else self._shared.budget.remark
-        message = " ".join(filter(None, (message, ", ".join(found.messages), remark)))
-        tried = bool(cycle.framework.steps["postFilter"])
-        refusal = Refusal(pod, message, reason, victims, displaced, tried)
-
-        # 4. When it is worth trying again
-        if unfinished:
-            retry = Retry(plugins, within=0, full_backoff=True)
-        elif extenders or self._cache.nominated_node(pod):
-            retry = Retry(plugins)
-        else:
-            shape = shape_of_refusal(cycle.framework, [pod], plugins)
-            retry = Retry(plugins, shape=shape, rank=(pod.created, pod.key))
-        return Decision(refusals=[refusal], retry=retry, writes=found.writes)
+        message = " ".join(filter(None, (message, ", ".join(result.messages), remark)))
+        tried_preemption = bool(cycle.framework.steps["postFilter"])
+        return Decision(
+            refusals=[Refusal(pod, message, reason, victims, displaced, tried_preemption)],
+            retry=self._retry(pod, wake_on, has_node=bool(choice), asked_extenders=bool(extenders)),
+            writes=result.writes,
+        )
 
     def _choose_victims(
         self, cycle: SchedulingCycle, found: PostFilterResult, extenders: Sequence[Extender]
@@ -210,6 +202,21 @@ class PodScheduler:
                 trial.remove(present[uid])
             return bool(SchedulingCycle(stale.framework, stale.pod).feasible([node_name]))
 
+    # 4. When it is worth trying again
+
+    def _retry(self, pod: Pod, wake_on: frozenset[str], *, has_node: bool, asked_extenders: bool) -> Retry:
+        """`wake_on` are the plugins whose hints may wake the pod."""
+        if not wake_on:  # Something failed, so it is simply tried again after its backoff.
+            return Retry()
+        is_nominated = bool(self._cache.nominated_node(pod))
+        wake_on |= {_NOMINATED} if is_nominated else set()
+        if self._shared.budget.cut_short and not has_node:
+            return Retry(wake_on, within=0, full_backoff=True)
+        if is_nominated or asked_extenders:
+            return Retry(wake_on)
+        shape = shape_of_refusal(self._frameworks[pod.scheduler_name], [pod], wake_on)
+        return Retry(wake_on, shape=shape, rank=(pod.created, pod.key))
+
     # 5. The binding has failed
 
     def binding_failed(self, placement: Placement, error: StatusError) -> Decision | None:
@@ -235,7 +242,7 @@ def nominate(cache: Cache, pod: Pod, node_name: str, victims: Iterable[Pod]) -> 
     """Reserve a node for a preemptor, or with "" none. Returns the nominees that lose theirs to it."""
     uids = {victim.uid for victim in victims}
     if not uids and node_name == cache.nominated_node(pod):
-        return ()  # Displacing others anew for a nomination that stands would wake this pod, without end.
+        return ()  # It is nominated here already. Displacing others again would keep waking this pod.
     cache.evicting.update(uids)
     cache.nominate(pod, node_name)
     if not node_name:

@@ -96,15 +96,21 @@ class Scheduler:
     def step(self) -> bool:
         """Decide one unit, or take one decision further. False if there was nothing to do."""
         self.run_timers()
-        if deciding := self._waiting.next_to_resume():
+        if deciding := self._waiting.next_to_resume():  # An extender has answered, or a pause is over.
             self._advance(deciding)
-        elif self._waiting.holds_up_others_until is None and (
-            unit := self._waiting.next_put_off() or self.queue.pop()
-        ):
+        elif unit := self._next_unit():
             self._begin(unit)
+        elif deciding := self._waiting.next_to_resume(is_idle=True):
+            self._advance(deciding)
         else:
             return False
         return True
+
+    def _next_unit(self) -> Unit | None:
+        """None for a moment after an extender was called, so that a quick one keeps pods in order."""
+        if self._waiting.holds_up_others_until is not None:
+            return None
+        return self._waiting.next_put_off() or self.queue.pop()
 
     def schedule(self, pod: Pod) -> None:
         """Decide the unit of a queued pod now, out of its turn."""
@@ -122,7 +128,7 @@ class Scheduler:
     def next_due(self) -> float | None:
         """When `step` will have something to do even if nothing happens."""
         timer = self._timers.lowest_key() if self._timers.peek() else None
-        moments = (timer, self.queue.next_due(), self._waiting.next_due, self._waiting.holds_up_others_until)
+        moments = (timer, self.queue.next_due(), self._waiting.holds_up_others_until)
         return min((moment for moment in moments if moment is not None), default=None)
 
     def stop(self) -> None:
@@ -142,9 +148,13 @@ class Scheduler:
     def _begin(self, unit: Unit) -> None:
         if not unit.members:
             return  # It was deleted while it was put off.
+        if unit.pod.uid in self.cache.assumed:
+            # It has left its gang while the gang was being placed. That decision is about to give it back.
+            self.queue.requeue(unit, Retry())
+            return
         retry, gang = is_retry(unit), self._gather(unit)
         if not unit.members:
-            return
+            return  # Its pods are now in other units.
         asks = any(extender.is_interested(pod) for extender in self._extenders for pod in unit.pods)
         if asks and self._waiting.put_off(unit, is_retry=retry):
             return
@@ -156,7 +166,7 @@ class Scheduler:
     def _gather(self, unit: Unit) -> Gang | None:
         """Make the unit's pods those that must be decided together. It may be left with none."""
         ref = self.gangs.key_of(unit.pod)
-        if ref is None or not self.gangs.is_short(ref):
+        if ref is None or not self.gangs.is_below_minimum(ref):
             self.queue.dissolve(unit)
             return None
         if not unit.only_grew and not self.queue.gather(unit, ref, self.gangs.waiting(ref)):
@@ -184,11 +194,11 @@ class Scheduler:
             return
         finally:
             self._deciding = self.gangs.deciding = deciding.reply = None
-        if call is None:
-            self._waiting.pause(deciding)
-        else:
+        if call is not None:
             self._waiting.asks(deciding)
             self._effects.call_extender(call, partial(self._answered, deciding))
+        elif not self._waiting.pause(deciding):  # Yielding None asks for a pause.
+            deciding.steps.close()
 
     def _answered(self, deciding: Deciding, reply: object) -> None:
         deciding.reply = reply
@@ -198,7 +208,7 @@ class Scheduler:
     def _carry_out(self, deciding: Deciding, decision: Decision | None) -> None:
         unit, seconds = deciding.unit, self.clock.now() - deciding.started
         placed = bool(decision and decision.placements)
-        if not (deciding.is_retry and placed):
+        if not (deciding.is_retry and placed):  # Retries that fail share the time with new units.
             self.queue.charge(
                 max(deciding.budget.spent, int(seconds * _STEPS_PER_SECOND)), to_retries=deciding.is_retry
             )

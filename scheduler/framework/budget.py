@@ -10,7 +10,7 @@ STEPS = 600_000
 STEPS_PER_MEMBER = 10_000
 
 # Steps cannot tell how long a user's plugin takes. On a real clock, these keep the Lease safe from slow ones.
-_PAUSE_AFTER_SECONDS = 0.2
+_PAUSE_AFTER_SECONDS = 0.3
 _STOP_AFTER_SECONDS = 0.8
 
 

@@ -62,7 +62,7 @@ class Gangs:
         judgeable = pod.scheduler_name in self._args and not (pod.unreadable or pod.unsupported)
         return group_of(pod) if judgeable else None
 
-    def is_short(self, ref: GroupRef) -> bool:
+    def is_below_minimum(self, ref: GroupRef) -> bool:
         group = self.members.group(ref)
         return (
             group is not None and not group.rules.unsupported and self.members.quorum(ref, group).missing > 0
@@ -71,14 +71,14 @@ class Gangs:
     def is_broken(self, pod: Pod) -> bool:
         """Whether some of the pod's gang holds room, yet too little of it to run."""
         ref = self.key_of(pod)
-        return ref is not None and bool(self.members.placed(ref)) and self.is_short(ref)
+        return ref is not None and bool(self.members.placed(ref)) and self.is_below_minimum(ref)
 
     def waiting(self, ref: GroupRef) -> list[Pod]:
         return [pod for pod in self.members.unplaced(ref) if not pod.terminating and self.key_of(pod)]
 
     def short_gang(self, ref: GroupRef, waiting: Sequence[Pod]) -> Gang | None:
         members, group = self.members, self.members.group(ref)
-        if group is None or not self.is_short(ref):
+        if group is None or not self.is_below_minimum(ref):
             return None
         placed, key = list(members.placed(ref)), group.rules.topology_key
         home = next(iter(members.domains(ref, key)), None) if key else None
@@ -92,10 +92,10 @@ class Gangs:
 
     # What the core has decided
 
-    def placed(self, gang: Gang) -> None:
+    def note_placed(self, gang: Gang) -> None:
         self.starvation.end(gang)
 
-    def preempted(self, gang: Gang, victims: Sequence[Pod]) -> None:
+    def note_preempted(self, gang: Gang, victims: Sequence[Pod]) -> None:
         self.starvation.end(gang)
         self.min_resources.await_victims(gang, victims)
 

@@ -48,5 +48,5 @@ def _room_in_domain(
         nodes = nodes[:0] if domain is None else nodes[nodes.label_is(key, domain)]
     levels, level_of = np.unique(priorities, return_inverse=True)
     freed = (nodes.after_freeing(evictable_room(cache.table, level - 1)) for level in levels.tolist())
-    totals = np.array([np.maximum(each.free(resource), 0).sum(dtype=np.float64) for each in freed])
-    return totals[level_of] * (1 + 1e-9)  # Rounding must not rule out a gang that just fits.
+    totals: Floats = np.array([np.maximum(each.free(resource), 0).sum(dtype=np.float64) for each in freed])
+    return np.asarray(totals[level_of] * (1 + 1e-9))  # Rounding must not rule out a gang that just fits.

@@ -46,8 +46,8 @@ class Members:
         self._cache = cache
         self._bound: dict[GroupRef, _Bound] = {}
         self._groups: dict[bool, Store[PodGroup]] = {}
-        self._outlived: dict[GroupRef, set[str]] = {}
-        """The ownerless pods that were there when the gang's last member finished."""
+        self._outlived: dict[GroupRef, set[Hashable]] = {}
+        """The workloads, and the ownerless pods, that were there when the gang's last member finished."""
 
     def watch(self, handle: Handle) -> None:
         cache = self._cache
@@ -96,19 +96,29 @@ class Members:
     def finished(self, ref: GroupRef, group: PodGroup) -> Collection[Pod]:
         """Without those of an earlier run, once the next run has pods.
 
-        A finished pod is of an earlier run if it has no workload in common with the pods that are there now,
-        and either it started before the PodGroup was created, or there are enough like it to have made a
-        whole run.
+        A finished pod of the same workload as a live one is of this run. Any other is of an earlier run if it
+        started before the PodGroup was created, or if it never existed beside a workload that is live now.
         """
         finished = self._finished[ref]
         if not finished or not (live := [*self.bound(ref), *self.unplaced(ref)]):
             return finished
         workloads = set(map(_workload, live)) - {None}
         strangers = [pod for pod in finished if _workload(pod) not in workloads]
-        if len(strangers) < group.rules.min_member or self._overlap(ref, strangers, live):
+        if not self._are_a_run(ref, group, strangers, live):
             strangers = [pod for pod in strangers if pod.started is not None and pod.started < group.created]
         earlier = {pod.uid for pod in strangers}
         return [pod for pod in finished if pod.uid not in earlier]
+
+    def _are_a_run(self, ref: GroupRef, group: PodGroup, strangers: list[Pod], live: list[Pod]) -> bool:
+        if len(strangers) >= group.rules.min_member:
+            return not self._overlap(ref, strangers, live)
+        # Most of that run may have been cleaned up. But a gang can also be made of several workloads.
+        is_owned = all(map(_workload, (*strangers, *live)))
+        if not strangers or not is_owned or len(strangers) < len(self._finished[ref]):
+            return False
+        if ref in self._outlived:
+            return self._outlived[ref].isdisjoint(map(_workload, live))
+        return max(pod.started or pod.created for pod in strangers) < min(pod.created for pod in live)
 
     def succeeded(self, ref: GroupRef, group: PodGroup) -> list[Pod]:
         """Those that have done their part. A pod that exits with 0 because it was told to stop has not."""
@@ -144,12 +154,19 @@ class Members:
             return {}
         bound, succeeded, left = self._bound.get(ref) or _Bound(), self.succeeded(ref, group), {}
         for resource, amount in wanted.items():
+            if self.comes_by_claim(resource, bound.pods.values()):
+                continue
             if resource not in bound.requests:
                 bound.requests[resource] = sum(demand(pod, resource) for pod in bound.pods.values())
             left[resource] = (
                 amount - bound.requests[resource] - sum(demand(pod, resource) for pod in succeeded)
             )
         return {resource: amount for resource, amount in left.items() if amount > 0}
+
+    def comes_by_claim(self, resource: str, pods: Collection[Pod]) -> bool:
+        """Whether minResources means devices that these members claim. No node has room of that name."""
+        is_offered = self._cache.table.largest_allocatable.get(resource)
+        return not is_offered and "/" in resource and any(pod.resource_claims for pod in pods)
 
     def domains(self, ref: GroupRef, key: str) -> list[str]:
         """Where the placed members are, the domain with most of them first."""
@@ -186,8 +203,10 @@ class Members:
             return
         if event.new is None and not self._finished[ref]:
             self._outlived.pop(ref, None)
-        elif event.new is not None and event.old is not None and _workload(event.new) is None:
-            self._outlived[ref] = {pod.uid for pod in (*self.bound(ref), *self.unplaced(ref))}
+        elif event.new is not None and event.old is not None:
+            self._outlived[ref] = {
+                _workload(pod) or pod.uid for pod in (*self.bound(ref), *self.unplaced(ref))
+            }
 
 
 def _ref(pod: Pod) -> tuple[GroupRef, ...]:

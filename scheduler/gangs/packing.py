@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from scheduler.cache.reservation import Place, Purpose, Reservation
+from scheduler.cache.reservation import Place, Purpose, Reservation, total_demand
 from scheduler.cache.trial import Trial
 from scheduler.framework import CycleState, Node, Nodes, Pod
 from scheduler.framework.shared_state import SharedState
@@ -65,6 +65,12 @@ class Packer:
         largest = self.cache.table.largest_allocatable
         shares = (min(amount, 2**63) / max(largest.get(name, 0), 1) for name, amount in pod.requests.items())
         return pod.uid not in self._preferred, -pod.priority, -max(shares, default=0), pod.created, pod.name
+
+    def drop_nominations(self) -> None:
+        """As every trial does, but for good. Otherwise the members would be in each other's way."""
+        while self._nominees:
+            if pod := self.cache.schedulable(self._nominees.pop()):
+                self.cache.nominate(pod, "")
 
     # Trials
 
@@ -222,9 +228,9 @@ class Packer:
         for each in assignments:
             by_node.setdefault(each.node.name, []).append(each.cycle.pod)
         places = {name: Place.of(pods) for name, pods in by_node.items()}
-        self.cache.reserve(
-            Reservation(Purpose.PLACEMENT, gang.ref, gang.name, gang.ref.namespace, gang.priority, places)
-        )
+        needed = total_demand(each.cycle.pod for each in assignments)
+        owner = gang.ref, gang.name, gang.ref.namespace, gang.priority
+        self.cache.reserve(Reservation(Purpose.PLACEMENT, *owner, places, needed))
         self.has_paused = True
         yield None
 

@@ -56,6 +56,8 @@ def _over_quota(packer: Packer, members: Sequence[Pod]) -> Plan | None:
 
     It puts the members through PreFilter in turn, each with those before it counted on an arbitrary node.
     """
+    if not packer.cache.nodes:  # The last may have gone during a pause.
+        return None
     quorum, last, anywhere = packer.gang.quorum, None, packer.cache.table.all()[0].name
     with packer.trial() as trial:
         for pod in members:

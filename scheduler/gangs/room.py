@@ -11,6 +11,7 @@ from scheduler.framework import Diagnosis, Nodes, Pod
 from scheduler.framework.filters import Reads
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import by_shape
+from scheduler.gangs.members import Members
 from scheduler.gangs.packing import Packer
 
 Floats = NDArray[np.float64]
@@ -108,6 +109,8 @@ def lacking_min_resources(packer: Packer, domain: str | None, freed: Freed = Non
     """minResources may speak for pods that do not exist yet, so it is a sum over all open nodes."""
     gang, lead = packer.gang, packer.members[0]
     wanted = counted(packer.shared, lead, gang.outstanding)
+    comes_by_claim = packer.cache.aggregate(Members, lambda: Members(packer.cache)).comes_by_claim
+    wanted = {name: amount for name, amount in wanted.items() if not comes_by_claim(name, packer.members)}
     if not wanted:
         return {}
     with packer.trial():

@@ -59,11 +59,11 @@ class Starvation:
         """Whether the gang that has the reservation ranks behind one of this rank."""
         return self._hold is not None and rank < self._hold.gang.rank
 
-    def singles_out(self, gang: Gang) -> bool:
+    def has_had_reservation(self, gang: Gang) -> bool:
         """Whether it has, or has had, the reservation. Other gangs of its shape then fare differently."""
         return self._is_for(gang) or any(wait.timeouts for wait in self._waits.get(gang.group.uid) or ())
 
-    def note_refusal(self, packer: Packer) -> Resumable[float | None]:
+    def reserve_if_due(self, packer: Packer) -> Resumable[float | None]:
         """The gang lacks room. Reserves some if that is due, and else gives the seconds until it is."""
         gang, now = packer.gang, self._shared.clock.now()
         args = self._args[gang.waiting[0].scheduler_name]

@@ -86,7 +86,7 @@ class CapacityScheduling(Plugin):
                 lambda pod, old, new: _in_namespace(pod, old, new) and _limits_differ(old, new),
             ),
             IndexedHint(PODS, _FREED, _in_namespace, same_namespace=True, room=room),
-            IndexedHint(RESERVATIONS, Action.ALL, _in_namespace, same_namespace=True),
+            IndexedHint(RESERVATIONS, Action.ALL, _in_namespace, _is_of_min_resources, same_namespace=True),
             IndexedHint(RESOURCE_CLAIMS, Action.ALL, _in_namespace, _allocation_differs, same_namespace=True),
             Hint(DEVICE_CLASSES, Action.ALL),
             Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
@@ -108,6 +108,7 @@ class CapacityScheduling(Plugin):
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
         if not self._quotas.of(pod.namespace):
+            diagnosis.implicate(frozenset((_NO_MINIMUM,)))
             return None
         if diagnosis.reason == QUOTA_EXCEEDED:
             return Preemption({})
@@ -173,6 +174,11 @@ def _in_namespace(pod: Pod, old: Any, new: Any) -> bool:
 
 def _limits_differ(old: ElasticQuota | None, new: ElasticQuota | None) -> bool:
     return not (old and new) or (old.min, old.max, old.unreadable) != (new.min, new.max, new.unreadable)
+
+
+def _is_of_min_resources(old: Reservation, new: None) -> bool:
+    """A paused gang's reservation counts too, but the pods that it keeps out have a hint for it."""
+    return old.purpose is Purpose.MIN_RESOURCES
 
 
 def _in_another_namespace(pod: Pod, old: Any, new: Any) -> bool:

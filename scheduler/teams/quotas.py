@@ -103,7 +103,7 @@ class Quotas:
                 continue
             if reservation.purpose is Purpose.NOMINATION:
                 nominees.append(reservation.pod)
-            elif reservation.purpose is Purpose.MIN_RESOURCES:
+            elif reservation.purpose is not Purpose.STARVATION:
                 total.update(reservation.needed)
         total.update(self.held_by(nominees, beyond_use=True))
         return total

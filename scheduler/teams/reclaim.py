@@ -1,5 +1,6 @@
 """The policy by which a pod within its namespace's minimum takes back what others have borrowed."""
 
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -28,10 +29,11 @@ class Reclaim(BuiltInPolicy):
         self._by_priority = (handle.profile, "postFilter", "DefaultPreemption") in handle._shared.enabled
         self._namespace = self._scarcest = ""
         self._borrows: dict[str, bool] = {}
+        self._borrowed: dict[str, Counter[str]] = {}
         self._owed: list[str] = []
 
     def begin(self, pod: Pod, owed: list[str]) -> None:
-        self._namespace, self._owed, self._borrows = pod.namespace, owed, {}
+        self._namespace, self._owed, self._borrows, self._borrowed = pod.namespace, owed, {}, {}
         self._scarcest = max(owed, key=lambda name: (is_device(name), name == "cpu"))
 
     def highest_victim_priority(self, pod: Pod) -> int:
@@ -48,7 +50,13 @@ class Reclaim(BuiltInPolicy):
         return [VictimRule("reclaim", check_for)]
 
     def importance(self, victim: Pod) -> Any:
-        return not self._is_borrowers(victim), super().importance(victim)
+        return not self._is_borrowers(victim), self._holds_owed_device(victim), super().importance(victim)
+
+    def _holds_owed_device(self, victim: Pod) -> bool:
+        devices = [(name, amount) for name, amount in victim.requests.items() if is_device(name)]
+        if devices and victim.namespace not in self._borrowed:
+            self._borrowed[victim.namespace] = self._quotas.borrowed(victim.namespace)
+        return any(self._borrowed[victim.namespace][name] < amount for name, amount in devices)
 
     def cost(self, victims: Victims) -> Any:
         """Of equal victims, those on the node with least left to reclaim.

@@ -16,7 +16,7 @@ class MinimumCheck(Check):
     By reclaim: the preemptor is owed a resource, and the namespace has still borrowed some of it. The last
     victim may take the namespace below its minimum, since pods and gangs cannot be split.
 
-    By priority: the victim holds only what is borrowed, or nothing that the minimum governs.
+    By priority: of what the minimum governs, the victim's devices and whatever is short are all borrowed.
 
     Either way it is the resources that are short that must be borrowed. So GPUs are not taken from a
     namespace that has borrowed only CPU.
@@ -91,7 +91,9 @@ class MinimumCheck(Check):
         governed = governed_by(self._quotas.minimum(unit.pods[0].namespace), +held)
         if not self._outranks(unit.priority):
             return False
-        return not governed or _are_borrowed(governed, short, lambda name: borrowed[name] >= held[name])
+        if any(borrowed[name] < held[name] for name in governed if is_device(name) or name in short):
+            return False
+        return not governed or any(borrowed[name] >= held[name] for name in governed)
 
     def _borrowed_by(self, namespace: str) -> Counter[str]:
         if namespace not in self._borrowed:

@@ -2,6 +2,7 @@ import pytest
 
 from scheduler.framework import Plugin, Status
 from scheduler.loading import registry_with
+from tests.devices.manifests import claim, device_class, resource_slice, user
 from tests.gangs.support import LABEL, VOLCANO, Offline, gang, group, members, on
 from tests.harness.objects import node, pod
 
@@ -277,3 +278,30 @@ def test_room_for_one_member_wakes_none_of_many_gangs_and_room_for_all_wakes_the
     assert not world.refusals
     world.delete("b2")
     assert (sorted(world.nodes("g00")), world.refusals) == (["b1", "b2"], {})
+
+
+@pytest.mark.parametrize(("overlaps", "bound"), [(False, 0), (True, 1)])
+def test_a_lone_finished_pod_of_another_workload_counts_only_if_they_ran_together(overlaps, bound):
+    def member(name, owner, **fields):
+        reference = {"apiVersion": "x/v1", "kind": "Run", "name": owner, "uid": owner, "controller": True}
+        return pod(name, labels={LABEL: "g"}, metadata={"ownerReferences": [reference]}, **fields)
+
+    world = Offline(node("a"), group("g", 2), member("old", "first", nodeName="a"))
+    world.apply(*[member("beside", "second", nodeName="a")] * overlaps)
+    world.apply(member("old", "first", nodeName="a", status={"phase": "Succeeded"}))
+    world.delete("beside")
+    world.apply(member("new", "second"))
+    assert len(world.nodes("new")) == bound
+
+
+@pytest.mark.parametrize("name", ["nvidia.com/gpu", "gpu.deviceclass.resource.k8s.io/devices"])
+def test_min_resources_may_name_devices_that_members_claim(name):
+    devices = (
+        device_class(extendedResourceName="nvidia.com/gpu"),
+        resource_slice("a", 2),
+        claim("p"),
+        claim("q"),
+    )
+    pods = [user(each, labels={LABEL: "g"}) for each in "pq"]
+    world = Offline(node("a"), *devices, group("g", 2, minResources={name: "2"}), *pods)
+    assert world.nodes() == ["a", "a"] and not world.cache.reservations

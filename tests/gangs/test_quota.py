@@ -121,3 +121,27 @@ def test_a_large_gang_reclaims_no_more_than_is_borrowed(their_min, victims):
         *gang("g", [1] * 20, namespace="a"),
     )
     assert len(world.victims) == victims
+
+
+@pytest.mark.parametrize("preemptor", [{"priority": 9}, {"namespace": "blue"}], ids=["priority", "reclaim"])
+def test_a_pod_that_lacks_cpu_spares_guaranteed_gpus(preemptor):
+    gpus = {"nvidia.com/gpu": 8}
+    world = Offline(
+        node("a", cpu=8, extra=gpus),
+        quota("red", {"cpu": 4, **gpus}),
+        quota("blue", {"cpu": 4}),
+        pod("plain", namespace="red", requests={"cpu": 4}, nodeName="a"),
+        pod("train", namespace="red", requests={"cpu": 4, **gpus}, nodeName="a"),
+        pod("p", requests={"cpu": 4}, **preemptor),
+    )
+    assert world.victims == {"plain"}
+
+
+def test_a_first_quota_wakes_a_pod_that_reserved_room_keeps_out():
+    resident = pod("x", requests={"cpu": 2}, nodeName="a")
+    world = Offline(node("a", cpu=2), node("b", cpu=2), resident, *gang("g", [2, 2]))
+    world.wait(61)
+    world.apply(pod("p", namespace="blue", requests={"cpu": 2}))
+    assert not world.nodes("p")
+    world.apply(quota("blue", {"cpu": 2}))
+    assert world.nodes("p") == ["b"]

@@ -180,9 +180,8 @@ class World:
             reclaims = priority <= preemptor.priority and any(
                 borrowed[name] > 0 for name in at_stake(set(held) & owed)
             )
-            outranks = priority < preemptor.priority and any(
-                borrowed[name] >= held[name] for name in at_stake(set(held))
-            )
+            spare = {name for name in held if borrowed[name] >= held[name]}
+            outranks = priority < preemptor.priority and spare and set(held) & (short | {GPU}) <= spare
             if not (reclaims or outranks):
                 return False
             borrowed.subtract(held)
