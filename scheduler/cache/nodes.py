@@ -137,17 +137,17 @@ class Nodes:
             amounts = (info.reserved(resource, by) if info.reservations else 0 for info in nodes.infos())
             return np.array([min(amount, INT64_MAX) for amount in amounts], np.int64)
 
-        # The column is kept by priority alone, and the few rows of exempt reservations are then redone.
-        by_priority = Respected(respected.priority)
         if len(self) <= _FEW:
             return compute(self, respected)
+        # A column is kept for each set of large exempt reservations. The rows of small ones are then redone.
+        large = frozenset(each for each in respected.exempt if len(each.places) > _FEW)
         column: Ints = self._table.derived(
-            ("reserved", resource, respected.priority),
-            lambda some: compute(some, by_priority),
+            ("reserved", resource, respected.priority, frozenset(each.serial for each in large)),
+            lambda some: compute(some, Respected(respected.priority, large)),
             reads_pods=True,
         )
-        if respected.exempt:
-            redone = self._table.named(name for each in respected.exempt for name in each.places)
+        if small := [each for each in respected.exempt if each not in large]:
+            redone = self._table.named(name for each in small for name in each.places)
             column = column.copy()
             column[redone.rows] = compute(redone, respected)
         return column[self.rows]

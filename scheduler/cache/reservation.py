@@ -1,5 +1,6 @@
 """Room that is kept for somebody who cannot use it yet."""
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -75,6 +76,8 @@ class Reservation:
     """What a gang will use in all. A starving gang's places may add up to more than that."""
     until: float | None = None
     """When it ends, if the owner has not used it by then."""
+    serial: int = field(default_factory=itertools.count().__next__)
+    """Stands for it in the keys of caches, which must not keep its pods alive."""
 
     @property
     def node_name(self) -> str:

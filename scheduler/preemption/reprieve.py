@@ -48,8 +48,14 @@ def reprieve_on_one_node(
     if not node.fits_without(pods, diagnosis):
         return None
     victims: list[Pod] = []
+    spare = {name: sum([demand(pod, name) for pod in pods]) - amount for name, amount in node.lacking.items()}
     for position, pod in enumerate(pods):
-        if not node.fits_without([*victims, *pods[position + 1 :]]):
+        left = {name: amount - demand(pod, name) for name, amount in spare.items()}
+        if min(left.values(), default=0) >= 0 and (
+            not node.matters_beyond_room(pod) or node.fits_without([*victims, *pods[position + 1 :]])
+        ):
+            spare = left
+        else:
             victims.append(pod)
     return victims
 
