@@ -3,7 +3,7 @@
 import asyncio
 import ctypes
 
-_INTERVAL = 30.0
+_INTERVAL = 4.0
 
 
 async def keep_trimming() -> None:

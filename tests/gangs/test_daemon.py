@@ -1,13 +1,16 @@
 """Gangs and quota on the real API server."""
 
+import json
 import threading
 
+from tests.daemon.support import HIGH, terminating
 from tests.extender.server import ExtenderServer, Reply, allow_preemption, keep
-from tests.gangs.support import VOLCANO, X_K8S, definition, gang, group, members, quota, with_args
+from tests.gangs.support import VOLCANO, X_K8S, definition, gang, group, members, on, quota, with_args
 from tests.harness.api import scheduled_condition
 from tests.harness.objects import node, pod
 from tests.harness.waiting import eventually, hold
-from tests.relay import Relay
+from tests.relay import WATCH, Relay
+from tests.simulation.running import command
 
 
 def bound(cluster):
@@ -81,8 +84,43 @@ def test_room_is_held_for_a_starving_gang_without_a_nomination(cluster, berth):
     for name in ("g-0", "g-1"):
         assert scheduled_condition(cluster.pod(name))["reason"] == "Unschedulable"
         assert "nominatedNodeName" not in cluster.pod(name)["status"]
+    reserved = 'node(s) were reserved for PodGroup "default/g" until 2'
+    assert reserved in scheduled_condition(cluster.pod("small"))["message"]
+    found = json.loads(command("explain", "small", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
+    assert found["verdict"] == "pending" and reserved in found["reason"]
     cluster.delete(residents[1])
     eventually(lambda: set(bound(cluster)) == {"g-0", "g-1"})
+    eventually(
+        lambda: {event["reason"] for event in cluster.events("g")} == {"FailedScheduling", "Scheduled"}
+    )
+
+
+def test_a_broken_gangs_last_member_is_evicted_even_if_the_preemptor_no_longer_needs_it(cluster, berth):
+    cluster.create(definition(X_K8S, "PodGroup"), HIGH, node("a"), *on("aa", gang("g", [2, 2])))
+    with Relay(cluster.control_plane) as relay:
+        refusing = relay.respond(403, "DELETE", "/pods/g-1")
+        berth(kubeconfig=relay.kubeconfig())
+        cluster.create(pod("urgent", requests={"cpu": 2}, priorityClassName="high"))
+        eventually(lambda: refusing.hits and terminating(cluster) == {"g-0"})
+        cluster.delete({"pod": "g-0"})
+        eventually(lambda: cluster.node_of("urgent"))
+        refusing.remove()
+        eventually(lambda: terminating(cluster) == {"g-1"})
+
+
+def test_a_gang_jobs_pod_waits_however_slow_the_watch_on_jobs_is(cluster, berth):
+    cluster.create(node("a"))
+    template = {"spec": {**pod("p")["spec"], "restartPolicy": "Never"}}
+    metadata = {"name": "j", "annotations": {"berth.scheduler/gang": "true"}}
+    with Relay(cluster.control_plane) as relay:
+        relay.hold("GET", "/jobs.*" + WATCH)
+        berth(kubeconfig=relay.kubeconfig())
+        kind = {"apiVersion": "batch/v1", "kind": "Job"}
+        job = cluster.create({**kind, "metadata": metadata, "spec": {"template": template}})
+        owner = {**kind, "name": "j", "uid": job["metadata"]["uid"], "controller": True}
+        cluster.create(pod("p", metadata={"ownerReferences": [owner]}))
+        eventually(lambda: relay.requests("GET", "/namespaces/default/jobs"))
+        hold(lambda: scheduled_condition(cluster.pod("p"))["reason"] == "PodGroupIncomplete")
 
 
 def test_extenders_have_their_say_on_a_gang(cluster, berth):

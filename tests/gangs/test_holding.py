@@ -150,3 +150,13 @@ def test_a_preemptor_waits_quietly_for_its_victims_on_a_held_node(urgent):
     assert len(world.victims) == 2
     world.delete(*world.victims)
     assert world.nodes("urgent") and not world.nodes("g")
+
+
+def test_a_gang_behind_a_pod_that_never_ends_keeps_room_idle_for_a_third_of_the_time_at_most():
+    nodes = [node(name, cpu=8) for name in "abcd"]
+    world = Offline(*nodes, small("for-ever", nodeName="a"), *gang("g", [8] * 4))
+    kept_out = 0
+    for _ in range(7 * 18):  # Three whole rounds, of 1,800, 3,600 and 7,200 s.
+        world.wait(100)
+        kept_out += world.scheduler.evaluate(small("p")).node is None
+    assert kept_out == 7 * 6

@@ -145,3 +145,14 @@ def test_a_first_quota_wakes_a_pod_that_reserved_room_keeps_out():
     assert not world.nodes("p")
     world.apply(quota("blue", {"cpu": 2}))
     assert world.nodes("p") == ["b"]
+
+
+def test_reclaim_clears_one_node_after_another_so_that_a_large_pod_still_fits():
+    borrowed = [
+        pod(f"{n}{each}", namespace="red", requests={"cpu": 1}, nodeName=n) for n in "abcd" for each in "0123"
+    ]
+    world = Offline(*map(node, "abcd"), quota("red", {"cpu": 8}), quota("blue", {"cpu": 8}), *borrowed)
+    for name, cpu in (("p0", 1), ("p1", 1), ("p2", 1), ("p3", 1), ("large", 4)):
+        world.apply(pod(name, namespace="blue", requests={"cpu": cpu}))
+        world.delete(*world.victims, namespace="red")
+    assert len(set(world.nodes("p"))) == len(world.nodes("large")) == 1
