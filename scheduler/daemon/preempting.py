@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Callable
 
 import structlog
@@ -44,11 +45,8 @@ class Preempting:
                 asyncio.gather(*(self._evict(*each) for each in evictions)),
                 asyncio.gather(*(self._write(write, decision.refusals[0].pod) for write in decision.writes)),
             )
-        # A gang that has lost some members cannot run, so the rest must go even if the preemptor needs no
-        # more.
-        broken = {group_of(victim) for (victim, _), gone in zip(evictions, evicted, strict=True) if gone} - {
-            None
-        }
+        # A gang that has lost some members cannot run, so the rest must go even if nobody needs their room.
+        broken = {group_of(victim) for victim, _ in itertools.compress(evictions, evicted)} - {None}
         failed = [each for each, gone in zip(evictions, evicted, strict=True) if not gone]
         self._cache.evicting.difference_update(
             victim.uid for victim, _ in failed if group_of(victim) not in broken

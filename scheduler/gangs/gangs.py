@@ -148,9 +148,8 @@ class Gangs:
     def _is_news(self, ref: GroupRef, old: Pod | None, new: Pod | None) -> bool:
         pod, group = new or old, self.members.group(ref)
         assert pod is not None
-        if group is None or self._cache.waiting(
-            pod
-        ):  # The latter is a nomination or an assumption that has ended.
+        # If the pod still waits, it is only a nomination or an assumption that has ended.
+        if group is None or self._cache.waiting(pod):
             return False
         if old is None and pod.uid in self._cache.assumed:
             # Of berth's own placements, only the one that reaches the minimum is news to the others.

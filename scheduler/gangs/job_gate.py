@@ -54,9 +54,7 @@ class JobGate:
         self._jobs = handle.watch(JOBS)
         self._has_cluster = False  # Offline, a Job that is absent stays so.
         self._awaited: dict[str, dict[str, Pod]] = {}  # By the UID of the Job, then of the pod.
-        self._no_gangs: Bounded[str, bool] = Bounded(
-            16_384
-        )  # The UIDs of unseen Jobs that are gone, or plain.
+        self._no_gangs: Bounded[str, bool] = Bounded(16_384)  # UIDs of unseen Jobs that are gone, or plain.
         self._awaiting = asyncio.Event()
         self.hint = Hint(JOBS, Action.ALL, _settles_own_job)
 

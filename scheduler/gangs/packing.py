@@ -28,7 +28,7 @@ Assign = Callable[[Trial, Pod, int], Assignment | None]
 
 
 class Packer:
-    """Good for one plan.
+    """Runs the trials for one plan.
 
     Each method leaves the cache as it found it, and has Unreserve called for every Reserve.
     """

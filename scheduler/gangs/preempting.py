@@ -35,9 +35,7 @@ Outcome = tuple[list[Assignment], Victims]
 
 _DOMAINS_COMPARED = 8
 _SEARCHED_AFRESH = 16  # In a gang of up to this size, each member's search for victims covers every node.
-_MOST_ARRANGED = (
-    1024  # Members times possible victims, for the searches that arrange the gang again and again.
-)
+_MOST_ARRANGED = 1024  # Members times possible victims, where the gang is arranged again and again.
 
 
 class Preemptor:
@@ -225,9 +223,8 @@ class Preemptor:
     ) -> tuple[list[Assignment], list[VictimUnit]]:
         """A later member's victims, such as a whole gang, may make an earlier one's needless."""
         singles = [unit for unit in units if not unit.is_gang]
-        if (
-            len(units) * len(assignments) > _MOST_ARRANGED
-        ):  # Too many to try each, so try the likeliest saving.
+        if len(units) * len(assignments) > _MOST_ARRANGED:
+            # There are too many to try each, so try the likeliest saving.
             gangs = [unit for unit in units if unit.is_gang]
             fewer = self._arranged_without(gangs, domain) if gangs and singles else None
             return (fewer, gangs) if fewer else (assignments, units)

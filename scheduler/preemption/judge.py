@@ -22,7 +22,7 @@ class Judge:
         highest_priority: int | None,
     ) -> None:
         self.highest_priority = highest_priority
-        """Of a possible victim.
+        """The highest priority that a victim may have.
 
         None if a plugin has named its victims, so that berth may choose no others.
         """
@@ -57,7 +57,7 @@ class Judge:
     def units(self, pods: Sequence[Pod]) -> list[VictimUnit]:
         """Every way to evict some of these pods: each by itself, and their gangs whole.
 
-        Spare the first first.
+        They are in the order in which they should be spared.
         """
         gangs = (gang for pod in pods for check in self._checks if (gang := check.gang_of(pod)))
         whole = [gang for gang in dict.fromkeys(gangs) if self._may_evict_whole(gang)]

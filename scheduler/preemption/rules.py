@@ -41,7 +41,7 @@ class Check:
     def allows(self, victims: Sequence[VictimUnit], short: Set[str]) -> bool:
         """`short` are the resources that the preemptor lacks.
 
-        What a rule refuses, it refuses with more too.
+        If a rule refuses some victims, it must refuse every larger set too.
         """
         return True
 

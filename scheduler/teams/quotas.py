@@ -67,7 +67,7 @@ class Quotas:
     def held_by(self, pods: Collection[Pod], *, beyond_use: bool = False) -> Counter[str]:
         """Their requests and their claims' devices.
 
-        With `beyond_use`, a claim that counts already does not.
+        With `beyond_use`, it leaves out claims that the namespace's use includes already.
         """
         total = total_demand(pods)
         keys = {key for pod in pods if pod.resource_claims for key in claim_keys(pod)}

@@ -52,9 +52,8 @@ class BindingHints:
                 return True
             if any(volume.claim_ref and volume.claim_ref.names(claim) for volume in versions):
                 return True
-            if self._stores.handle.aggregate(ClaimUsers).rows(
-                claim
-            ):  # It may have been assumed for the claim.
+            # It may have been assumed for the claim.
+            if self._stores.handle.aggregate(ClaimUsers).rows(claim):
                 return True
         return False
 
