@@ -10,7 +10,7 @@ VENV := .venv/.installed
 .PHONY: test test-slow lint format bytecode tools demo up bench parity parity-claims test-versions e2e constraints
 
 test: lint tools
-	$(BIN)/pytest -n $(JOBS) $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 test-slow: tools
 	$(BIN)/pytest -n $(JOBS) -m slow $(ARGS)

@@ -105,7 +105,7 @@ class _Trial:
                     yield f"{step.plugin} at {step.point}"
 
     def _schedule(self, pod: Pod) -> None:
-        framework, cycle = self.framework, SchedulingCycle(self.framework, pod)
+        framework, cycle = self.framework, SchedulingCycle.outside_a_decision(self.framework, pod)
         nodes = cycle.feasible()
         if not nodes:
             cycle.post_filter()

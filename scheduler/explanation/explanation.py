@@ -163,7 +163,7 @@ def _apply_live_reservation(actual: Pod, result: Explanation) -> None:
 def _scores(framework: Framework, cache: Cache, pod: Pod) -> dict[str, dict[str, int | float]]:
     """By node and plugin. Empty if a plugin fails, which the decision reports where it matters."""
     with contextlib.suppress(StatusError):
-        cycle = SchedulingCycle(framework, pod)
+        cycle = SchedulingCycle.outside_a_decision(framework, pod)
         if nodes := cycle.feasible(exhaustive=True):
             columns = {
                 plugin: (np.broadcast_to(column, len(nodes)) * framework.weights[plugin]).tolist()

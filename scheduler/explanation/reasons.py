@@ -21,7 +21,9 @@ def every_reason(framework: Framework, cache: Cache, pod: Pod) -> dict[str, list
     everywhere: list[Reason] = []
     while True:
         try:
-            cycle = SchedulingCycle(_without(framework, {each.plugin for each in everywhere}), pod)
+            cycle = SchedulingCycle.outside_a_decision(
+                _without(framework, {each.plugin for each in everywhere}), pod
+            )
             if cycle.filters.rejection is None:
                 return {name: everywhere + own for name, own in _by_node(cycle, cache).items()}
             reason = Reason(*cycle.filters.rejection)

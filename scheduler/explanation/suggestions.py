@@ -98,7 +98,7 @@ class Suggester:
         if pod.unreadable or gate_of(self._framework, pod):
             return 0
         try:
-            return len(SchedulingCycle(self._framework, pod).feasible(exhaustive=True))
+            return len(SchedulingCycle.outside_a_decision(self._framework, pod).feasible(exhaustive=True))
         except StatusError:
             return 0
 

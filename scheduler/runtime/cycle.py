@@ -21,6 +21,7 @@ from scheduler.framework import (
     Victims,
     Write,
 )
+from scheduler.framework.budget import Budget
 from scheduler.framework.post_filter_results import ProposedWrites
 from scheduler.framework.status_error import StatusError
 from scheduler.preemption.evaluator import evaluator_of
@@ -68,6 +69,12 @@ class SchedulingCycle:
         self.filters = PodFilters(framework, self.state, pod)
         rejection = self.filters.rejection
         framework.observe("PreFilter", started, rejection[1].code.value if rejection else "Success")
+
+    @classmethod
+    def outside_a_decision(cls, framework: Framework, pod: Pod) -> "SchedulingCycle":
+        """For commands that ask questions of their own. Each question gets a whole budget."""
+        framework.shared.budget = Budget(framework.shared.clock)
+        return cls(framework, pod)
 
     def feasible(self, among: Sequence[str] | None = None, *, exhaustive: bool = False) -> Nodes:
         """The nodes that pass every filter, out of all or of those named. Starts a new `diagnosis`."""

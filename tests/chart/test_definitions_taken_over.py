@@ -70,7 +70,11 @@ def release(cluster):
 @pytest.mark.parametrize(
     ("chart", "flag", "way"),
     [
-        *((CHART, "--server-side=true", way) for way in WAYS),
+        (CHART, "--server-side=true", WAYS[2]),
+        *(
+            pytest.param(CHART, "--server-side=true", way, marks=pytest.mark.slow)
+            for way in (*WAYS[:2], *WAYS[3:])
+        ),
         # As Helm 3 installs.
         *(pytest.param(CHART, "--server-side=false", way, marks=pytest.mark.slow) for way in WAYS[2:]),
         (FIRST_RELEASE, "--server-side=true", WAYS[0]),

@@ -34,7 +34,9 @@ def cluster():
         yield Cluster(control_plane)
 
 
-@pytest.fixture(params=RENDERERS)
+@pytest.fixture(
+    params=[pytest.param(name, marks=() if name == "data-last" else pytest.mark.slow) for name in RENDERERS]
+)
 def post_renderer(request, tmp_path, monkeypatch):
     """Helm's flag for it."""
     command = {"command": sys.executable, "args": ["${HELM_PLUGIN_DIR}/render.py"]}

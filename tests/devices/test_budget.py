@@ -157,7 +157,6 @@ def test_a_pod_that_a_paused_gangs_trial_kept_out_is_retried(monkeypatch):
         berth.add(user("p", priority=10))
         (refusal,) = berth.schedule(berth.cache.pods.get("p", "default"))
     assert "cannot allocate all claims" in refusal.message
-    berth.clock.advance_to(berth.scheduler.next_due())
     assert len(berth.step()) == 3 and berth.assumed("m0") is None
     berth.clock.advance(11)
     assert berth.drain()["p"] == "a"

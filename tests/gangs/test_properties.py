@@ -205,7 +205,7 @@ class Story:
         return sum(cpu(each) for each in self.bound() if team(each) == namespace)
 
 
-@pytest.mark.parametrize("first", range(0, 120, 40))
+@pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in (40, 80))])
 def test_no_deadlock_no_leak_no_exceeded_max_and_no_gang_left_in_part(first):
     seen = Counter()
     for seed in range(first, first + 40):

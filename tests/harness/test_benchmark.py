@@ -26,6 +26,7 @@ def test_the_api_server_accepts_every_workload(cluster):
                 assert stored["metadata"]["name"] == manifest["metadata"]["name"]
 
 
+@pytest.mark.slow
 def test_a_small_run_of_preemption_is_counted_in_full(tmp_path, pytestconfig):
     output = tmp_path / "results.json"
     options = [
@@ -63,6 +64,7 @@ def test_a_stalling_workload_has_work_and_no_two_pods_of_one_name(name):
     assert scenario.backlog or scenario.arrivals or scenario.churn
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_finish_ends_at_its_deadline_with_its_figures():
     def too_large(n):
         pods = [objects.pod("too-large", cpu="64")]

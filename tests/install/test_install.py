@@ -32,6 +32,7 @@ def repository(tmp_path, pytestconfig):
 
 
 # One test for both ways, since installing the dependencies takes most of the time.
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_an_install_from_a_wheel_or_a_git_url_binds_a_pod(repository, cluster, berth, tmp_path):
     environment = tmp_path / "venv"

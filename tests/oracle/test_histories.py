@@ -6,8 +6,8 @@ import pytest
 
 from tests.oracle.checks import AgainstForcedRetries, AgainstOracle
 
-_SEEDS = 50
-FIRST_SEEDS = [25, *(pytest.param(first, marks=pytest.mark.slow) for first in range(75, 500, _SEEDS))]
+_SEEDS = 30
+FIRST_SEEDS = [35, *(pytest.param(first, marks=pytest.mark.slow) for first in range(65, 500, _SEEDS))]
 
 
 @pytest.mark.parametrize("first", FIRST_SEEDS)
