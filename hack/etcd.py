@@ -7,6 +7,8 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+_PAGE = 500  # Keys. The gateway refuses a reply of over 4 MiB.
+
 
 class Etcd:
     def __init__(self, port: int) -> None:
@@ -19,8 +21,16 @@ class Etcd:
         return int(json.load(self._post("kv/range", {"key": _encode("-")}))["header"]["revision"])
 
     def read(self, prefix: str) -> dict[str, bytes]:
-        pairs = json.load(self._post("kv/range", _span(prefix))).get("kvs", [])
-        return {b64decode(pair["key"]).decode(): b64decode(pair["value"]) for pair in pairs}
+        found: dict[str, bytes] = {}
+        query = {**_span(prefix), "limit": _PAGE}
+        while True:
+            page = json.load(self._post("kv/range", query))
+            found |= {
+                b64decode(each["key"]).decode(): b64decode(each["value"]) for each in page.get("kvs", [])
+            }
+            if not page.get("more"):
+                return found
+            query["key"] = _encode(next(reversed(found)) + "\0")
 
     def write(self, put: Mapping[str, bytes], delete: Iterable[str]) -> None:
         writes = [{"requestDeleteRange": {"key": _encode(key)}} for key in delete]

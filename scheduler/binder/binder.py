@@ -21,6 +21,7 @@ from scheduler.kube.errors import KubeError
 # Enough to keep every slot busy. More would only make decisions stale, and delay pods of higher priority.
 _MAX_UNSENT = 2 * SLOTS
 _REFILL_AT = SLOTS + 4  # Deciding in bursts keeps the node table in the processor's cache.
+_SLOTS_FOR_LARGE_GANGS = 24
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 
@@ -43,6 +44,9 @@ class Binder:
         self._cancelled: dict[str, str] = {}
         # Plugins' writes count as unsent too. Otherwise a whole backlog would be assumed while they wait.
         self._writes = 0
+        # A large gang's bindings wait here and not for a slot, so that a new pod need not wait for them all.
+        self._turns_of_large_gangs = asyncio.Semaphore(_SLOTS_FOR_LARGE_GANGS)
+        self._awaiting_turn = 0
 
     @property
     def has_room(self) -> bool:
@@ -50,7 +54,7 @@ class Binder:
 
     @property
     def _unsent(self) -> int:
-        return len(self._placements) - len(self._before_bind) + self._writes
+        return len(self._placements) - len(self._before_bind) - self._awaiting_turn + self._writes
 
     def _notify_if_room(self) -> None:
         if self._unsent <= _REFILL_AT:
@@ -69,10 +73,10 @@ class Binder:
         uid = placement.pod.uid
         try:
             await self._prepare(placement, on_permit)
-            if self._extender and self._extender.is_interested(placement.pod):
-                await self._bind_by_extender(self._extender, placement)
+            if placement.placed_together > SLOTS:
+                await self._send_in_turn(placement)
             else:
-                await binding_cycle.bind(placement)
+                await self._send(placement)
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if task is None or task.cancelling():
@@ -99,6 +103,24 @@ class Binder:
             raise StatusError("", Status.error(self._cancelled[uid])) from None
         finally:
             self._before_bind.pop(uid, None)
+
+    async def _send_in_turn(self, placement: Placement) -> None:
+        self._awaiting_turn += 1
+        self._notify_if_room()
+        try:
+            await self._turns_of_large_gangs.acquire()
+        finally:
+            self._awaiting_turn -= 1
+        try:
+            await self._send(placement)
+        finally:
+            self._turns_of_large_gangs.release()
+
+    async def _send(self, placement: Placement) -> None:
+        if self._extender and self._extender.is_interested(placement.pod):
+            await self._bind_by_extender(self._extender, placement)
+        else:
+            await binding_cycle.bind(placement)
 
     async def _bind_by_extender(self, extender: Extender, placement: Placement) -> None:
         pod, node_name = placement.pod, placement.node.name

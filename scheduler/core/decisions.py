@@ -18,6 +18,8 @@ class Placement:
     unit: Unit
     """The pod's own, which stays in flight until it is bound."""
     queued: QueuedPod
+    placed_together = 1
+    """How many pods its decision has placed."""
 
     def __init__(self, cycle: SchedulingCycle, node: Node) -> None:
         self.pod = cycle.pod

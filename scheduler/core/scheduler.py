@@ -228,6 +228,7 @@ class Scheduler:
     def _bind(self, unit: Unit, placements: Sequence[Placement], started: float) -> None:
         for placement in placements:
             placement.unit = self.queue.split_off(unit, placement.pod)
+            placement.placed_together = len(placements)
             placement.queued = placement.unit.members[placement.pod.uid]
         self.queue.dissolve(unit)  # Members beyond the minimum get their turns one by one.
         for placement in placements:

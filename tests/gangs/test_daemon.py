@@ -168,3 +168,15 @@ def test_a_member_that_is_deleted_while_an_extender_fails_does_not_end_the_daemo
         eventually(lambda: scheduled_condition(cluster.pod("g-0")))
         extender.answers["filter"] = keep({"a"})
         eventually(lambda: bound(cluster) == {"g-0": "a", "g-1": "a"})
+
+
+def test_a_new_pod_does_not_wait_for_all_bindings_of_a_large_gang(cluster, berth):
+    cluster.create(definition(X_K8S, "PodGroup"), node("a"), *gang("g", ["10m"] * 70))
+    with Relay(cluster.control_plane) as relay:
+        slow = relay.hold("POST", "/g-.*/binding")
+        berth(kubeconfig=relay.kubeconfig())
+        eventually(lambda: slow.hits)
+        cluster.create(pod("new"))
+        eventually(lambda: bound(cluster) == {"new": "a"}, timeout=10)  # Before the held bindings time out.
+        slow.remove()
+        eventually(lambda: len(bound(cluster)) == 71)
