@@ -20,6 +20,7 @@ BLOCKS = re.findall(
 )
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_with_its_plugin_placing_a_pod(cluster, supervise, tmp_path):
     cluster.control_plane.start_controller_manager(["job"])
     release = Release(cluster, "berth")

@@ -40,6 +40,7 @@ def test_without_a_cluster_to_look_at_they_are_rendered_only_on_request():
 
 
 @pytest.mark.fresh_cluster
+@pytest.mark.slow
 def test_their_life_across_releases(cluster):
     def identities():
         return {

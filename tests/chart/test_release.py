@@ -163,6 +163,7 @@ def test_an_upgrade_with_a_bad_flag_is_stopped_by_the_check(release, upgrade):
     assert "soon" in check.output()
 
 
+@pytest.mark.slow
 def test_an_upgrade_may_add_a_permission(cluster, release, upgrade, tmp_path):
     older = shutil.copytree(CHART, tmp_path / "older")
     rules = older / "templates" / "_rbac.tpl"
@@ -230,6 +231,7 @@ def test_a_cleanup_that_fails_leaves_no_rights_behind(cluster, release, supervis
     assert release.list("ServiceAccount") == []
 
 
+@pytest.mark.slow
 def test_old_pods_keep_their_config_while_a_rollout_is_stuck_and_after_a_rollback(cluster, release):
     release.install()
     eventually(lambda: len(release.list("Pod", component="scheduler")) == 2)

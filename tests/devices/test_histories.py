@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from scheduler.framework.budget import Budget
 from scheduler.plugins.devices.allocator import allocate
 from scheduler.plugins.devices.filter_cache import FITS
@@ -83,6 +85,7 @@ def check_against_a_fresh_look(scheduler):
                 assert fits == (code == FITS)
 
 
+@pytest.mark.slow
 def test_random_histories():
     cured = 0
     for seed in range(25):

@@ -35,6 +35,7 @@ def test_a_server_that_is_down_at_the_start_is_waited_for(cluster, berth, relay)
 
 
 @pytest.mark.fresh_cluster
+@pytest.mark.slow
 def test_room_freed_while_the_server_restarts_is_used(cluster, berth, relay):
     add_nodes(cluster, 2, cpu=3)
     add_pods(cluster, 6, "old")

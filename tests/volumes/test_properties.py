@@ -22,6 +22,7 @@ def play(seed, spoil=lambda hints: None):
     return checker.cured
 
 
+@pytest.mark.slow
 def test_every_change_that_lets_a_pod_in_requeues_it():
     cured = sum(map(play, range(30)), Counter())
     for plugin in ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone"):
