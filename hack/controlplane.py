@@ -19,6 +19,19 @@ from hack.tools import binary
 # These wait for a controller or a kubelet that is not there.
 _DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
 
+# What later releases turn on by default, and 1.34 has as alpha.
+LATER_GATES = (
+    "ClearingNominatedNodeNameAfterBinding=true",
+    "DRAConsumableCapacity=true",
+    "DRADeviceBindingConditions=true",
+    "DRADeviceTaints=true",
+    "DRAExtendedResource=true",
+    "DRAPartitionableDevices=true",
+    "NominatedNodeNameForExpectation=true",
+    "StorageCapacityScoring=true",
+)
+GATED_FLAGS = (f"--feature-gates={','.join(LATER_GATES)}", "--runtime-config=resource.k8s.io/v1alpha3=true")
+
 
 def scheduler_config(fields: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """A KubeSchedulerConfiguration for either scheduler: no election, and a first profile named berth."""
@@ -183,7 +196,10 @@ class ControlPlane:
     def start_kube_scheduler(
         self, fields: Mapping[str, Any] | None = None, *flags: str, ready: bool = True
     ) -> Process:
-        """Start kube-scheduler on `scheduler_config(fields)`; if `ready`, wait until it has synced."""
+        """Start kube-scheduler on `scheduler_config(fields)`, with the API server's feature gates.
+
+        If `ready`, wait until it has synced.
+        """
         config = scheduler_config(fields)
         connection = {**config.get("clientConnection", {}), "kubeconfig": str(self.kubeconfig)}
         path = self._write("scheduler", {**config, "clientConnection": connection})
@@ -195,6 +211,7 @@ class ControlPlane:
             f"--secure-port={port}",
             f"--tls-cert-file={self._serving.certificate}",
             f"--tls-private-key-file={self._serving.key}",
+            *(flag for flag in self.flags if flag.startswith("--feature-gates=")),
             *flags,
         )
         if ready:

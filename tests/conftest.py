@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from hack.berth import Berth
-from hack.controlplane import ControlPlane
+from hack.controlplane import GATED_FLAGS, ControlPlane
 from hack.process import Process
 from tests.harness.cluster import Cluster, SharedControlPlane
 
@@ -21,6 +21,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line(
         "markers", "fresh_cluster(*flags): `cluster` is booted for this test, with these kube-apiserver flags"
+    )
+    config.addinivalue_line(
+        "markers", "gated_cluster: `cluster` has the features of later releases turned on"
     )
 
 
@@ -39,11 +42,18 @@ def shared_control_plane():
         yield shared
 
 
+@pytest.fixture(scope="session")
+def gated_control_plane():
+    with contextlib.closing(SharedControlPlane(GATED_FLAGS)) as shared:
+        yield shared
+
+
 @pytest.fixture
-def cluster(request, shared_control_plane):
+def cluster(request, shared_control_plane, gated_control_plane):
     """An empty cluster."""
-    marker = request.node.get_closest_marker("fresh_cluster")
-    with ControlPlane(marker.args) if marker else shared_control_plane.lend() as control_plane:
+    fresh = request.node.get_closest_marker("fresh_cluster")
+    shared = gated_control_plane if request.node.get_closest_marker("gated_cluster") else shared_control_plane
+    with ControlPlane(fresh.args) if fresh else shared.lend() as control_plane:
         yield Cluster(control_plane)
 
 
