@@ -1,7 +1,7 @@
 """ResourceClaims: what they ask for, and what they have been given."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, field
@@ -14,10 +14,22 @@ from scheduler.model.device_slices import (
     expressions,
     unknown_fields,
 )
+from scheduler.model.quantity import parse_nanos
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.selectors import NodeSelector, WireNodeSelector
 from scheduler.model.taints import Toleration
-from scheduler.model.wire import ABSENT, Metadata, Owner, Value, Wire, decode_controller, shared
+from scheduler.model.wire import (
+    ABSENT,
+    Metadata,
+    Owner,
+    Quantities,
+    Value,
+    Wire,
+    decode_annotations,
+    decode_controller,
+    epoch_seconds,
+    shared,
+)
 
 
 class Request(Value, frozen=True):
@@ -54,13 +66,43 @@ class DeviceClaim(Value, frozen=True):
     """Fields that berth cannot evaluate."""
 
 
+class Share(NamedTuple):
+    """A part of a device that allows multiple allocations."""
+
+    device: DeviceId
+    consumed: tuple[tuple[str, int], ...]
+    """Of each capacity, in billionths."""
+
+
+class BindingConditions(NamedTuple):
+    """The types of condition that one allocated device must report before a pod is bound, and must not."""
+
+    device: DeviceId
+    share_id: str
+    required: tuple[str, ...]
+    failures: tuple[str, ...]
+
+
 class Allocation(Value, frozen=True):
     held: frozenset[DeviceId]
-    """The devices that nobody else may have. Admin access holds none."""
+    """The devices that it takes, whole or in part. Admin access holds none."""
     node_selector: NodeSelector | None
-    has_binding_conditions: bool
+    binding_conditions: tuple[BindingConditions, ...] = ()
     requests: tuple[str, ...] = ()
-    """The request that each held device was given to."""
+    """The request that each held device or share was given to."""
+    shares: tuple[Share, ...] = ()
+
+    @property
+    def has_binding_conditions(self) -> bool:
+        return bool(self.binding_conditions)
+
+
+class DeviceStatus(NamedTuple):
+    """An entry of `status.devices`, which the driver writes."""
+
+    device: DeviceId
+    share_id: str
+    true_conditions: frozenset[str]
 
 
 class ResourceClaim(Object, kw_only=True):
@@ -73,6 +115,10 @@ class ResourceClaim(Object, kw_only=True):
     config: tuple[dict[str, Any], ...]
     allocation: Allocation | None
     reserved_for: tuple[dict[str, str], ...]
+    annotations: dict[str, str] = {}
+    allocated_at: float | None = None
+    """The `allocationTimestamp`."""
+    device_statuses: tuple[DeviceStatus, ...] = ()
 
     def is_reserved_for(self, uid: str) -> bool:
         return any(consumer.get("uid") == uid for consumer in self.reserved_for)
@@ -105,13 +151,32 @@ class _Devices(Wire):
     config: tuple[dict[str, Any], ...] | None = None
 
 
-class _Result(Wire):
+class _OfDevice(Wire):
     driver: str
     pool: str
     device: str
+    share_id: str | None = field(default=None, name="shareID")
+
+    @property
+    def id(self) -> DeviceId:
+        return DeviceId(self.driver, self.pool, self.device)
+
+
+class _Result(_OfDevice):
     request: str = ""
     admin_access: bool | None = None
-    binding_conditions: list[str] | None = None
+    binding_conditions: tuple[str, ...] | None = None
+    binding_failure_conditions: tuple[str, ...] | None = None
+    consumed_capacity: Quantities | None = None
+
+
+class _Condition(Wire):
+    type: str
+    status: str = ""
+
+
+class _DeviceStatus(_OfDevice):
+    conditions: list[_Condition] | None = None
 
 
 class _Results(Wire):
@@ -121,6 +186,7 @@ class _Results(Wire):
 class _Allocation(Wire):
     devices: _Results = field(default_factory=_Results)
     node_selector: WireNodeSelector | None = None
+    allocation_timestamp: str | None = None
 
 
 class _Spec(Wire):
@@ -130,6 +196,7 @@ class _Spec(Wire):
 class _Status(Wire):
     allocation: _Allocation | None = None
     reserved_for: tuple[dict[str, str], ...] | None = None
+    devices: list[_DeviceStatus] | None = None
 
 
 class _Metadata(Metadata):
@@ -185,12 +252,27 @@ def _parse(devices: _Devices) -> _Parsed:
 
 def _allocation(wire: _Allocation) -> Allocation:
     results = wire.devices.results or ()
+    holding = [each for each in results if not each.admin_access]
     return Allocation(
-        frozenset(DeviceId(each.driver, each.pool, each.device) for each in results if not each.admin_access),
+        frozenset([each.id for each in holding]),
         wire.node_selector.to_selector() if wire.node_selector else None,
-        any(each.binding_conditions for each in results),
-        tuple(each.request for each in results if not each.admin_access),
+        tuple(
+            BindingConditions(each.id, each.share_id or "", required, each.binding_failure_conditions or ())
+            for each in results
+            if (required := each.binding_conditions)
+        ),
+        tuple([each.request for each in holding]),
+        tuple([Share(each.id, _amounts(each.consumed_capacity)) for each in holding if each.share_id]),
     )
+
+
+def _amounts(quantities: Quantities | None) -> tuple[tuple[str, int], ...]:
+    return tuple(sorted([(name, parse_nanos(each)) for name, each in (quantities or {}).items()]))
+
+
+def _device_status(wire: _DeviceStatus) -> DeviceStatus:
+    true = frozenset(each.type for each in wire.conditions or () if each.status == "True")
+    return DeviceStatus(wire.id, wire.share_id or "", true)
 
 
 def to_allocation(document: dict[str, Any]) -> Allocation:
@@ -205,6 +287,7 @@ _decode_devices: Callable[[Raw], _Parsed] = shared(_Devices, _parse, (DeviceClai
 def _claim(json: Json) -> ResourceClaim:
     wire = _decode(json)
     demand, config = _decode_devices(wire.spec.devices)
+    allocated_at = wire.status.allocation.allocation_timestamp if wire.status.allocation else None
     return ResourceClaim(
         **wire.metadata.identity(),
         revision=int(wire.metadata.resource_version or 0),
@@ -215,6 +298,9 @@ def _claim(json: Json) -> ResourceClaim:
         config=config,
         allocation=_allocation(wire.status.allocation) if wire.status.allocation else None,
         reserved_for=wire.status.reserved_for or (),
+        annotations=decode_annotations(wire.metadata.annotations),
+        allocated_at=epoch_seconds(allocated_at) if allocated_at else None,
+        device_statuses=tuple(map(_device_status, wire.status.devices or ())),
     )
 
 

@@ -10,10 +10,11 @@ from scheduler.model.quantity import parse_nanos
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.selectors import NodeSelector, WireNodeSelector
 from scheduler.model.taints import Taint
-from scheduler.model.wire import ABSENT, Metadata, Value, Wire, intern, shared
+from scheduler.model.wire import ABSENT, Metadata, Value, Wire, epoch_seconds, intern, shared
 
 API_VERSION = "resource.k8s.io/v1"
 _SCALARS = ("bool", "int", "string", "version")
+_NOT_EVALUATED = ("allowMultipleAllocations", "bindingConditions", "bindingFailureConditions")
 
 
 class DeviceId(NamedTuple):
@@ -92,6 +93,12 @@ class Device(Value, frozen=True):
     skip_node_operations: tuple[str, ...] = ()
     unsupported: tuple[str, ...] = ()
     """Fields that berth cannot evaluate. Such a device is never allocated."""
+    binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
+
+    @property
+    def allow_multiple_allocations(self) -> bool:
+        return self.properties.allow_multiple_allocations
 
 
 class ResourceSlice(Object, kw_only=True):
@@ -108,6 +115,7 @@ class DeviceClass(Object, kw_only=True):
     selectors: tuple[str, ...]
     config: tuple[dict[str, Any], ...]
     extended_resource_name: str = ""
+    created: float = 0.0
 
 
 class DeviceTaintRule(Object, kw_only=True):
@@ -155,6 +163,9 @@ class _Device(_Placed, kw_only=True):
     capacity: Raw = ABSENT
     taints: tuple[Taint, ...] | None = None
     binds_to_node: bool | None = None
+    binding_conditions: tuple[str, ...] | None = None
+    binding_failure_conditions: tuple[str, ...] | None = None
+    allow_multiple_allocations: bool | None = None
 
 
 class _Pool(Wire):
@@ -232,18 +243,21 @@ def _unreadable(attributes: tuple[Attribute, ...]) -> Iterator[str]:
 
 
 def _device(json: Raw, spec: _SliceSpec, node_selection: NodeSelection) -> Device:
-    device, unknown = _decode_device(json), unknown_fields(decode_fields(json), _Device)
+    device, fields = _decode_device(json), decode_fields(json)
+    refused = (name for name in unknown_fields(fields, Wire) if name in _NOT_EVALUATED)
     driver, attributes = intern(spec.driver), _decode_attributes(device.attributes)
     return Device(
         DeviceId(driver, spec.pool.name, intern(device.name)),
         DeviceProperties(
-            driver, attributes, _decode_capacity(device.capacity), "allowMultipleAllocations" in unknown
+            driver, attributes, _decode_capacity(device.capacity), bool(device.allow_multiple_allocations)
         ),
         device.node_selection() if spec.per_device_node_selection else node_selection,
         device.taints or (),
         bool(device.binds_to_node),
         spec.skip_node_operations or (),
-        (*unknown, *_unreadable(attributes)),
+        (*unknown_fields(fields, _Device), *refused, *_unreadable(attributes)),
+        device.binding_conditions or (),
+        device.binding_failure_conditions or (),
     )
 
 
@@ -270,6 +284,7 @@ def _class(json: Json) -> DeviceClass:
         selectors=expressions(wire.spec.selectors),
         config=wire.spec.config or (),
         extended_resource_name=wire.spec.extended_resource_name or "",
+        created=epoch_seconds(created) if (created := wire.metadata.creation_timestamp) else 0.0,
     )
 
 

@@ -37,6 +37,8 @@ def _result(result: DeviceResult) -> Document:
         adminAccess=request.admin_access,
         tolerations=request.tolerations_json and msgspec.json.decode(request.tolerations_json),
         skipNodeOperations=device.skip_node_operations,
+        bindingConditions=device.binding_conditions,
+        bindingFailureConditions=device.binding_failure_conditions,
     )
 
 

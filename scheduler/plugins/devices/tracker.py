@@ -14,6 +14,7 @@ from scheduler.framework.experimental import (
     shared_index,
     subscribe,
 )
+from scheduler.model.device_claims import Allocation
 from scheduler.model.device_slices import (
     DEVICE_TAINT_RULES,
     RESOURCE_SLICES,
@@ -114,6 +115,18 @@ class DeviceTracker:
             if node_selection.selector
             else nodes.indices
         )
+
+    def hold(self, allocation: Allocation) -> None:
+        """Count its devices, shares and counters as taken."""
+        self.count(allocation.held, 1)
+
+    def release(self, allocation: Allocation) -> None:
+        """Undo one `hold` of an equal allocation. Neither wakes a pod, so both may be part of a trial."""
+        self.count(allocation.held, -1)
+
+    def has_conflict(self, allocation: Allocation) -> bool:
+        """Whether a held allocation and the others together take more than there is."""
+        return any(self.held[device] > 1 for device in allocation.held)
 
     def count(self, devices: Iterable[DeviceId], sign: int) -> None:
         """Hold devices or, with -1, let them go."""
