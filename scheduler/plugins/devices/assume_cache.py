@@ -68,11 +68,11 @@ class AssumeCache:
 
     def has_conflict(self, assumed: AssumedAllocation) -> bool:
         """Whether another scheduler has allocated one of its devices meanwhile."""
-        return any(self._tracker.held[device] > 1 for device in assumed.allocation.held)
+        return self._tracker.has_conflict(assumed.allocation)
 
     def assume(self, claim: ResourceClaim, document: dict[str, Any]) -> None:
         assumed = self._assumed[claim.key] = AssumedAllocation(claim.uid, to_allocation(document), document)
-        self._tracker.count(assumed.allocation.held, 1)
+        self._tracker.hold(assumed.allocation)
 
     def add_user(self, pod: Pod, claims: list[ResourceClaim]) -> None:
         if self._handle.in_trial:
@@ -106,16 +106,17 @@ class AssumeCache:
             if in_doubt or (claim.allocation is None and key in self._users):
                 return
         del self._assumed[key]
-        self._tracker.count(assumed.allocation.held, -1)
+        self._tracker.release(assumed.allocation)
         if wake and (claim is None or claim.allocation != assumed.allocation):
             self._waiting.wake_rejected()
 
     def _on_event(self, event: Event) -> None:
         resource, _, old, new = event
         if resource is RESOURCE_CLAIMS:
-            for claim, sign in ((new, 1), (old, -1)):
-                if claim and claim.allocation:
-                    self._tracker.count(claim.allocation.held, sign)
+            if new and new.allocation:
+                self._tracker.hold(new.allocation)
+            if old and old.allocation:
+                self._tracker.release(old.allocation)
             self.forget_if_obsolete((new or old).key, wake=True)
         elif new is None and resource is PODS and self._claims_of and not self._handle.pods.get(old.key):
             # Where PreBind does not run, as in a simulation, a pod uses its claims until it is gone.

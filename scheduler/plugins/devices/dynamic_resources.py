@@ -61,10 +61,13 @@ _Restricted = list[tuple[ResourceClaim, NodeSelector]]
 
 class DynamicResourcesArgs(msgspec.Struct, rename="camel"):
     filter_timeout: timedelta = timedelta(seconds=10)
+    binding_timeout: timedelta = timedelta(minutes=10)
 
     def __post_init__(self) -> None:
         if self.filter_timeout < timedelta(0):
             raise ValueError("filterTimeout must be zero or positive")
+        if self.binding_timeout < timedelta(seconds=1):
+            raise ValueError("bindingTimeout must be at least 1 second")
 
 
 class _Shared:
@@ -87,8 +90,8 @@ class _Shared:
         for claim in filter(None, map(self._claims.get, sorted(keys))):
             users = self.assume_cache.consumers(claim)
             if (allocation := self.assume_cache.allocation(claim)) and users <= uids:
-                self.tracker.count(allocation.held, -1)
-                trial.on_rollback(partial(self.tracker.count, allocation.held, 1))
+                self.tracker.release(allocation)
+                trial.on_rollback(partial(self.tracker.hold, allocation))
 
 
 @dataclass(slots=True)
