@@ -23,8 +23,9 @@ from scheduler.cache.reservations import Reservations
 from scheduler.cache.store import Index, Store, WritableStore
 from scheduler.cache.table import NodeTable
 from scheduler.cache.trial import Trial
+from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.model.node import NODES, Node
-from scheduler.model.pod import Pod
+from scheduler.model.pod import Pod, sized_for
 from scheduler.model.pod_decoding import PODS
 from scheduler.model.preemption_taint import preemption_taint_key
 from scheduler.model.resource import Json, Resource, T
@@ -53,6 +54,7 @@ class Cache:
         """Assumed pods by UID, as the API server last showed them: without a node."""
         self.evicting: set[str] = set()
         """UIDs of victims, from the decision to evict them until they are gone."""
+        self.kubernetes_version = DEFAULT_VERSION
         self.scheduler_names = scheduler_names
         self.own_taint_keys = frozenset(map(preemption_taint_key, scheduler_names))
         self.tainted_nodes: set[str] = set()
@@ -122,6 +124,12 @@ class Cache:
 
     # What the watches report. An object under a known name with a new UID replaces a deleted one.
 
+    def put_kubernetes_version(self, version: KubernetesVersion) -> None:
+        if version != self.kubernetes_version:
+            self.kubernetes_version = version
+            for pod in [pod for pod in self.pods if pod.disputed_sums]:
+                self._observe(pod, sized_for(version, pod))
+
     def put_node(self, node: Node) -> None:
         old = self.nodes.get(node.name)
         if old is not None and old.uid != node.uid:
@@ -162,7 +170,7 @@ class Cache:
             return
         elif pod.unreadable and not old.unreadable:
             pod = _with_last_known_spec(old, pod)
-        self._observe(old, pod)
+        self._observe(old, sized_for(self.kubernetes_version, pod))
 
     def delete_pod(self, key: str) -> None:
         if old := self.pods.get(key):

@@ -65,6 +65,8 @@ def node_actions(old: Node, new: Node) -> Action:
         action |= Action.UPDATE_NODE_CONDITION
     if old.annotations != new.annotations:
         action |= Action.UPDATE_NODE_ANNOTATION
+    if old.declared_features != new.declared_features:
+        action |= Action.UPDATE_OTHER
     return action
 
 

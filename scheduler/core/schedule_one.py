@@ -25,6 +25,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import INCOMPLETE
 from scheduler.gangs.podgroups import group_of
+from scheduler.model.pod import why_not_judged
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.queue.unit import Retry
 from scheduler.runtime.cycle import PostFilterResult, SchedulingCycle
@@ -87,11 +88,7 @@ class PodScheduler:
     # 1. Pods that no filter need look at
 
     def precheck(self, pod: Pod) -> Decision | None:
-        if pod.unreadable:
-            message = f"berth cannot read this pod: {pod.unreadable}"
-            return Decision.refusing(pod, message, "SchedulerError", _UNSUPPORTED)
-        if pod.unsupported:
-            message = f"berth cannot evaluate {', '.join(pod.unsupported)}, which may restrict placement"
+        if message := why_not_judged(pod):
             return Decision.refusing(pod, message, "SchedulerError", _UNSUPPORTED)
         if not self._cache.nodes:
             return Decision.refusing(pod, "no nodes available to schedule pods", "Unschedulable", _NO_NODES)

@@ -23,6 +23,7 @@ from scheduler.framework.filters import RESERVED_PODS, Reads
 from scheduler.framework.handle import Handle
 from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.framework.post_filter_results import ProposedWrites
+from scheduler.model.kubernetes_version import KubernetesVersion
 from scheduler.model.pod import Pod
 from scheduler.model.resource import T
 
@@ -55,6 +56,7 @@ __all__ = [
     "intersection",
     "is_assumed",
     "key_bytes",
+    "kubernetes_version",
     "node_table",
     "on_vacate",
     "repelling_reserved_pods",
@@ -69,6 +71,11 @@ S = TypeVar("S")
 def node_table(handle: Handle) -> NodeTable:
     """The columns behind `Nodes`, to read."""
     return handle._cache.table
+
+
+def kubernetes_version(handle: Handle) -> KubernetesVersion:
+    """Ask each time, since the cluster may be upgraded while berth runs."""
+    return handle._cache.kubernetes_version
 
 
 def shared_index(

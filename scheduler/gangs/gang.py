@@ -86,6 +86,7 @@ def shape(pod: Pod) -> Hashable:
         pod.node_selector,
         pod.node_affinity.required,
         pod.tolerations,
+        pod.required_features,
         pod.host_ports,
         pod.pod_affinity,
         pod.spread,

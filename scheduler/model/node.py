@@ -26,6 +26,7 @@ class Node(Object, kw_only=True):
 
     # The fields below serve the built-in plugins and are not part of the public API.
     images: dict[str, int] = {}
+    declared_features: frozenset[str] = frozenset()
     json: bytes = b""
 
     @property
@@ -53,6 +54,7 @@ class _Status(Wire):
     allocatable: Raw = ABSENT
     conditions: list[_Condition] | None = None
     images: Raw = ABSENT
+    declared_features: Raw = ABSENT
 
 
 class _Node(Wire):
@@ -68,6 +70,7 @@ def _image_sizes(images: list[_Image]) -> dict[str, int]:
 _decode = msgspec.json.Decoder(_Node).decode
 _decode_allocatable: Callable[[Raw], dict[str, int]] = shared(Quantities, parse_amounts, {})
 _decode_images: Callable[[Raw], dict[str, int]] = shared(list[_Image], _image_sizes, {})
+_decode_features: Callable[[Raw], frozenset[str]] = shared(list[str], frozenset, frozenset())
 
 
 def decode_node(json: Json) -> Node:
@@ -80,6 +83,7 @@ def decode_node(json: Json) -> Node:
         unschedulable=node.spec.unschedulable,
         conditions={intern(each.type): intern(each.status) for each in node.status.conditions or ()},
         images=_decode_images(node.status.images),
+        declared_features=_decode_features(node.status.declared_features),
     )
 
 

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from msgspec.structs import replace
+
 from scheduler.model.affinity import (
     NO_NODE_AFFINITY,
     NO_POD_AFFINITY,
@@ -10,6 +12,8 @@ from scheduler.model.affinity import (
     PodAffinity,
     SpreadConstraint,
 )
+from scheduler.model.kubernetes_version import KubernetesVersion
+from scheduler.model.requests import Sums
 from scheduler.model.resource import Object
 from scheduler.model.selectors import EVERYTHING, Selector
 from scheduler.model.taints import Toleration
@@ -64,6 +68,8 @@ class Pod(Object, kw_only=True):
     controller: Owner | None = None
     non_zero_requests: dict[str, int] = {}
     incoming_requests: dict[str, int] = {}
+    disputed_sums: Sums | None = None
+    """Set for a bound pod whose requests depend on the release, as they can during a resize."""
     node_selector: Selector = EVERYTHING
     node_affinity: NodeAffinity = NO_NODE_AFFINITY
     pod_affinity: PodAffinity = NO_POD_AFFINITY
@@ -71,6 +77,9 @@ class Pod(Object, kw_only=True):
     tolerations: tuple[Toleration, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
+    volume_images: tuple[str, ...] = ()
+    required_features: tuple[str, ...] = ()
+    """What a node must declare to take this pod while it waits."""
     scheduling_gates: tuple[str, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
@@ -101,3 +110,20 @@ class Pod(Object, kw_only=True):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+
+def sized_for(version: KubernetesVersion, pod: Pod) -> Pod:
+    """The pod with the requests that this release counts."""
+    if pod.disputed_sums is None:
+        return pod
+    requests = pod.disputed_sums.of(version)
+    return replace(pod, requests=requests.actual, non_zero_requests=requests.non_zero)
+
+
+def why_not_judged(pod: Pod) -> str | None:
+    """Why berth would refuse this waiting pod in any cluster, without putting it to a filter."""
+    if pod.unreadable:
+        return f"berth cannot read this pod: {pod.unreadable}"
+    if pod.unsupported:
+        return f"berth cannot evaluate {', '.join(pod.unsupported)}, which may restrict placement"
+    return None

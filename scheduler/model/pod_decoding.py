@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, field
 
-from scheduler.model import wire
+from scheduler.model import declared_features, wire
 from scheduler.model.affinity import decode_affinity, decode_spread
 from scheduler.model.pod import Condition, HostPort, Pod, PodResourceClaim, Volume
 from scheduler.model.quantity import INT64_MAX, parse_nanos
@@ -21,8 +21,13 @@ from scheduler.model.wire import ABSENT, Metadata, Wire, intern, shared
 _Source = dict[str, Any] | None
 
 
+class _ImageSource(Wire):
+    reference: str = ""
+
+
 class _Volume(Wire):
     name: str
+    image: _ImageSource | None = None
     persistent_volume_claim: _Source = None
     ephemeral: _Source = None
     csi: _Source = None
@@ -37,7 +42,7 @@ class _Volume(Wire):
     vsphere_volume: _Source = None
 
 
-_SOURCES = [(source.name, source.encode_name) for source in msgspec.structs.fields(_Volume)[1:]]
+_SOURCES = [(source.name, source.encode_name) for source in msgspec.structs.fields(_Volume)[2:]]
 
 
 class _Port(Wire):
@@ -176,7 +181,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
     sidecars = [container for container in init_containers if container.restart_policy == "Always"]
     conditions = {condition.type: condition for condition in status.conditions or ()}
     resize, disruption = conditions.get("PodResizePending"), conditions.get("DisruptionTarget")
-    requests = pod_requests(
+    sums = pod_requests(
         _sizings(containers, status.container_statuses, init=False),
         _sizings(init_containers, status.init_container_statuses, init=True),
         Sizing(bytes(spec.resources), False, bytes(status.resources), bytes(status.allocated_resources)),
@@ -185,7 +190,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
         (resize.reason if resize else status.resize) == "Infeasible",
     )
     node_affinity, pod_affinity = decode_affinity(spec.affinity)
-    waiting = not spec.node_name
+    waiting, requests = not spec.node_name, sums.until_1_36
     return Pod(
         name=meta.name,
         namespace=intern(meta.namespace),
@@ -206,6 +211,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
         controller=wire.decode_controller(meta.owner_references),
         non_zero_requests=requests.non_zero,
         incoming_requests=requests.incoming,
+        disputed_sums=None if waiting or sums.from_1_37 is requests else sums,
         node_selector=_decode_node_selector(spec.node_selector),
         node_affinity=node_affinity,
         pod_affinity=pod_affinity,
@@ -213,6 +219,8 @@ def _build(pod: _Pod, json: Json) -> Pod:
         tolerations=decode_tolerations(spec.tolerations),
         host_ports=_host_ports(sidecars + containers),
         images=tuple([intern(container.image) for container in init_containers + containers]),
+        volume_images=_volume_images(spec.volumes) if waiting and spec.volumes else (),
+        required_features=_required_features(spec, containers + init_containers) if waiting else (),
         scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
         volumes=_volumes(spec.volumes) if spec.volumes else (),
         resource_claims=spec.resource_claims or (),
@@ -239,7 +247,7 @@ def _sizings(
     for container in containers:
         spec, sidecar = bytes(container.resources), init and container.restart_policy == "Always"
         status = by_name.get(container.name)
-        if status is None or (init and not sidecar):
+        if status is None:
             sizings.append(Sizing(spec, sidecar))
         else:
             sizings.append(Sizing(spec, sidecar, bytes(status.resources), bytes(status.allocated_resources)))
@@ -278,6 +286,24 @@ def _volumes(volumes: list[_Volume]) -> tuple[Volume, ...]:
     )
 
 
+def _volume_images(volumes: list[_Volume]) -> tuple[str, ...]:
+    return tuple([volume.image.reference for volume in volumes if volume.image])
+
+
+def _required_features(spec: _Spec, containers: list[_Container]) -> tuple[str, ...]:
+    features = set()
+    if spec.host_network and spec.host_users is False:
+        features.add(declared_features.USER_NAMESPACES_WITH_HOST_NETWORK)
+    for container in containers:
+        for rule in container.restart_policy_rules or ():
+            if rule.action == "RestartAllContainers":
+                features.add(declared_features.RESTART_ALL_CONTAINERS)
+        for mount in container.volume_mounts or ():
+            if mount.bind_mount_options:
+                features.add(declared_features.BIND_MOUNT_OPTIONS)
+    return tuple(sorted(features))
+
+
 def _unsupported(spec: _Spec) -> tuple[str, ...]:
     present = {
         "spec.workloadRef": spec.workload_ref,
@@ -286,8 +312,6 @@ def _unsupported(spec: _Spec) -> tuple[str, ...]:
     found = [path for path, value in present.items() if value]
     if spec.preemption_policy not in (None, "Never", "PreemptLowerPriority"):
         found.append(f"spec.preemptionPolicy={spec.preemption_policy}")
-    if spec.host_network and spec.host_users is False:  # Only for nodes that declare the feature.
-        found.append("spec.hostUsers=false with spec.hostNetwork")
     for name, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         found += [f"spec.{name}.{path}" for each in containers or () for path in _unsupported_in(each)]
     rules = spec.affinity, spec.tolerations, spec.topology_spread_constraints, spec.resources
@@ -301,13 +325,10 @@ def _unsupported_in(container: _Container) -> Iterator[str]:
     for port in container.ports or ():
         if port.host_port > 0 and port.protocol not in ("", "TCP", "UDP", "SCTP"):
             yield f"ports.protocol={port.protocol}"
-    # These two are only for nodes that declare the feature.
+    # A new action would be only for nodes that declare some feature.
     for rule in container.restart_policy_rules or ():
-        if rule.action != "Restart":
+        if rule.action not in ("Restart", "RestartAllContainers"):
             yield f"restartPolicyRules.action={rule.action}"
-    for mount in container.volume_mounts or ():
-        if mount.bind_mount_options:
-            yield "volumeMounts.bindMountOptions"
 
 
 PODS = Resource("v1", "Pod", "pods", decode_pod)

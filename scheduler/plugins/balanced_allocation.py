@@ -7,10 +7,14 @@ from numpy.typing import NDArray
 from scheduler.framework import MAX_SCORE, CycleState, Mask, Nodes, Plugin, Pod
 from scheduler.framework.experimental import (
     Ints,
+    kubernetes_version,
     node_table,
 )
 from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
+
+_Requests = tuple[tuple[str, int, int], ...]  # Each resource, with its weight and the pod's request.
+_HALF = MAX_SCORE // 2
 
 
 class NodeResourcesBalancedAllocationArgs(msgspec.Struct):
@@ -33,11 +37,17 @@ class NodeResourcesBalancedAllocation(Plugin):
         resources = scored(self.args.resources or CPU_AND_MEMORY, pod.requests)
         if not any(request for _, _, request in resources):
             return None
-        return nodes.cached(
-            ("balance", resources), lambda some: self._score(resources, some), reads_pods=True
-        )
+        score = self._change if kubernetes_version(self.handle) >= (1, 36) else self._balance
+        return nodes.cached((score.__name__, resources), lambda some: score(resources, some), reads_pods=True)
 
-    def _score(self, resources: tuple[tuple[str, int, int], ...], nodes: Nodes) -> Ints:
+    def _change(self, resources: _Requests, nodes: Nodes) -> Ints:
+        """From 50 to 100, and 75 if the pod leaves the balance as it is."""
+        nothing = tuple((resource, weight, 0) for resource, weight, _ in resources)
+        gain = self._balance(resources, nodes) - self._balance(nothing, nodes)
+        scores: Ints = _HALF + (_HALF + gain) // 2
+        return scores
+
+    def _balance(self, resources: _Requests, nodes: Nodes) -> Ints:
         """The order of the floating-point operations decides the last digit, so it is upstream's."""
         table, fractions = self._table, []
         universal = all(table.all_offer(resource) for resource, _, _ in resources)

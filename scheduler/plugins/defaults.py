@@ -9,6 +9,7 @@ from scheduler.plugins.default_preemption import DefaultPreemption
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
+from scheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from scheduler.plugins.node_name import NodeName
 from scheduler.plugins.node_ports import NodePorts
 from scheduler.plugins.node_resources_fit import NodeResourcesFit
@@ -38,11 +39,14 @@ DEFAULT_PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (NodeResourcesBalancedAllocation, 1),
     (ImageLocality, 1),
     (DefaultBinder, 0),
+    (NodeDeclaredFeatures, 0),
 )
 
 # Points at which upstream's plugin of the same name works and ours need not. A config may name them.
 IDLE_POINTS = {
-    "TaintToleration": ("preScore",),
+    "NodeUnschedulable": ("preFilter",),
+    "NodeName": ("preFilter",),
+    "TaintToleration": ("preFilter", "preScore"),
     "NodeAffinity": ("preScore",),
     "NodeResourcesFit": ("preFilter", "preScore"),
     "PodTopologySpread": ("preScore",),

@@ -21,12 +21,8 @@ def node_term(**term):
 
 
 REFUSED = {
-    "spec.hostUsers=false with spec.hostNetwork": {"hostNetwork": True, "hostUsers": False},
-    "spec.containers.restartPolicyRules.action=RestartAllContainers": {
-        "containers": [container(restartPolicyRules=[{"action": "RestartAllContainers"}])]
-    },
-    "spec.initContainers.volumeMounts.bindMountOptions": {
-        "initContainers": [container(volumeMounts=[{"name": "v", "bindMountOptions": ["noexec"]}])]
+    "spec.containers.restartPolicyRules.action=RestartNode": {
+        "containers": [container(restartPolicyRules=[{"action": "RestartNode"}])]
     },
     "spec.initContainers.restartPolicy=Often": {"initContainers": [container(restartPolicy="Often")]},
     "spec.containers.ports.protocol=QUIC": {

@@ -1,0 +1,5 @@
+"""Features that a kubelet lists in its node's `status.declaredFeatures`, and that a pod's spec can need."""
+
+RESTART_ALL_CONTAINERS = "RestartAllContainersOnContainerExits"
+USER_NAMESPACES_WITH_HOST_NETWORK = "UserNamespacesHostNetworkSupport"
+BIND_MOUNT_OPTIONS = "VolumeBindMountOptions"
