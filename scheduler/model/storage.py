@@ -68,6 +68,7 @@ class StorageClass(Object, kw_only=True):
 
 
 class CSINode(Object, kw_only=True):
+    drivers: frozenset[str]
     limits: dict[str, int]
     """How many volumes each driver can attach. A driver with no limit is absent."""
     migrated_plugins: frozenset[str]
@@ -75,6 +76,8 @@ class CSINode(Object, kw_only=True):
 
 class CSIDriver(Object, kw_only=True):
     reports_capacity: bool
+    must_be_installed: bool
+    """Pods with its volumes may go only to nodes whose CSINode lists it."""
 
 
 class CSIStorageCapacity(Object, kw_only=True):
@@ -82,6 +85,8 @@ class CSIStorageCapacity(Object, kw_only=True):
     topology: NodeSelector
     size: int
     """The largest volume that can be made, in bytes, or -1 if that is not known."""
+    available: int
+    """The space that is left, in bytes. It is `size` if the driver reports only that."""
 
 
 class VolumeAttachment(Object, kw_only=True):

@@ -233,6 +233,7 @@ def _csi_node(json: Json) -> CSINode:
     )
     return CSINode(
         **wire.metadata.identity(),
+        drivers=frozenset(intern(driver.name) for driver in wire.spec.drivers or ()),
         limits={
             intern(driver.name): driver.allocatable.count
             for driver in wire.spec.drivers or ()
@@ -244,6 +245,7 @@ def _csi_node(json: Json) -> CSINode:
 
 class _DriverSpec(Wire):
     storage_capacity: bool | None = None
+    prevent_pod_scheduling_if_missing: bool | None = None
 
 
 class _Driver(Wire):
@@ -253,7 +255,11 @@ class _Driver(Wire):
 
 def _driver(json: Json) -> CSIDriver:
     wire = msgspec.json.decode(json, type=_Driver)
-    return CSIDriver(**wire.metadata.identity(), reports_capacity=bool(wire.spec.storage_capacity))
+    return CSIDriver(
+        **wire.metadata.identity(),
+        reports_capacity=bool(wire.spec.storage_capacity),
+        must_be_installed=bool(wire.spec.prevent_pod_scheduling_if_missing),
+    )
 
 
 class _Capacity(Wire):
@@ -267,11 +273,13 @@ class _Capacity(Wire):
 def _capacity(json: Json) -> CSIStorageCapacity:
     wire = msgspec.json.decode(json, type=_Capacity)
     largest = wire.capacity if wire.maximum_volume_size is None else wire.maximum_volume_size
+    size = -1 if largest is None else _bytes(largest)
     return CSIStorageCapacity(
         **wire.metadata.identity(),
         storage_class=intern(wire.storage_class_name),
         topology=NodeSelector((NodeSelectorTerm(to_selector(wire.node_topology)),)),
-        size=-1 if largest is None else _bytes(largest),
+        size=size,
+        available=size if wire.capacity is None else _bytes(wire.capacity),
     )
 
 

@@ -22,7 +22,10 @@ _CONFIG = {
     "podMaxBackoffSeconds": 86400,
     "clientConnection": {"qps": 5000, "burst": 5000},
 }
-_FLAGS = ("--feature-gates=SchedulerPopFromBackoffQ=false", "--vmodule=schedule_one=10,binder=4")
+_FLAGS = (
+    "--feature-gates=SchedulerPopFromBackoffQ=false,StorageCapacityScoring=true",
+    "--vmodule=schedule_one=10,binder=4",
+)
 
 
 def recordings(first_seed, decisions, per_world, at_hand=None):
@@ -79,7 +82,10 @@ class _Recorder:
     def record(self, decisions):
         self._surroundings()
         pods = {f"default/pod-{number}": self._pod(f"pod-{number}") for number in range(decisions)}
-        scheduler = self._cluster.control_plane.start_kube_scheduler(_CONFIG, *_FLAGS)
+        fields = {
+            "profiles": [{"pluginConfig": [{"name": "VolumeBinding", "args": self._maker.binding_args()}]}]
+        }
+        scheduler = self._cluster.control_plane.start_kube_scheduler(_CONFIG | fields, *_FLAGS)
         with scheduler.log_path.open() as file:
             log = _Log(scheduler, file)
             log.read_until(lambda: pods.keys() <= log.finished)
@@ -93,7 +99,7 @@ class _Recorder:
             if outcome["node"]:
                 self._steps.append({"apply": merged(pod, {"spec": {"nodeName": outcome["node"]}})})
                 self._steps += [{"apply": manifest} for _, manifest in written.values()]
-        return {"seed": self._seed, "config": scheduler_config(), "steps": self._steps}
+        return {"seed": self._seed, "config": scheduler_config(fields), "steps": self._steps}
 
     def _served(self):
         """By claim: its volume or its selected node, and the object that says so."""
@@ -122,8 +128,8 @@ class _Recorder:
                 create(maker.csi_node(name))
         for manifest in (*map(maker.storage_class, CLASSES), *maker.csi_drivers()):
             create(manifest)
-        for number in range(8):
-            create(maker.capacity(f"capacity-{number}"))
+        for manifest in maker.unambiguous_capacities():
+            create(manifest)
         for number in range(40):
             create(maker.free_volume(f"free-{number}"), terminating=0.05)
         for name in self._bound:

@@ -81,6 +81,30 @@ class Maker:
         )
         return manifests.capacity(name, dice.choice(["fast", "mixed"]), **fields)
 
+    def unambiguous_capacities(self):
+        """Of several that suit a node, kube-scheduler scores a random one, so those have equal space left.
+
+        None has only a `maximumVolumeSize`, for which its score reads a nil pointer.
+        """
+        dice = self.dice
+        for name in self.node_names:
+            if dice.chance(0.8):
+                space = dice.choice(["0", "2Gi", "5Gi", "11Gi", "30G", "100Gi", "4Ti"])
+                fields = dice.fields(maximumVolumeSize=(0.3, self._request))
+                topology = {"matchLabels": {HOSTNAME: name}}
+                yield manifests.capacity(name, "fast", nodeTopology=topology, capacity=space, **fields)
+        space = dice.choice(["2Gi", "4Gi", "20Gi"])
+        for number in range(5):
+            overlapping = self.capacity(f"capacity-{number}") | {"storageClassName": "mixed"}
+            is_known = {"capacity", "maximumVolumeSize"} & overlapping.keys()
+            yield overlapping | ({"capacity": space} if is_known else {})
+
+    def binding_args(self):
+        dice = self.dice
+        points = sorted(dice.sample(range(101), dice.randint(1, 4)))
+        shape = [{"utilization": each, "score": dice.randint(0, 10)} for each in points]
+        return dice.fields(shape=(0.5, lambda: shape))
+
     def attachment(self, name, volume_name):
         attacher = self.dice.choice([DRIVER, DRIVER, _IN_TREE[self._plugins[0]]])
         return manifests.attachment(name, self.dice.choice(self.node_names), volume_name, attacher)

@@ -229,7 +229,8 @@ def test_upstreams_extension_points_can_be_named_and_filters_work_without_prefil
     ("args", "cause"),
     [
         ({"bindTimeoutSeconds": -1}, "bindTimeoutSeconds"),
-        ({"shape": [{"utilization": 0, "score": 0}]}, "shape"),
+        ({"shape": [{"utilization": 0, "score": 11}]}, "shape"),
+        ({"shape": [{"utilization": 50}, {"utilization": 50}]}, "must rise"),
     ],
 )
 def test_bad_args_are_named(args, cause):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scheduler.plugins.volumes import NodeVolumeLimits, VolumeZone
+from scheduler.plugins.volumes import NodeVolumeLimits, VolumeBinding, VolumeZone
 from tests.parity.compare import save
 from tests.volumes import differential
 
@@ -28,4 +28,5 @@ def test_berth_agrees_with_kube_scheduler_until_a_plugin_is_spoiled(pytestconfig
 
     assert "feasible nodes" in subjects_after(NodeVolumeLimits, "filter_nodes", lambda *_: ())
     assert subjects_after(VolumeZone, "filter_nodes", lambda *_: ()) & {"feasible nodes", "refusal"}
+    assert "VolumeBinding" in subjects_after(VolumeBinding, "score_nodes", lambda *_: None)
     assert subjects_after(np, "lexsort", lambda keys: np.argsort(-keys[-1])) & {"volumes", "feasible nodes"}

@@ -16,4 +16,4 @@ PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (VolumeBinding, 0),
     (VolumeZone, 0),
 )
-IDLE_POINTS: dict[str, tuple[str, ...]] = {"VolumeBinding": ("preScore", "score")}
+IDLE_POINTS: dict[str, tuple[str, ...]] = {"VolumeBinding": ("preScore",)}

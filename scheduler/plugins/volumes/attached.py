@@ -98,10 +98,21 @@ class AttachedVolumes:
             overfilled |= (count > read(("room", driver), nodes)) & (read(("limited", driver), nodes) > 0)
         return overfilled
 
+    def without_driver(self, wanted: Attachable, nodes: Nodes) -> Mask:
+        """The nodes on which this volume would need a driver that their CSINode does not list."""
+        lacking: Mask = self._columns.read(("installed", wanted.driver), nodes) == 0
+        if wanted.if_migrated:
+            lacking &= self._columns.read(("migrated", wanted.if_migrated), nodes) > 0
+        return lacking
+
     def _describe(self, info: NodeInfo) -> dict[Hashable, int]:
         csi_node = self._attachables.csi_nodes.get(info.name)
-        if csi_node is None or not csi_node.limits:
+        if csi_node is None:
             return {}
+        numbers: dict[Hashable, int] = {("installed", driver): 1 for driver in csi_node.drivers}
+        numbers |= {("migrated", plugin): 1 for plugin in csi_node.migrated_plugins}
+        if not csi_node.limits:
+            return numbers
         mounted = {
             (driver, handle)
             for pod in info.pods.values()
@@ -110,8 +121,7 @@ class AttachedVolumes:
             if driver in csi_node.limits and (not if_migrated or if_migrated in csi_node.migrated_plugins)
         }
         attached = mounted.union(each[:2] for each in self._attachables.of_attachments(info.name))
-        numbers: dict[Hashable, int] = {("mounted", *volume): 1 for volume in mounted}
-        numbers |= {("migrated", plugin): 1 for plugin in csi_node.migrated_plugins}
+        numbers |= {("mounted", *volume): 1 for volume in mounted}
         for driver, limit in csi_node.limits.items():
             numbers["limited", driver] = 1
             numbers["room", driver] = max(0, limit - sum(each == driver for each, _ in attached))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from scheduler.framework import CycleState, Hint, Mask, Node, Nodes, Plugin, Pod, Status
 from scheduler.framework.experimental import (
+    Ints,
     Reads,
     is_assumed,
     node_table,
@@ -16,10 +17,12 @@ from scheduler.framework.experimental import (
 )
 from scheduler.model.storage import PersistentVolumeClaim
 from scheduler.model.storage_decoding import CLAIMS, VOLUMES
+from scheduler.plugins.node_resources_fit import RequestedToCapacityRatio, ShapePoint
 from scheduler.plugins.volumes.assume_cache import AssumeCache, Stores
 from scheduler.plugins.volumes.binding_hints import BindingHints
 from scheduler.plugins.volumes.claims import claim_name, not_found
 from scheduler.plugins.volumes.matching import Choice, Matching
+from scheduler.plugins.volumes.scoring import capacity_scores
 from scheduler.plugins.volumes.storage_table import selected
 from scheduler.plugins.volumes.volume_binder import VolumeBinder, VolumeBindingError
 
@@ -30,17 +33,18 @@ _NO_SPACE = Status.unresolvable("node(s) did not have enough free storage")
 _VOLUME_MISSING = Status.unresolvable(
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 )
+_MOST_ROOM_WINS = (ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0))
 
 
 class VolumeBindingArgs(msgspec.Struct, rename="camel"):
     bind_timeout_seconds: Annotated[int, msgspec.Meta(ge=0)] = 600
-    shape: list[Any] | None = None
+    shape: tuple[ShapePoint, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.shape is not None:
-            raise ValueError(
-                "shape needs the alpha feature StorageCapacityScoring, which berth lacks; remove it"
-            )
+        self.curve()  # It checks the shape.
+
+    def curve(self) -> Ints:
+        return RequestedToCapacityRatio(self.shape or _MOST_ROOM_WINS).curve()
 
 
 @dataclass(slots=True)
@@ -60,6 +64,7 @@ class VolumeBinding(Plugin):
 
     def setup(self) -> None:
         self._stores = Stores(self.handle)
+        self._curve = self.args.curve()
         self.handle.need(VOLUMES, "patch")
         self.handle.need(CLAIMS, "patch")
 
@@ -107,6 +112,12 @@ class VolumeBinding(Plugin):
         for choice in plan.choices:  # The node has changed since Reserve.
             if choice.volume:
                 yield ~selected(choice.volume.affinity, nodes), _NO_VOLUME
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | None:
+        plan: _State | None = state.read(self, None)
+        if plan is None or plan.matching is None:
+            return None
+        return capacity_scores(list(plan.matching.supplies(nodes)), self._curve)
 
     def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
         plan: _State | None = state.read(self, None)

@@ -1,4 +1,4 @@
-"""NodeVolumeLimits: no more volumes on a node than its CSI drivers can attach."""
+"""NodeVolumeLimits: a node must have the CSI drivers of its volumes, and no more than those can attach."""
 
 from collections.abc import Iterator
 
@@ -7,9 +7,17 @@ import numpy as np
 from scheduler.framework import NODES, PODS, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
 from scheduler.framework.experimental import (
     Reads,
+    shared_index,
 )
-from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler.model.storage_decoding import CLAIMS, CSI_NODES, STORAGE_CLASSES, VOLUME_ATTACHMENTS, VOLUMES
+from scheduler.model.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim
+from scheduler.model.storage_decoding import (
+    CLAIMS,
+    CSI_DRIVERS,
+    CSI_NODES,
+    STORAGE_CLASSES,
+    VOLUME_ATTACHMENTS,
+    VOLUMES,
+)
 from scheduler.model.storage_migration import Attachable
 from scheduler.plugins.volumes.attached import Attachables, AttachedVolumes
 from scheduler.plugins.volumes.claims import ClaimUsers, claim_names, is_own_claim
@@ -22,11 +30,18 @@ class NodeVolumeLimits(Plugin):
 
     def setup(self) -> None:
         self._attachables = Attachables(self.handle)
+        self._required_drivers = shared_index(
+            self.handle,
+            self.handle.watch(CSI_DRIVERS),
+            "required",
+            lambda driver: (driver.name,) if driver.must_be_installed else (),
+        )
 
     def hints(self) -> list[Hint]:
         return [
             Hint(NODES, Action.ADD),
             Hint(CSI_NODES),
+            Hint(CSI_DRIVERS, Action.UPDATE | Action.DELETE, _is_no_longer_required),
             Hint(PODS, Action.DELETE, lambda pod, gone, _: bool(gone.volumes)),
             Hint(PODS, Action.ADD, self._brings_a_wanted_volume),
             Hint(VOLUME_ATTACHMENTS, Action.DELETE),
@@ -36,7 +51,7 @@ class NodeVolumeLimits(Plugin):
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        return None if pod.volumes and (self._limited(pod) or self._missing(pod)) else Status.skip()
+        return None if pod.volumes and (self._checked(pod) or self._missing(pod)) else Status.skip()
 
     def _depends_on(self, pod: Pod, other: Pod) -> bool:
         return bool(other.volumes)
@@ -44,14 +59,26 @@ class NodeVolumeLimits(Plugin):
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         if missing := self._missing(pod):
             yield np.ones(len(nodes), np.bool_), missing
-        elif wanted := self._limited(pod):
+        elif wanted := self._checked(pod):
             attached = self.handle.aggregate(AttachedVolumes, lambda: AttachedVolumes(self._attachables))
-            yield attached.overfilled(wanted, nodes), _TOO_MANY
+            refused = np.zeros(len(nodes), np.bool_)  # A node gets one reason, as in kube-scheduler.
+            for volume in wanted:
+                if volume.driver in self._required_drivers:
+                    lacking = attached.without_driver(volume, nodes) & ~refused
+                    yield (
+                        lacking,
+                        Status.unresolvable(f"{volume.driver} CSI driver is not installed on the node"),
+                    )
+                    refused |= lacking
+            yield attached.overfilled(wanted, nodes) & ~refused, _TOO_MANY
 
-    def _limited(self, pod: Pod) -> list[Attachable]:
-        """The pod's volumes whose driver has a limit on some node."""
-        attachables = self._attachables
-        return [each for each in attachables.of_pod(pod) if each.driver in attachables.limited_drivers]
+    def _checked(self, pod: Pod) -> list[Attachable]:
+        """The pod's volumes whose driver has a limit on some node, or must be installed."""
+        return [
+            each
+            for each in self._attachables.of_pod(pod)
+            if each.driver in self._attachables.limited_drivers or each.driver in self._required_drivers
+        ]
 
     def _missing(self, pod: Pod) -> Status | None:
         for name in claim_names(pod):
@@ -89,3 +116,7 @@ class NodeVolumeLimits(Plugin):
 
     def _counts(self, pod: Pod, claim: PersistentVolumeClaim) -> bool:
         return is_own_claim(pod, None, claim) or bool(self.handle.aggregate(ClaimUsers).rows(claim))
+
+
+def _is_no_longer_required(pod: Pod, old: CSIDriver, new: CSIDriver | None) -> bool:
+    return old.must_be_installed and not (new and new.must_be_installed)

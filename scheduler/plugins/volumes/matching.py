@@ -1,6 +1,6 @@
 """How a pod's waiting claims would be served on each node: by a volume that exists, or by a new one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
@@ -24,6 +24,16 @@ class Choice(NamedTuple):
     def target(self) -> Stored:
         """The object that is assumed, and then written."""
         return self.volume or self.claim
+
+
+class Supply(NamedTuple):
+    """The storage that one claim would draw on at each node, in bytes. It is -1 where there is none."""
+
+    claim: PersistentVolumeClaim
+    volume_size: Ints
+    """Of the existing volume that it would get."""
+    available: Ints
+    """What the provisioner reports as left."""
 
 
 def is_compatible(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
@@ -52,6 +62,12 @@ class _ClaimOptions:
             matched: Mask = self.pool[1][nodes.rows] != NO_VOLUME
             return matched
         return np.zeros(len(nodes), np.bool_)
+
+    def volume_size(self, nodes: Nodes) -> Ints:
+        if self.pool:
+            sizes = self.pool[0].sizes(self.pool[1][nodes.rows])
+            return np.where(self.matched(nodes), sizes, -1)
+        return np.where(self.matched(nodes), self.prebound.size if self.prebound else -1, -1)
 
     def choice(self, node: Nodes) -> Choice:
         if not self.matched(node)[0]:
@@ -106,6 +122,15 @@ class Matching:
         """For one node that has no failure."""
         return [options.choice(node) for options in self._options]
 
+    def supplies(self, nodes: Nodes) -> Iterator[Supply]:
+        """For nodes that have no failure."""
+        for options in self._options:
+            claim, available = options.claim, np.full(len(nodes), -1)
+            capacities = self._assume_cache.capacities.get(claim.storage_class)
+            if capacities and self._reports_capacity(claim):
+                available = capacities.most_available(claim.size)[nodes.rows]
+            yield Supply(claim, options.volume_size(nodes), available)
+
     def _provisionable(self, options: _ClaimOptions, nodes: Nodes) -> Mask:
         storage_class = self._assume_cache.stores.classes.get(options.claim.storage_class)
         # A volume that berth has assumed for the claim will be its volume, wherever the next pod goes.
@@ -116,12 +141,16 @@ class Matching:
 
     def _largest_volume(self, claim: PersistentVolumeClaim) -> Ints | None:
         """None if the class's driver does not report its capacity."""
-        assume_cache, name = self._assume_cache, claim.storage_class
-        storage_class = assume_cache.stores.classes.get(name)
-        driver = assume_cache.stores.drivers.get(storage_class.provisioner) if storage_class else None
-        if driver is None or not driver.reports_capacity:
+        if not self._reports_capacity(claim):
             return None
+        assume_cache, name = self._assume_cache, claim.storage_class
         if name not in self._largest:
             capacities = assume_cache.capacities.get(name)
             self._largest[name] = capacities.largest() if capacities else np.full(assume_cache.table.size, -1)
         return self._largest[name]
+
+    def _reports_capacity(self, claim: PersistentVolumeClaim) -> bool:
+        stores = self._assume_cache.stores
+        storage_class = stores.classes.get(claim.storage_class)
+        driver = stores.drivers.get(storage_class.provisioner) if storage_class else None
+        return driver is not None and driver.reports_capacity

@@ -110,6 +110,9 @@ class StorageTable(Generic[Storage]):
     def __getitem__(self, slot: int) -> Storage:
         return self._by_slot[slot]
 
+    def sizes(self, slots: Ints) -> Ints:
+        return self._size[slots]
+
     def touch(self, row: int) -> None:
         """The row has a new node, or new labels."""
         self._topologies.touch(row)
@@ -148,14 +151,30 @@ class StorageTable(Generic[Storage]):
 
 
 class Capacities(StorageTable[CSIStorageCapacity]):
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self._available: Ints = np.zeros(0, np.int64)
+
     def put(self, capacity: CSIStorageCapacity) -> None:
-        self._put(capacity, capacity.topology)
+        slot = self._put(capacity, capacity.topology)
+        self._available[slot] = capacity.available
 
     def largest(self) -> Ints:
         """By row, the largest volume that can be made there, or -1. Capacities are never added up."""
+        return self._highest_by_row(self._size, self._live)
+
+    def most_available(self, size: int) -> Ints:
+        """By row, the most space that is left in any one capacity that can make such a volume, or -1."""
+        return self._highest_by_row(self._available, self._live & (self._size >= size))
+
+    def _highest_by_row(self, values: Ints, slots: Mask) -> Ints:
         topologies, rows = self._topologies.pairs()
         by_topology = np.full(len(self._topologies.selectors), -1)
-        np.maximum.at(by_topology, self._topology[self._live], self._size[self._live])
+        np.maximum.at(by_topology, self._topology[slots], values[slots])
         by_row = np.full(self._table.size, -1)
         np.maximum.at(by_row, rows, by_topology[topologies])
         return by_row
+
+    def _grow(self) -> None:
+        super()._grow()
+        self._available = np.pad(self._available, (0, len(self._live) - len(self._available)))
