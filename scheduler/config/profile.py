@@ -8,6 +8,7 @@ import msgspec
 
 from scheduler.config.convert import convert
 from scheduler.config.errors import FieldError, FieldPath, nearest, show, suggest
+from scheduler.config.other_releases import GROUP_POINTS, NO_GROUP_POINTS, RELEASE_PLUGINS
 from scheduler.config.scheduler_plugins import ABSENT_PLUGINS, OTHER_POINTS, UNUSED_ARGS, translate
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
@@ -28,6 +29,7 @@ POINTS = (
 )
 _MULTI_POINT = "multiPoint"
 _FIT = "NodeResourcesFit"
+_ABSENT = {**ABSENT_PLUGINS, **RELEASE_PLUGINS}
 _MISSPELT = 0.9  # a letter or two off; NodeResourcesFitPlus is another plugin
 
 Percentage = Annotated[int, msgspec.Meta(ge=0, le=100)]
@@ -139,11 +141,12 @@ class Resolver:
         for point, plugin_set in written.plugins.items():
             self._check_set(point, plugin_set, (*path, "plugins", point))
         sets = dict.fromkeys((_MULTI_POINT, *POINTS), _PluginSet()) | written.plugins
+        named = {point: sets[point].named(sets[_MULTI_POINT]) for point in POINTS}
         sets = {point: each.only(self.catalog.plugins) for point, each in sets.items()}
         shared = self._multi_point(sets[_MULTI_POINT])
         plugins = translate(
             {point: self._order(point, sets[point], shared) for point in POINTS},
-            {point: sets[point].named(sets[_MULTI_POINT]) for point in POINTS},
+            named,
             lambda point, reason: self.ignore((*path, "plugins", point), reason),
         )
         if len(sorters := plugins["queueSort"]) != 1:
@@ -165,15 +168,19 @@ class Resolver:
         )
 
     def _check_set(self, point: str, plugin_set: _PluginSet, path: FieldPath) -> None:
+        if point in GROUP_POINTS:
+            if plugin_set.enabled or plugin_set.disabled:
+                self.ignore(path, NO_GROUP_POINTS)
+            return
         if point != _MULTI_POINT and point not in POINTS:
             raise FieldError(path, f"unknown field{suggest(str(point), (_MULTI_POINT, *POINTS))}")
         seen = set()
         for index, entry in enumerate(plugin_set.enabled):
             here = (*path, "enabled", index, "name")
             if (spec := self.catalog.plugins.get(entry.name)) is None:
-                if entry.name not in ABSENT_PLUGINS:
+                if entry.name not in _ABSENT:
                     raise self._unknown(entry.name, here)
-                self.ignore(here[:-1], ABSENT_PLUGINS[entry.name])
+                self.ignore(here[:-1], _ABSENT[entry.name])
             elif point not in (_MULTI_POINT, *spec.points, *OTHER_POINTS.get(entry.name, ())):
                 points = ", ".join(p for p in POINTS if p in spec.points) or "none"
                 raise FieldError(here, f"{entry.name} is not a {point} plugin; its points are: {points}")

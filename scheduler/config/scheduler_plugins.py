@@ -6,6 +6,8 @@ other extension points and take other args.
 
 from collections.abc import Callable, Collection, Mapping
 
+from scheduler.config.other_releases import GANG_SCHEDULING
+
 _GANGS = "Coscheduling"
 _QUOTA = "CapacityScheduling"
 
@@ -60,7 +62,7 @@ def translate(
 
     if _GANGS in named["queueSort"] and not result["queueSort"]:
         result["queueSort"] = ("PrioritySort",)
-    if _GANGS in named["permit"]:
+    if _GANGS in named["permit"] or any(GANG_SCHEDULING in names for names in named.values()):
         keep_on("preFilter", _GANGS, "this is where berth makes a gang's members wait for each other")
         keep_on("filter", _GANGS, "this is where berth keeps a gang in its topology domain")
     if _QUOTA in named["postFilter"]:
