@@ -7,10 +7,14 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import kopf
+import msgspec
 
 from scheduler.controller.leader import Leadership
+from scheduler.model.pod import why_not_judged
+from scheduler.model.pod_decoding import decode_pod
 
 HANDLER = "scheduler-name"  # also the path that the API server calls
+_MAX_WARNING = 256  # the API server may cut off a longer one
 
 
 class Server:
@@ -35,7 +39,21 @@ def register(registry: kopf.OperatorRegistry, scheduler_name: str, leadership: L
     @kopf.on.mutate("v1", "pods", id=HANDLER, registry=registry)
     async def set_scheduler_name(*, body: kopf.Body, patch: kopf.Patch, **request: Any) -> None:
         if request["operation"] == "CREATE" and leadership.held and _is_eligible(body):
-            patch.spec["schedulerName"] = scheduler_name
+            if cause := why_berth_would_refuse(body):
+                request["warnings"].append(
+                    f"the pod is left to the default scheduler: {cause}"[:_MAX_WARNING]
+                )
+            else:
+                patch.spec["schedulerName"] = scheduler_name
+
+
+def why_berth_would_refuse(pod: Mapping[str, Any]) -> str | None:
+    """Goes by the pod alone: the claims and the PodGroup that it names may not exist yet."""
+    try:
+        metadata = {"name": "", **(pod.get("metadata") or {})}  # A generated name is yet to be chosen.
+        return why_not_judged(decode_pod(msgspec.json.encode({**pod, "metadata": metadata})))
+    except Exception as error:  # The pod has not been validated yet, so it may hold anything.
+        return f"berth cannot read this pod: {error}"
 
 
 def _is_eligible(pod: Mapping[str, Any]) -> bool:
