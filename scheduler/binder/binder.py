@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler.binder import binding_cycle
 from scheduler.binder.bindings import EXTENDER_MAY_BIND_FOR, is_bound, post_binding
+from scheduler.binder.long_waits import LongWaits
 from scheduler.binder.permits import WaitingPod
 from scheduler.binder.writer import MERGE, SLOTS, WriteKind, Writer, code_of
 from scheduler.core.decisions import Placement
@@ -42,6 +43,8 @@ class Binder:
         # Pods at Permit or PreBind. They do not count as unsent, and can be cancelled.
         self._before_bind: dict[str, asyncio.Timeout] = {}
         self._cancelled: dict[str, str] = {}
+        self._at_bind: set[str] = set()  # Their bindings may be on the wire.
+        self.long_waits = LongWaits()
         # Plugins' writes count as unsent too. Otherwise a whole backlog would be assumed while they wait.
         self._writes = 0
         # A large gang's bindings wait here and not for a slot, so that a new pod need not wait for them all.
@@ -51,6 +54,11 @@ class Binder:
     @property
     def has_room(self) -> bool:
         return self._unsent < _MAX_UNSENT and not self._writer.pauses
+
+    @property
+    def in_progress(self) -> int:
+        """The number of binding cycles."""
+        return len(self._placements)
 
     @property
     def _unsent(self) -> int:
@@ -84,12 +92,15 @@ class Binder:
             raise StatusError("", Status.error("a plugin awaited something that was cancelled")) from None
         finally:
             del self._placements[uid]
-            self._waiting.pop(uid, None)
+            if waiting := self._waiting.pop(uid, None):
+                waiting.stop_timers()
             self._cancelled.pop(uid, None)
+            self._at_bind.discard(uid)
             self._notify_if_room()
 
     async def _prepare(self, placement: Placement, on_permit: Callable[[], None]) -> None:
         uid = placement.pod.uid
+        self.long_waits.begin(placement)
         try:
             if uid in self._cancelled:
                 raise TimeoutError
@@ -103,6 +114,7 @@ class Binder:
             raise StatusError("", Status.error(self._cancelled[uid])) from None
         finally:
             self._before_bind.pop(uid, None)
+            self.long_waits.end(placement)
 
     async def _send_in_turn(self, placement: Placement) -> None:
         self._awaiting_turn += 1
@@ -117,6 +129,10 @@ class Binder:
             self._turns_of_large_gangs.release()
 
     async def _send(self, placement: Placement) -> None:
+        # PreBind may have ended just as it was cancelled, or a plugin may have swallowed the cancellation.
+        if cause := self._cancelled.get(placement.pod.uid):
+            raise StatusError("", Status.error(cause))
+        self._at_bind.add(placement.pod.uid)
         if self._extender and self._extender.is_interested(placement.pod):
             await self._bind_by_extender(self._extender, placement)
         else:
@@ -137,12 +153,15 @@ class Binder:
         if not await is_bound(self._writer, pod, node_name, time.monotonic() + unknown_for):
             raise StatusError("", Status.error(cause))
 
-    def cancel(self, uid: str, cause: str) -> None:
-        """End a pod's wait at Permit or PreBind. A binding that is past those cannot be cancelled."""
-        if uid in self._placements and uid not in self._cancelled:
+    def cancel(self, uid: str, cause: str) -> bool:
+        """True if the pod is now sure not to be bound. Once it has reached Bind, it is too late."""
+        if uid not in self._placements or uid in self._at_bind:
+            return False
+        if uid not in self._cancelled:
             self._cancelled[uid] = cause
             if timeout := self._before_bind.get(uid):
                 timeout.reschedule(0)
+        return True
 
     def cancel_all(self, cause: str) -> None:
         for uid in list(self._before_bind):
@@ -157,30 +176,26 @@ class Binder:
         if waiting := self._waiting.get(pod.uid):
             waiting.allow(plugin)
 
-    def reject(self, plugin: str, pod: Pod, status: Status) -> bool:
-        """False if the pod does not wait at Permit."""
-        waiting = self._waiting.get(pod.uid)
-        return waiting is not None and waiting.reject(StatusError(plugin, status))
+    def reject(self, plugin: str, pod: Pod, status: Status) -> None:
+        if waiting := self._waiting.get(pod.uid):
+            waiting.reject(StatusError(plugin, status))
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         placement = self._placements.get(pod.uid)
         if placement is None or placement.node.name != node_name:
             raise ValueError(f"pod {pod.key} has not been placed on node {node_name}")
-        await post_binding(self._writer, pod, node_name, placement.recheck)
+        # A binding names the pod's version, and a nomination has made a new one.
+        await post_binding(self._writer, placement.latest_pod, node_name, placement.recheck)
 
     async def write(self, write: Write) -> dict[str, Any]:
         name = write.name if write.verb != "create" or write.subresource else ""
         target = path(write.resource, write.namespace, name, write.subresource)
         content_type = MERGE if write.verb == "patch" else "application/json"
+        kind = WriteKind.STATUS if write.background else WriteKind.BIND
         self._writes += not write.background
         try:
-            reply = await self._writer.send(
-                WriteKind.STATUS if write.background else WriteKind.BIND,
-                _METHODS[write.verb],
-                target,
-                write.body,
-                content_type,
-            )
+            with self.long_waits.writing():
+                reply = await self._writer.send(kind, _METHODS[write.verb], target, write.body, content_type)
             return msgspec.json.decode(reply, type=dict[str, Any])
         except KubeError as error:
             raise WriteError(str(error), code_of(error)) from error

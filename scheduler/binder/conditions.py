@@ -27,6 +27,8 @@ class _Wanted:
     nominated_node_name: str
     condition: tuple[str, str] | None
     """Reason and message."""
+    is_placed: bool = False
+    """It is for a pod that is assumed, and is dropped if the pod no longer is; and the other way round."""
     failure_logged: bool = False
 
 
@@ -52,6 +54,12 @@ class Conditions:
         condition = condition or (earlier.condition if earlier else None)
         self._wanted[pod.uid] = _Wanted(pod, self._cache.nominated_node(pod), condition)
         self._schedule(pod.uid)
+
+    def report_placed(self, pod: Pod, node_name: str) -> None:
+        """Nominate a pod that is assumed on this node, and whose binding has to wait."""
+        if pod.uid in self._cache.assumed:
+            self._wanted[pod.uid] = _Wanted(pod, node_name, None, is_placed=True)
+            self._schedule(pod.uid)
 
     def on_change(self, pod: Pod, *, still_waiting: bool) -> None:
         self._outdated.discard(pod.uid)
@@ -80,7 +88,7 @@ class Conditions:
 
     async def _write(self, wanted: _Wanted) -> bool:
         """False if the write failed, and should be retried after a backoff."""
-        pod = self._cache.waiting(wanted.pod)
+        pod = self._cache.assumed.get(wanted.pod.uid) if wanted.is_placed else self._cache.waiting(wanted.pod)
         if pod is not None and (status := _changes(pod, wanted)):
             patch = {"metadata": {"resourceVersion": pod.resource_version}, "status": status}
             target = path(PODS, pod.namespace, pod.name, "status")
@@ -103,7 +111,7 @@ class Conditions:
         return True
 
     def _expect_update(self, pod: Pod) -> None:
-        if self._cache.waiting(pod) is pod:
+        if (self._cache.assumed.get(pod.uid) or self._cache.waiting(pod)) is pod:
             self._outdated.add(pod.uid)
 
 

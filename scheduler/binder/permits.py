@@ -34,9 +34,12 @@ class WaitingPod:
             if not self._timers:
                 self._settle(None)
 
-    def reject(self, failure: StatusError) -> bool:
-        """False if the pod has been let through already."""
-        return self._settle(failure)
+    def reject(self, failure: StatusError) -> None:
+        self._settle(failure)
+
+    def stop_timers(self) -> None:
+        while self._timers:
+            self._timers.popitem()[1].cancel()
 
     async def wait(self) -> None:
         result = Code.UNSCHEDULABLE.value  # If the wait is cancelled.
@@ -53,10 +56,7 @@ class WaitingPod:
         message = f"rejected due to timeout after waiting {timeout:g}s at plugin {plugin}"
         self._settle(StatusError(plugin, Status.unschedulable(message)))
 
-    def _settle(self, verdict: StatusError | None) -> bool:
-        while self._timers:
-            self._timers.popitem()[1].cancel()
-        if self._verdict.done():
-            return False
-        self._verdict.set_result(verdict)
-        return True
+    def _settle(self, verdict: StatusError | None) -> None:
+        self.stop_timers()
+        if not self._verdict.done():
+            self._verdict.set_result(verdict)

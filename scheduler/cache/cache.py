@@ -53,7 +53,7 @@ class Cache:
         self.assumed: dict[str, Pod] = {}
         """Assumed pods by UID, as the API server last showed them: without a node."""
         self.evicting: set[str] = set()
-        """UIDs of victims, from the decision to evict them until they are gone."""
+        """UIDs of victims, from the decision to evict them until they are gone or hold no room."""
         self.kubernetes_version = DEFAULT_VERSION
         self.scheduler_names = scheduler_names
         self.own_taint_keys = frozenset(map(preemption_taint_key, scheduler_names))
@@ -255,6 +255,7 @@ class Cache:
     def forget(self, pod: Pod) -> None:
         """Release an assumption, unless the watch has settled it already."""
         if latest := self.assumed.pop(pod.uid, None):
+            self.evicting.discard(pod.uid)
             placed = self.pods.get(pod.name, pod.namespace)
             self._placements.replace(placed, latest)
             self._emit(PODS, Action.DELETE, placed, None)

@@ -32,6 +32,11 @@ class Placement:
         self._info = self._cache.table.infos[node.name]
         self._checked_at = self._info.outside_changes
 
+    @property
+    def latest_pod(self) -> Pod:
+        """As the API server last showed it."""
+        return self._cache.assumed.get(self.pod.uid, self.pod)
+
     def release(self) -> None:
         self.cycle.unreserve(self.node)
         self._cache.forget(self.pod)

@@ -152,7 +152,7 @@ class PodScheduler:
             wake_on = cycle.diagnosis.plugins | result.plugins
             if result.candidates:
                 choice = yield from self._choose_victims(cycle, result, extenders)
-                result.messages = [] if choice else ["preemption: no candidate node was accepted."]
+                result.messages = [_preemption_message(choice)]
         except StatusError as error:
             # The refusal stands and so does the nomination, but no event will tell when to try again.
             result.preemption, result.messages, wake_on = None, [str(error)], frozenset()
@@ -160,11 +160,13 @@ class PodScheduler:
             return None
         node_name, victims = choice or ("", ())
         displaced = nominate(self._cache, pod, node_name, victims) if result.preemption else ()
-        if reason == INCOMPLETE:  # It cannot use any room until its gang exists.
+        tried_preemption = bool(cycle.framework.steps["postFilter"])
+        # One that cannot preempt was nominated while it waited to be bound, and that node no longer takes it.
+        is_stale = not (choice or (tried_preemption and pod.may_preempt))
+        if is_stale or reason == INCOMPLETE:  # A member cannot use any room until its gang exists.
             self._cache.nominate(pod, "")
         remark = "" if choice else self._shared.budget.remark
         message = " ".join(filter(None, (message, ", ".join(result.messages), remark)))
-        tried_preemption = bool(cycle.framework.steps["postFilter"])
         return Decision(
             refusals=[Refusal(pod, message, reason, victims, displaced, tried_preemption)],
             retry=self._retry(pod, wake_on, has_node=bool(choice), asked_extenders=bool(extenders)),
@@ -221,6 +223,14 @@ class PodScheduler:
         placement.release()
         pod = self._cache.schedulable(placement.pod)
         return None if pod is None else Decision.from_error(pod, error)
+
+
+def _preemption_message(choice: tuple[str, tuple[Pod, ...]] | None) -> str:
+    if choice is None:
+        return "preemption: no candidate node was accepted."
+    node_name, victims = choice
+    found = f"found a potential placement for pod on node {node_name}"
+    return f"preemption: {found}, preempting {len(victims)} victims"
 
 
 def place(cycle: SchedulingCycle, node: Node) -> Placement:

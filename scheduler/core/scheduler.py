@@ -138,8 +138,10 @@ class Scheduler:
 
     def binding_failed(self, placement: Placement, error: StatusError, started: float) -> bool:
         """False if the pod no longer waits."""
+        is_victim = placement.pod.uid in self.cache.evicting
         if decision := self.pods.binding_failed(placement, error):
-            self.gangs.keep_room(decision.refusals[0].pod, placement.node.name)
+            if not is_victim:  # Its room is now the preemptor's.
+                self.gangs.keep_room(decision.refusals[0].pod, placement.node.name)
             self._refuse(placement.unit, decision, started)
         return decision is not None
 

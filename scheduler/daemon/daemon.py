@@ -32,6 +32,7 @@ from scheduler.daemon.permissions import Permissions
 from scheduler.daemon.plugin_check import PluginReport, try_plugins
 from scheduler.daemon.rejections import note_rejection
 from scheduler.daemon.server import Health, serving
+from scheduler.daemon.server_version import ServerVersion
 from scheduler.daemon.tasks import Tasks
 from scheduler.extender import Extender
 from scheduler.framework import NODES, PODS
@@ -156,6 +157,7 @@ class Daemon:
             effects.extender_calls.supervise(),
         )
         self._start(effects.conditions.run(), effects.recorder.run(), self._dump())
+        self._start(effects.binder.long_waits.run(effects.conditions.report_placed))
         for framework in scheduler.frameworks.values():
             self._start(*(keep_running(framework, name) for name in framework.plugins))
         leading = self._core.spawn(self._lead())
@@ -184,7 +186,9 @@ class Daemon:
         self._start(
             *(pause_while_stale(r, self._writer) for r in self._reflectors if r.resource in (PODS, NODES))
         )
-        self._start(self._effects.taints.run())
+        version = ServerVersion(self._client, self._scheduler.cache)
+        await version.read()
+        self._start(self._effects.taints.run(), version.follow())
         await scheduling.schedule(self._effects)
 
     async def _dump(self) -> None:
@@ -231,6 +235,7 @@ class Daemon:
             self._reflectors,
             leading=self._leading(),
             lease_name=self._lease_name,
+            binding_cycles=self._effects.binder.in_progress,
         )
         self._metrics.gauges = gauges + plugin_metrics.collect(scheduler.frameworks.values())
 

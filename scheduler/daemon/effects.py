@@ -95,8 +95,7 @@ class LiveEffects:
         try:
             await self.binder.complete(placement, lambda: self.scheduler.queue.permitted(unit))
         except StatusError as error:
-            if self.scheduler.binding_failed(placement, error, started) and not error.status.is_rejection:
-                metrics.bind_errors.labels(pod.scheduler_name).inc()
+            self._binding_failed(placement, error, started)
             return
         now = self.scheduler.clock.now()
         metrics.attempted("scheduled", pod.scheduler_name, now - started)
@@ -105,10 +104,22 @@ class LiveEffects:
         metrics.sli_seconds(attempts).observe(now - (queued.ready_since or started))
         if unit.flushed:
             metrics.rescues.inc()
+            metrics.scheduled_after_flush.inc()
             self._log.warning("no hint woke a pod that fits", pod=pod.key, plugins=sorted(unit.plugins))
         self._log.info("bound", pod=pod.key, node=node_name, profile=pod.scheduler_name)
         self.recorder.scheduled(pod, node_name)
         await binding_cycle.post_bind(placement)
+
+    def _binding_failed(self, placement: Placement, error: StatusError, started: float) -> None:
+        cache, pod, node_name = self.scheduler.cache, placement.latest_pod, placement.node.name
+        is_victim = pod.uid in cache.evicting
+        if not self.scheduler.binding_failed(placement, error, started) or is_victim:
+            return
+        if not error.status.is_rejection:
+            self._metrics.bind_errors.labels(pod.scheduler_name).inc()
+        if self.preempting.stopping.is_set() and pod.nominated_node_name == node_name:
+            cache.nominate(pod, node_name)  # So that the next leader goes back to the same node.
+            self.conditions.report(pod, None)
 
     def report(self, refusals: Sequence[Refusal], started: float) -> None:
         metrics, seconds = self._metrics, self.scheduler.clock.now() - started

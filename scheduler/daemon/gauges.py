@@ -15,7 +15,12 @@ _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
 
 
 def read_gauges(
-    scheduler: Scheduler, reflectors: Iterable[Reflector[Any]], *, leading: bool, lease_name: str | None
+    scheduler: Scheduler,
+    reflectors: Iterable[Reflector[Any]],
+    *,
+    leading: bool,
+    lease_name: str | None,
+    binding_cycles: int,
 ) -> list[Metric]:
     cache, now = scheduler.cache, scheduler.clock.now()
     depths, rejected, waits = Counter[Place](), Counter[tuple[str, str]](), list[float]()
@@ -60,6 +65,12 @@ def read_gauges(
                 for key, count in framework.evaluations.items()
             },
             CounterMetricFamily,
+        ),
+        _family(
+            "scheduler_goroutines",
+            "Binding cycles under way. Each is a task here, and a goroutine in kube-scheduler.",
+            ["operation"],
+            {("binding",): binding_cycles},
         ),
         _family(
             "leader_election_master_status",

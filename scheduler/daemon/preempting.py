@@ -14,7 +14,7 @@ from scheduler.binder.recorder import Recorder
 from scheduler.binder.writer import Writer
 from scheduler.cache.cache import Cache
 from scheduler.core.decisions import Decision
-from scheduler.framework import Pod, Status, Write, WriteError
+from scheduler.framework import Pod, Write, WriteError
 from scheduler.gangs.podgroups import group_of
 from scheduler.kube.errors import KubeError
 
@@ -65,9 +65,12 @@ class Preempting:
 
     async def _evict(self, victim: Pod, preemptor: Pod) -> bool:
         keys = {"pod": victim.key, "node": victim.node_name, "preemptor": preemptor.key}
-        if self._binder.reject("", victim, Status.error(f"preempted by pod {preemptor.key}")):
-            self._cache.evicting.discard(victim.uid)  # It only waited at Permit, and need not be deleted.
-            return True
+        latest = self._cache.pods.get(victim.key)
+        if latest and latest.uid == victim.uid and latest.node_name != victim.node_name:
+            return True  # Its binding has failed since it was chosen, so it has left by itself.
+        if self._binder.cancel(victim.uid, f"preempted by pod {preemptor.key}"):
+            _log.info("preempted before its binding", profile=preemptor.scheduler_name, **keys)
+            return True  # It goes back to the queue, and need not be deleted.
         try:
             if not (victim.terminating and victim.preempted) and await evict(self._writer, victim, preemptor):
                 _log.info("preempted", profile=preemptor.scheduler_name, **keys)

@@ -1,10 +1,13 @@
-"""Asks the server whether it has an API."""
+"""Asks the server whether it has an API, and which release it is."""
 
 import msgspec
 
 from scheduler.kube.client import Client, api_path
 from scheduler.kube.errors import ApiError, KubeError, ReplyLost
+from scheduler.model.kubernetes_version import KubernetesVersion
 from scheduler.model.resource import Object, Resource
+
+_VERSION_TIMEOUT = 5.0
 
 
 class _Served(msgspec.Struct):
@@ -13,6 +16,33 @@ class _Served(msgspec.Struct):
 
 class _ResourceList(msgspec.Struct):
     resources: list[_Served] | None = None
+
+
+class _VersionInfo(msgspec.Struct, rename="camel"):
+    major: str = ""
+    minor: str = ""
+    emulation_major: str = ""
+    emulation_minor: str = ""
+    git_version: str = ""
+
+
+async def server_version(client: Client) -> KubernetesVersion:
+    """Raises `KubeError`."""
+    body = await client.request("GET", "/version", throttle=False, timeout=_VERSION_TIMEOUT)
+    try:
+        return decode_version(body)
+    except ValueError as error:
+        raise ReplyLost(f"unreadable version: {error}") from None
+
+
+def decode_version(body: bytes) -> KubernetesVersion:
+    """The release that the server acts as, which is older than its binary if it emulates one."""
+    info = msgspec.json.decode(body, type=_VersionInfo)
+    # Before 1.33 a server gave the emulated release as `minor`. Some vendors' builds leave that empty.
+    for major, minor in ((info.emulation_major, info.emulation_minor), (info.major, info.minor)):
+        if major and minor:
+            return KubernetesVersion.parse(f"{major}.{minor}")
+    return KubernetesVersion.parse(info.git_version)
 
 
 async def serves(client: Client, resource: Resource[Object]) -> bool:
