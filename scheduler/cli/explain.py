@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, PluginDir, fail
+from scheduler.cli.options import (
+    FAILURE,
+    ConfigFile,
+    Context,
+    Kubeconfig,
+    KubernetesVersionFlag,
+    PluginDir,
+    fail,
+    kubernetes_version_of,
+)
 from scheduler.cli.simulate import Output, offline_work
 
 if TYPE_CHECKING:
@@ -25,6 +34,7 @@ def explain(
     plugin_dir: PluginDir = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    kubernetes_version: KubernetesVersionFlag = None,
     output: Output = "text",
 ) -> None:
     """Say why a pod is pending, and what would make it fit."""
@@ -38,6 +48,7 @@ def explain(
     from scheduler.loading import load_registry
     from scheduler.simulation.simulation import config_notes
 
+    version = kubernetes_version_of(kubernetes_version)
     prefix, _, name = pod.rpartition("/")
     if prefix not in ("", "po", "pod", "pods"):
         if "/" in prefix or namespace not in (None, prefix):
@@ -50,7 +61,7 @@ def explain(
         credentials = Credentials.load(kubeconfig, context)
         async with Client(credentials) as client:
             return await cases.from_cluster(
-                client, namespace or credentials.namespace or "default", name, config, registry
+                client, namespace or credentials.namespace or "default", name, config, registry, version
             )
 
     try:
@@ -58,7 +69,7 @@ def explain(
             # A config from the cluster must not choose what code runs with the caller's credentials.
             registry = load_registry(plugin_dir, entry_points=False)
             if snapshot:
-                case = cases.from_files(snapshot, namespace or "default", name, config, registry)
+                case = cases.from_files(snapshot, namespace or "default", name, config, registry, version)
             else:
                 case = uvloop.run(from_cluster(registry))
             case.notes += config_notes(case.policy.config)

@@ -7,6 +7,8 @@ from typing import Annotated, Literal, NoReturn
 
 import typer
 
+from scheduler.model.kubernetes_version import KubernetesVersion
+
 BAD_USAGE = 2
 FAILURE = 1
 
@@ -20,10 +22,25 @@ Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="
 PluginDir = Annotated[
     Path | None, typer.Option("--plugin-dir", metavar="DIR", help="A folder of Python plugins.")
 ]
+KubernetesVersionFlag = Annotated[
+    str | None,
+    typer.Option(
+        "--kubernetes-version",
+        metavar="VERSION",
+        help="Score as this release does, such as 1.36. By default, that of the input, or else 1.34.",
+    ),
+]
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"],
     typer.Option("--log-level", case_sensitive=False, help="The least severe level to log."),
 ]
+
+
+def kubernetes_version_of(text: str | None) -> KubernetesVersion | None:
+    try:
+        return None if text is None else KubernetesVersion.parse(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--kubernetes-version") from None
 
 
 def address(text: str, flag: str = "--listen") -> tuple[str, int]:

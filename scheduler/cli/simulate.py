@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scheduler.cli.options import ConfigFile, PluginDir, fail
+from scheduler.cli.options import ConfigFile, KubernetesVersionFlag, PluginDir, fail, kubernetes_version_of
 
 Output = Annotated[
     Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
@@ -29,6 +29,7 @@ def simulate(
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name none.")
     ] = "default",
+    kubernetes_version: KubernetesVersionFlag = None,
     output: Output = "text",
 ) -> None:
     """Place the pods of manifests or of a snapshot, with no cluster."""
@@ -40,6 +41,7 @@ def simulate(
     from scheduler.simulation import cluster, kinds, reading
     from scheduler.simulation.simulation import Simulation
 
+    version = kubernetes_version_of(kubernetes_version)
     configs = [config, compare] if compare else [config]
     with offline_work() as progress:
         registry = load_registry(plugin_dir)
@@ -47,7 +49,7 @@ def simulate(
             Simulation(load_config(each, registry.catalog(), offline=True), registry) for each in configs
         ]
         objects = reading.read(
-            files, kinds.needed_by(each.scheduler for each in simulations), namespace or "default"
+            files, kinds.needed_by(each.scheduler for each in simulations), namespace or "default", version
         )
         cluster.complete(objects)
         results = [each.run(objects, progress) for each in simulations]

@@ -43,7 +43,7 @@ def snapshot(
             needed = kinds.needed_by(MemoryCluster(each.config, registry) for each in policies)
             notes += [note for each in policies for note in each.caveats()]
             notes += [f"The data of {k} is left out." for k in needed if str(k) in ("configmaps", "secrets")]
-            return await take(client, needed), notes
+            return await take(client, needed, notes), notes
 
     try:
         with offline_work():

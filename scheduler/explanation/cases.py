@@ -12,12 +12,13 @@ from scheduler.cache.cache import Feed
 from scheduler.clock import RealClock, VirtualClock
 from scheduler.explanation.policy import Policy, from_file, installed
 from scheduler.framework import NODES, PODS
-from scheduler.kube import wire
+from scheduler.kube import discovery, wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client, named, path
-from scheduler.kube.errors import ApiError
+from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.lease_record import LEASES, LeaseSpec
 from scheduler.kube.listing import list_all
+from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.model.resource import T
 from scheduler.runtime.registry import Registry
 from scheduler.simulation import cluster, kinds, reading
@@ -52,11 +53,16 @@ class Case:
 
 
 def from_files(
-    files: Sequence[Path], namespace: str, name: str, config: Path | None, registry: Registry
+    files: Sequence[Path],
+    namespace: str,
+    name: str,
+    config: Path | None,
+    registry: Registry,
+    version: KubernetesVersion | None = None,
 ) -> Case:
     policy = from_file(config, registry)
     scheduler = MemoryCluster(policy.config, registry, VirtualClock(0.0))
-    objects = reading.read(files, kinds.needed_by([scheduler]), namespace)
+    objects = reading.read(files, kinds.needed_by([scheduler]), namespace, version)
     cluster.complete(objects)
     pod = objects.get(PODS, name, namespace)
     if pod is None:
@@ -77,7 +83,12 @@ def from_files(
 
 
 async def from_cluster(
-    client: Client, namespace: str, name: str, config: Path | None, registry: Registry
+    client: Client,
+    namespace: str,
+    name: str,
+    config: Path | None,
+    registry: Registry,
+    version: KubernetesVersion | None = None,
 ) -> Case:
     """Reads with the caller's permissions. What those do not allow is listed in `gaps`."""
     policy, gaps = from_file(config, registry), list[str]()
@@ -93,6 +104,9 @@ async def from_cluster(
         policy,
         gaps + _caveats(policy, registry),
     )
+    version = version or await _server_version(client, case)
+    case.scheduler.cache.put_kubernetes_version(version)
+    case.notes += filter(None, [version.caveat])
     await _fill(client, case)
     if not dig(manifest, "spec").get("nodeName") and (note := await _why_not_running(client, case)):
         case.notes.append(note)
@@ -126,6 +140,16 @@ async def _get_pod(client: Client, namespace: str, name: str) -> Manifest:
             Permission("get", "", "pods", namespace=namespace, name=name).explain(error)
         ) from None
     return manifest
+
+
+async def _server_version(client: Client, case: Case) -> KubernetesVersion:
+    try:
+        return await discovery.server_version(client)
+    except KubeError as error:
+        case.gaps.append(
+            f"The cluster's version is taken to be {DEFAULT_VERSION}, as it cannot be read: {error}"
+        )
+        return DEFAULT_VERSION
 
 
 async def _fill(client: Client, case: Case) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from scheduler.framework import Node
+from scheduler.model import declared_features
 from scheduler.model.quantity import parse_amounts
 from scheduler.model.selectors import WireNodeSelectorTerm
 from scheduler.model.taints import Taint
@@ -34,6 +35,35 @@ def ungate(gates: tuple[str, ...]) -> Edit:
 def tolerate(taint: Taint) -> Edit:
     toleration = {"key": taint.key, "value": taint.value, "effect": taint.effect}
     return _edit(f"tolerate {taint}", lambda spec: spec.setdefault("tolerations", []).append(toleration))
+
+
+def do_without(feature: str) -> Edit:
+    """Drop what makes the pod need a feature that nodes declare."""
+    text, apply = {
+        declared_features.RESTART_ALL_CONTAINERS: (
+            "drop the RestartAllContainers rules",
+            _drop_restart_rules,
+        ),
+        declared_features.BIND_MOUNT_OPTIONS: ("drop the bindMountOptions", _drop_mount_options),
+        declared_features.USER_NAMESPACES_WITH_HOST_NETWORK: ("drop hostUsers: false", _drop_host_users),
+    }[feature]
+    return _edit(text, apply)
+
+
+def _drop_restart_rules(spec: Manifest) -> None:
+    for each in _containers(spec):
+        rules = each.get("restartPolicyRules", ())
+        each["restartPolicyRules"] = [rule for rule in rules if rule.get("action") != "RestartAllContainers"]
+
+
+def _drop_mount_options(spec: Manifest) -> None:
+    for each in _containers(spec):
+        for mount in each.get("volumeMounts", ()):
+            mount.pop("bindMountOptions", None)
+
+
+def _drop_host_users(spec: Manifest) -> None:
+    del spec["hostUsers"]
 
 
 def shrink(spec: Manifest, resource: str, free: int) -> Edit | None:

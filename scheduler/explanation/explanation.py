@@ -99,6 +99,7 @@ def _details(cache: Cache, pod: Pod, node: Node) -> list[str]:
             for name, free in shortages(cache, pod, node).items()
         ),
         *(f"taint {taint}" for taint in untolerated(node.taints, pod.tolerations)),
+        *(f"does not declare {name}" for name in pod.required_features if name not in node.declared_features),
     ]
 
 

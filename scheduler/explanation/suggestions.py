@@ -67,6 +67,9 @@ class Suggester:
                 return [edits.tolerate(_CORDON)]
             case "NodeAffinity":
                 return edits.unselect(self._spec, node)
+            case "NodeDeclaredFeatures":
+                undeclared = sorted(set(self._pod.required_features) - node.declared_features)
+                return [edits.do_without(feature) for feature in undeclared]
             case "NodeResourcesFit" | "CapacityScheduling":  # One amount must satisfy both.
                 lacking = (
                     shortages(self._cache, self._pod, node) if "NodeResourcesFit" in dict(reasons) else {}

@@ -39,6 +39,7 @@ def complete(objects: Objects) -> None:
 def populate(scheduler: MemoryCluster, objects: Objects) -> None:
     """Pods come last, and one that names no profile of the config is given to `main_profile`."""
     profiles = scheduler.frameworks
+    scheduler.cache.put_kubernetes_version(objects.kubernetes_version)
     scheduler.clock.advance_to(_latest_creation(objects).timestamp() + _SETTLED_AFTER)
     for kind in sorted(watched_by(scheduler), key=lambda kind: kind == PODS):
         for entry in objects.of(kind):

@@ -8,6 +8,7 @@ import msgspec
 
 from scheduler.config.documents import Document
 from scheduler.config.errors import FieldPath, spell
+from scheduler.model.kubernetes_version import DEFAULT_VERSION
 from scheduler.model.resource import Resource
 from scheduler.model.selectors import LabelSelector, Selector, to_selector
 
@@ -72,6 +73,7 @@ class Entry:
 class Objects:
     def __init__(self) -> None:
         self._kinds: dict[tuple[str, str], dict[tuple[str, str], Entry]] = {}
+        self.kubernetes_version = DEFAULT_VERSION
         self.notes: list[str] = []
         """What was ignored or assumed, for the user."""
 

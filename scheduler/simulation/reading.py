@@ -12,6 +12,7 @@ from typing import Any
 
 from scheduler.config.documents import Document, DocumentError, Limits, read_bytes
 from scheduler.config.errors import FieldError, nearest, show
+from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.model.resource import Resource
 from scheduler.simulation import kinds
 from scheduler.simulation.broken_documents import ignored_note, read_skipping_broken
@@ -20,6 +21,8 @@ from scheduler.simulation.schemas import conform
 
 LIMITS = Limits(size=2**30, depth=100, aliased=2**26)
 STANDARD_INPUT = Path("-")
+VERSION_KEY = "kubernetesVersion"
+"""Beside the `items` of a snapshot. The first release wrote none."""
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _OBJECT_KEYS = ("kind", "metadata", "spec", "items")
@@ -28,17 +31,29 @@ _INSTALL_HOOKS = {"pre-install", "post-install"}
 _MAX_SIMILAR_NOTES = 5
 
 
-def read(paths: Sequence[Path], wanted: Iterable[Resource[Any]], namespace: str = "default") -> Objects:
-    """The objects of the wanted kinds. Those that name no namespace get this one. Raises `InputError`."""
-    objects = Objects()
+def read(
+    paths: Sequence[Path],
+    wanted: Iterable[Resource[Any]],
+    namespace: str = "default",
+    kubernetes_version: KubernetesVersion | None = None,
+) -> Objects:
+    """The objects of the wanted kinds. Raises `InputError`.
+
+    Those that name no namespace get this one. A version that is given overrides that of a snapshot.
+    """
+    objects, saved = Objects(), set[KubernetesVersion]()
     wanted = list(wanted)
     is_read = functools.partial(_is_read, tuple(kind.kind for kind in wanted))
     try:
-        found = [entry for path in dict.fromkeys(paths) for entry in _entries(path, is_read, objects.notes)]
+        found = [
+            entry for path in dict.fromkeys(paths) for entry in _entries(path, is_read, objects.notes, saved)
+        ]
     except DocumentError as error:
         raise InputError(str(error)) from None
     if not found:
         raise InputError("\n".join(["the input holds no objects", *objects.notes]))
+    objects.kubernetes_version = kubernetes_version or _newest(saved, objects.notes)
+    objects.notes += filter(None, [objects.kubernetes_version.caveat])
     versions: dict[tuple[Resource[Any], str, str], list[Entry]] = {}
     unnamed = []
     for kind, entry in _select(found, wanted, namespace, objects.notes):
@@ -59,7 +74,31 @@ def read(paths: Sequence[Path], wanted: Iterable[Resource[Any]], namespace: str 
     return objects
 
 
-def _entries(path: Path, is_read: Callable[[str], bool], notes: list[str]) -> Iterator[Entry]:
+def _newest(saved: set[KubernetesVersion], notes: list[str]) -> KubernetesVersion:
+    if len(saved) > 1:
+        notes.append(
+            f"The snapshots are of Kubernetes {' and '.join(map(str, sorted(saved)))}; the newest counts."
+        )
+    return max(saved, default=DEFAULT_VERSION)
+
+
+def _saved_version(document: Document) -> Iterator[KubernetesVersion]:
+    snapshot = document.value
+    if not isinstance(snapshot, dict) or "items" not in snapshot or snapshot.get(VERSION_KEY) is None:
+        return
+    written = snapshot[VERSION_KEY]
+    try:
+        yield KubernetesVersion.parse(
+            written if isinstance(written, str) else document.spelling(snapshot, VERSION_KEY)
+        )
+    except ValueError as error:
+        raise Origin(document).error(str(error), (VERSION_KEY,)) from None
+
+
+def _entries(
+    path: Path, is_read: Callable[[str], bool], notes: list[str], saved: set[KubernetesVersion]
+) -> Iterator[Entry]:
+    """Adds to `notes`, and to the versions that snapshots have `saved`."""
     faults: list[str] = []
     documents = [
         document
@@ -71,6 +110,7 @@ def _entries(path: Path, is_read: Callable[[str], bool], notes: list[str]) -> It
     if strangers and len(strangers) == len(documents):
         raise Origin(strangers[0]).error("expected a Kubernetes object, with apiVersion and kind")
     for document in filter(_holds_objects, documents):
+        saved.update(_saved_version(document))
         yield from _flatten(document.value, Origin(document), {}, is_read, faults)
     notes += _first_few(strangers, lambda each: f"Passed over {each.place()}: it is not a Kubernetes object.")
     notes += _first_few(faults, str)

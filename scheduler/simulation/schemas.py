@@ -67,6 +67,8 @@ _CONTAINER = {
     "image": _TEXT,
     "resources": _RESOURCES,
     "ports": [{"containerPort": _COUNT, "hostPort": _COUNT}],
+    "restartPolicyRules": [{"action": _TEXT}],
+    "volumeMounts": [{"bindMountOptions": [_TEXT]}],
 }
 _CLAIM = {
     "metadata": _METADATA,
@@ -93,6 +95,7 @@ _POD = {
         "priorityClassName": _TEXT,
         "runtimeClassName": _TEXT,
         "hostNetwork": _FLAG,
+        "hostUsers": _FLAG,
         "containers": [_CONTAINER],
         "initContainers": [_CONTAINER],
         "resources": _RESOURCES,
@@ -119,6 +122,7 @@ _POD = {
         "volumes": [
             {
                 "name": _TEXT,
+                "image": {"reference": _TEXT},
                 "persistentVolumeClaim": {"claimName": _TEXT},
                 "ephemeral": {"volumeClaimTemplate": _CLAIM},
             }
@@ -141,7 +145,12 @@ _SCHEMAS: dict[str, _Shape] = {
     "Pod": _POD,
     "Node": {
         "spec": {"unschedulable": _FLAG, "taints": [{"key": _TEXT, "value": _TEXT, "effect": _EFFECT}]},
-        "status": {"capacity": _AMOUNTS, "allocatable": _AMOUNTS, "conditions": [{"status": _TEXT}]},
+        "status": {
+            "capacity": _AMOUNTS,
+            "allocatable": _AMOUNTS,
+            "conditions": [{"status": _TEXT}],
+            "declaredFeatures": [_TEXT],
+        },
     },
     "Deployment": _workload(),
     "ReplicaSet": _workload(),
@@ -169,6 +178,7 @@ _SCHEMAS: dict[str, _Shape] = {
         "status": {},
     },
     "StorageClass": {"allowedTopologies": [{"matchLabelExpressions": _REQUIREMENTS}]},
+    "CSIDriver": {"spec": {"storageCapacity": _FLAG, "preventPodSchedulingIfMissing": _FLAG}},
     "CSIStorageCapacity": {"capacity": _QUANTITY, "maximumVolumeSize": _QUANTITY, "nodeTopology": _SELECTOR},
     "ResourceClaim": _RESOURCE_CLAIM,
     "ResourceClaimTemplate": {"spec": _RESOURCE_CLAIM},

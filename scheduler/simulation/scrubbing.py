@@ -6,7 +6,16 @@ from typing import Any
 from scheduler.simulation.objects import Manifest
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
-_CONTAINER_FIELDS = ("name", "image", "resources", "ports", "restartPolicy", "resizePolicy", "env")
+_CONTAINER_FIELDS = (
+    "name",
+    "image",
+    "resources",
+    "ports",
+    "restartPolicy",
+    "restartPolicyRules",
+    "resizePolicy",
+    "env",
+)
 _STATUS_LISTS = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
 _STATUS_FIELDS = ("name", "resources", "allocatedResources", "ready", "restartCount")
 
@@ -76,7 +85,7 @@ def _scrub(value: Any, built_in: bool) -> Any:
         elif key == "annotations" and isinstance(inner, dict):
             result[key] = {name: text for name, text in inner.items() if _is_harmless(name, str(text))}
         elif key in _CONTAINER_LISTS and _is_list_of_objects(inner):
-            result[key] = [_scrub(_only(each, _CONTAINER_FIELDS), built_in) for each in inner]
+            result[key] = [_scrub(_container(each), built_in) for each in inner]
         elif key in _STATUS_LISTS and _is_list_of_objects(inner):
             result[key] = [_only(each, _STATUS_FIELDS) for each in inner]
         elif key == "env" and _is_list_of_objects(inner):
@@ -84,6 +93,14 @@ def _scrub(value: Any, built_in: bool) -> Any:
         else:
             result[key] = _scrub(inner, built_in)
     return result
+
+
+def _container(container: Manifest) -> Manifest:
+    """Of its mounts, only the options stay, because a node must declare that it supports them."""
+    kept, mounts = _only(container, _CONTAINER_FIELDS), container.get("volumeMounts", [])
+    if _is_list_of_objects(mounts) and (with_options := [m for m in mounts if m.get("bindMountOptions")]):
+        kept["volumeMounts"] = [_only(mount, ("name", "bindMountOptions")) for mount in with_options]
+    return kept
 
 
 def _is_harmless(key: str, value: str) -> bool:

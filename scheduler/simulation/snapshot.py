@@ -1,17 +1,18 @@
-"""A cluster's objects as one JSON `List`, which is what `kubectl get -o json` prints."""
+"""A cluster's objects as one JSON `List`, as `kubectl get -o json` prints them, and its version."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
-from scheduler.kube import wire
+from scheduler.kube import discovery, wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.listing import list_all
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.simulation.kinds import is_built_in
+from scheduler.simulation.reading import VERSION_KEY
 from scheduler.simulation.scrubbing import scrubbed
 
 
@@ -19,8 +20,8 @@ class _Line(Object, kw_only=True):
     json: bytes
 
 
-async def take(client: Client, kinds: Iterable[Resource[Any]]) -> list[bytes]:
-    """The pieces of the file, with an object a line. Raises `KubeError` unless it is complete."""
+async def take(client: Client, kinds: Iterable[Resource[Any]], notes: list[str]) -> list[bytes]:
+    """The pieces of the file, with an object a line. Raises `KubeError` unless it has every object."""
     lines: list[bytes] = []
     forbidden = []
     for kind in kinds:
@@ -32,8 +33,13 @@ async def take(client: Client, kinds: Iterable[Resource[Any]]) -> list[bytes]:
             forbidden.append(f"  {Permission('list', kind.group, kind.plural)}")
     if forbidden:
         raise KubeError("\n".join(["a snapshot needs these permissions, in all namespaces:", *forbidden]))
+    head = {"apiVersion": "v1", "kind": "List"}
+    try:
+        head[VERSION_KEY] = str(await discovery.server_version(client))
+    except KubeError as error:
+        notes.append(f"The cluster's version is left out, as it cannot be read: {error}")
     separated = (piece for index, line in enumerate(lines) for piece in (b",\n" if index else b"\n", line))
-    return [b'{"apiVersion":"v1","kind":"List","items":[', *separated, b"\n]}\n"]
+    return [msgspec.json.encode(head).removesuffix(b"}"), b',"items":[', *separated, b"\n]}\n"]
 
 
 def _as_lines(kind: Resource[Any]) -> Resource[_Line]:

@@ -13,6 +13,7 @@ from scheduler.config.profile import DEFAULT_NAME
 from scheduler.core.decisions import Placement, Refusal
 from scheduler.framework import Nodes, Plugin, Pod
 from scheduler.loading import registry_with
+from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.queue.unit import Place
 from scheduler.runtime.steps import Step
 from scheduler.simulation.memory import Manifest, MemoryCluster
@@ -38,6 +39,7 @@ class Cluster:
         weight: int = 1,
         disable: Collection[str] = (),
         also: Sequence[type[Plugin]] = (),
+        kubernetes_version: str = str(DEFAULT_VERSION),
     ) -> None:
         """`args` are as in the config. `disable` names default plugins, and `also` enables more of yours."""
         enabled = [{"name": plugin.__name__, "weight": weight}, *({"name": each.__name__} for each in also)]
@@ -47,6 +49,7 @@ class Cluster:
         }
         registry = registry_with([plugin, *also])
         self._offline = MemoryCluster(parse_config({"profiles": [profile]}, registry.catalog()), registry)
+        self._offline.cache.put_kubernetes_version(KubernetesVersion.parse(kubernetes_version))
         self._framework = self._offline.frameworks[DEFAULT_NAME]
         if plugin.__name__ not in self._framework.plugins:
             raise ValueError(f"{plugin.__name__} overrides no extension point, so berth would never call it")
