@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, field
 
+from scheduler.model.device_capacity import Amounts, to_amounts
 from scheduler.model.device_slices import (
     API_VERSION,
     DeviceId,
@@ -14,7 +15,6 @@ from scheduler.model.device_slices import (
     expressions,
     unknown_fields,
 )
-from scheduler.model.quantity import parse_nanos
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.selectors import NodeSelector, WireNodeSelector
 from scheduler.model.taints import Toleration
@@ -45,6 +45,8 @@ class Request(Value, frozen=True):
     tolerations: tuple[Toleration, ...]
     tolerations_json: bytes
     """Results repeat the tolerations, with fields that placement does not read."""
+    capacity: Amounts = ()
+    """The size of a share or, of a device that is not shared, the least that it must have."""
 
     def is_among(self, names: tuple[str, ...]) -> bool:
         """Whether the `requests` of a constraint or a config cover this one."""
@@ -52,8 +54,10 @@ class Request(Value, frozen=True):
 
 
 class Constraint(Value, frozen=True):
-    match_attribute: str
+    attribute: str
     requests: tuple[str, ...]
+    distinct: bool = False
+    """Whether the devices must all differ in the attribute. If not, they must all agree."""
 
 
 class DeviceClaim(Value, frozen=True):
@@ -70,8 +74,7 @@ class Share(NamedTuple):
     """A part of a device that allows multiple allocations."""
 
     device: DeviceId
-    consumed: tuple[tuple[str, int], ...]
-    """Of each capacity, in billionths."""
+    consumed: Amounts
 
 
 class BindingConditions(NamedTuple):
@@ -124,6 +127,10 @@ class ResourceClaim(Object, kw_only=True):
         return any(consumer.get("uid") == uid for consumer in self.reserved_for)
 
 
+class _CapacityRequests(Wire):
+    requests: Quantities | None = None
+
+
 class _Request(Wire):
     name: str = ""
     device_class_name: str = ""
@@ -132,6 +139,7 @@ class _Request(Wire):
     count: int = 0
     admin_access: bool | None = None
     tolerations: list[dict[str, Any]] | None = None
+    capacity: Raw = ABSENT
 
 
 class _Alternatives(Wire):
@@ -143,6 +151,7 @@ class _Alternatives(Wire):
 class _Constraint(Wire):
     requests: tuple[str, ...] | None = None
     match_attribute: str | None = None
+    distinct_attribute: str | None = None
 
 
 class _Devices(Wire):
@@ -225,6 +234,11 @@ def _parse(devices: _Devices) -> _Parsed:
             unsupported.append(f"allocationMode {wire.allocation_mode}")
         if wire.count < 0:
             raise ValueError(f"request {parent} has a negative count")
+        capacity = (
+            () if wire.capacity == ABSENT else to_amounts(read(wire.capacity, _CapacityRequests).requests)
+        )
+        if any(amount < 0 for _, amount in capacity):
+            unsupported.append("a request for negative capacity")
         return Request(
             f"{parent}/{wire.name}" if wire.name else parent,
             wire.device_class_name,
@@ -233,6 +247,7 @@ def _parse(devices: _Devices) -> _Parsed:
             bool(wire.admin_access),
             msgspec.convert(wire.tolerations or (), tuple[Toleration, ...]),
             msgspec.json.encode(wire.tolerations) if wire.tolerations else b"",
+            capacity,
         )
 
     def alternatives(json: Raw) -> tuple[Request, ...]:
@@ -244,7 +259,11 @@ def _parse(devices: _Devices) -> _Parsed:
 
     requests = tuple(map(alternatives, devices.requests or ()))
     constraints = tuple(
-        Constraint(wire.match_attribute or "", wire.requests or ())
+        Constraint(
+            wire.match_attribute or wire.distinct_attribute or "",
+            wire.requests or (),
+            not wire.match_attribute,
+        )
         for wire in (read(json, _Constraint) for json in devices.constraints or ())
     )
     return DeviceClaim(requests, constraints, tuple(dict.fromkeys(unsupported))), devices.config or ()
@@ -262,12 +281,8 @@ def _allocation(wire: _Allocation) -> Allocation:
             if (required := each.binding_conditions)
         ),
         tuple([each.request for each in holding]),
-        tuple([Share(each.id, _amounts(each.consumed_capacity)) for each in holding if each.share_id]),
+        tuple([Share(each.id, to_amounts(each.consumed_capacity)) for each in holding if each.share_id]),
     )
-
-
-def _amounts(quantities: Quantities | None) -> tuple[tuple[str, int], ...]:
-    return tuple(sorted([(name, parse_nanos(each)) for name, each in (quantities or {}).items()]))
 
 
 def _device_status(wire: _DeviceStatus) -> DeviceStatus:

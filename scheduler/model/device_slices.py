@@ -6,6 +6,15 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, field
 
+from scheduler.model.device_capacity import (
+    Capacity,
+    CounterId,
+    CounterSet,
+    WireConsumption,
+    decode_capacities,
+    decode_consumption,
+    decode_counter_sets,
+)
 from scheduler.model.quantity import parse_nanos
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.selectors import NodeSelector, WireNodeSelector
@@ -14,7 +23,6 @@ from scheduler.model.wire import ABSENT, Metadata, Value, Wire, epoch_seconds, i
 
 API_VERSION = "resource.k8s.io/v1"
 _SCALARS = ("bool", "int", "string", "version")
-_NOT_EVALUATED = ("allowMultipleAllocations", "bindingConditions", "bindingFailureConditions")
 
 
 class DeviceId(NamedTuple):
@@ -95,6 +103,14 @@ class Device(Value, frozen=True):
     """Fields that berth cannot evaluate. Such a device is never allocated."""
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
+    consumable: tuple[Capacity, ...] = ()
+    """Its capacities, if it allows multiple allocations."""
+    counters: frozenset[tuple[CounterId, int]] = frozenset()
+    """What it consumes of its pool's shared counters."""
+
+    @property
+    def counter_sets(self) -> set[str]:
+        return {name for (name, _), _ in self.counters}
 
     @property
     def allow_multiple_allocations(self) -> bool:
@@ -109,6 +125,19 @@ class ResourceSlice(Object, kw_only=True):
     node_selection: NodeSelection
     per_device_node_selection: bool
     devices: tuple[Device, ...]
+    node_selections: tuple[NodeSelection, ...]
+    """Its own, or each of those that its devices have."""
+    counter_sets: tuple[CounterSet, ...]
+    consumed_counter_sets: tuple[str, ...]
+    """The names of those that its devices consume from, which other slices of the pool may hold."""
+
+    @property
+    def pool_name(self) -> str:
+        """With the driver, since two drivers may each have a pool of one name."""
+        return f"{self.driver}/{self.pool}"
+
+    def reaches(self, name: str, labels: Mapping[str, str]) -> bool:
+        return any(each.includes(name, labels) for each in self.node_selections)
 
 
 class DeviceClass(Object, kw_only=True):
@@ -122,6 +151,9 @@ class DeviceTaintRule(Object, kw_only=True):
     selector: tuple[str | None, ...] | None
     """The parts of a `DeviceId`, each None for any. A rule with no selector taints nothing."""
     taint: Taint
+    device_class: str | None = None
+    expressions: tuple[str, ...] = ()
+    """Only Kubernetes 1.34 and earlier can select by class or by CEL."""
 
 
 class _Expression(Wire):
@@ -166,6 +198,7 @@ class _Device(_Placed, kw_only=True):
     binding_conditions: tuple[str, ...] | None = None
     binding_failure_conditions: tuple[str, ...] | None = None
     allow_multiple_allocations: bool | None = None
+    consumes_counters: Raw = ABSENT
 
 
 class _Pool(Wire):
@@ -180,6 +213,7 @@ class _SliceSpec(_Placed, kw_only=True):
     per_device_node_selection: bool | None = None
     skip_node_operations: tuple[str, ...] | None = None
     devices: list[Raw] | None = None
+    shared_counters: Raw = ABSENT
 
 
 class _Slice(Wire):
@@ -202,9 +236,17 @@ class _Class(Wire):
     spec: _ClassSpec = field(default_factory=_ClassSpec)
 
 
+class _RuleSelector(Wire):
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+    device_class_name: str | None = None
+    selectors: list[WireSelector] | None = None
+
+
 class _RuleSpec(Wire):
     taint: Taint
-    device_selector: dict[str, str | None] | None = None
+    device_selector: _RuleSelector | None = None
 
 
 class _Rule(Wire):
@@ -229,6 +271,11 @@ _Scalar = bool | int | str | list[Any] | None
 _Decoder = Callable[[Raw], tuple[Attribute, ...]]
 _decode_attributes: _Decoder = shared(dict[str, dict[str, _Scalar]], _attributes, ())
 _decode_capacity: _Decoder = shared(dict[str, _Capacity], _capacity, ())
+_unknown_in_consumption: Callable[[Raw], tuple[str, ...]] = shared(
+    list[dict[str, Raw]],
+    lambda entries: tuple(name for each in entries for name in unknown_fields(each, WireConsumption)),
+    (),
+)
 _decode_device = msgspec.json.Decoder(_Device).decode
 _decode_slice = msgspec.json.Decoder(_Slice).decode
 decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -243,8 +290,7 @@ def _unreadable(attributes: tuple[Attribute, ...]) -> Iterator[str]:
 
 
 def _device(json: Raw, spec: _SliceSpec, node_selection: NodeSelection) -> Device:
-    device, fields = _decode_device(json), decode_fields(json)
-    refused = (name for name in unknown_fields(fields, Wire) if name in _NOT_EVALUATED)
+    device, unknown = _decode_device(json), unknown_fields(decode_fields(json), _Device)
     driver, attributes = intern(spec.driver), _decode_attributes(device.attributes)
     return Device(
         DeviceId(driver, spec.pool.name, intern(device.name)),
@@ -255,9 +301,11 @@ def _device(json: Raw, spec: _SliceSpec, node_selection: NodeSelection) -> Devic
         device.taints or (),
         bool(device.binds_to_node),
         spec.skip_node_operations or (),
-        (*unknown_fields(fields, _Device), *refused, *_unreadable(attributes)),
+        (*unknown, *_unknown_in_consumption(device.consumes_counters), *_unreadable(attributes)),
         device.binding_conditions or (),
         device.binding_failure_conditions or (),
+        decode_capacities(device.capacity) if device.allow_multiple_allocations else (),
+        decode_consumption(device.consumes_counters),
     )
 
 
@@ -265,6 +313,10 @@ def _slice(json: Json) -> ResourceSlice:
     wire = _decode_slice(json)
     spec = wire.spec
     node_selection = EVERYWHERE if spec.per_device_node_selection else spec.node_selection()
+    devices = tuple(_device(each, spec, node_selection) for each in spec.devices or ())
+    selections = (
+        [each.node_selection for each in devices] if spec.per_device_node_selection else [node_selection]
+    )
     return ResourceSlice(
         **wire.metadata.identity(),
         driver=spec.driver,
@@ -273,7 +325,10 @@ def _slice(json: Json) -> ResourceSlice:
         slice_count=spec.pool.resource_slice_count,
         node_selection=node_selection,
         per_device_node_selection=bool(spec.per_device_node_selection),
-        devices=tuple(_device(each, spec, node_selection) for each in spec.devices or ()),
+        devices=devices,
+        node_selections=tuple(dict.fromkeys(selections)),
+        counter_sets=decode_counter_sets(spec.shared_counters),
+        consumed_counter_sets=tuple(sorted({name for each in devices for name in each.counter_sets})),
     )
 
 
@@ -290,11 +345,20 @@ def _class(json: Json) -> DeviceClass:
 
 def _rule(json: Json) -> DeviceTaintRule:
     wire = msgspec.json.decode(json, type=_Rule)
-    parts = wire.spec.device_selector
-    selector = None if parts is None else tuple(map(parts.get, ("driver", "pool", "device")))
-    return DeviceTaintRule(**wire.metadata.identity(), selector=selector, taint=wire.spec.taint)
+    if (parts := wire.spec.device_selector) is None:
+        return DeviceTaintRule(**wire.metadata.identity(), selector=None, taint=wire.spec.taint)
+    return DeviceTaintRule(
+        **wire.metadata.identity(),
+        selector=(parts.driver, parts.pool, parts.device),
+        taint=wire.spec.taint,
+        device_class=parts.device_class_name,
+        expressions=expressions(parts.selectors),
+    )
 
 
 RESOURCE_SLICES = Resource(API_VERSION, "ResourceSlice", "resourceslices", _slice)
 DEVICE_CLASSES = Resource(API_VERSION, "DeviceClass", "deviceclasses", _class)
-DEVICE_TAINT_RULES = Resource(API_VERSION, "DeviceTaintRule", "devicetaintrules", _rule)
+DEVICE_TAINT_RULE_VERSIONS = tuple(
+    Resource(f"resource.k8s.io/{version}", "DeviceTaintRule", "devicetaintrules", _rule)
+    for version in ("v1alpha3", "v1beta2", "v1")
+)

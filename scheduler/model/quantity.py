@@ -28,6 +28,14 @@ def parse_nanos(quantity: str | int | float) -> int:
     return -nanos if sign == "-" else nanos
 
 
+@memoized
+def format_nanos(nanos: int) -> str:
+    """The shortest exact quantity. Binary suffixes start at Mi, since 2048 is more often a count than 2Ki."""
+    units = {suffix: 10 ** (power + 9) for suffix, power in _DECIMAL.items()}
+    units |= {suffix: size * NANO for suffix, size in _BINARY.items() if suffix != "Ki"}
+    return min((f"{nanos // unit}{suffix}" for suffix, unit in units.items() if not nanos % unit), key=len)
+
+
 def amount(resource: str, nanos: int) -> int:
     """Round up to the unit that scheduling counts in: millicores for cpu, else whole units."""
     return -(-nanos // (NANO // 1000 if resource == "cpu" else NANO))

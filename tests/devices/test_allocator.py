@@ -7,9 +7,10 @@ from collections import Counter
 import pytest
 
 from scheduler.framework import Node
-from scheduler.model.device_claims import RESOURCE_CLAIMS
+from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.plugins.devices import allocator
+from scheduler.plugins.devices.held_devices import HeldDevices
 from scheduler.plugins.devices.limits import OutOfSteps
 from scheduler.plugins.devices.pools import pools_of
 from scheduler.plugins.devices.requests import AllocationError, PodRequests
@@ -31,7 +32,13 @@ def problem(claims, slices):
         {each.name: each for each in decoded(DEVICE_CLASSES, generated.classes())}.get,
         SelectorCache(),
     )
-    return demands, asked, pools_of(decoded(RESOURCE_SLICES, slices), Node(name="a"))
+    return demands, asked, pools_of(decoded(RESOURCE_SLICES, slices), Node(name="a"), None)
+
+
+def holding(*devices):
+    held = HeldDevices()
+    held.count(Allocation(frozenset(devices), None), 1)
+    return held
 
 
 def brute_force(demands, asked, pools, held, limit):
@@ -57,7 +64,7 @@ def brute_force(demands, asked, pools, held, limit):
             for constraint in demand.constraints:
                 scope = set(constraint.requests)
                 covered = [each for name, each in own if not scope or scope & {name, name.split("/")[0]}]
-                values = {each.properties.attribute(constraint.match_attribute) for each in covered}
+                values = {each.properties.attribute(constraint.attribute) for each in covered}
                 if None in values or len(values) > 1:
                     return False
             if len(own) > limit:
@@ -83,7 +90,7 @@ def test_it_finds_the_first_fit_if_there_is_one(limit, monkeypatch):
             continue
         held = {each.id for pool in pools for each in pool.devices if dice.chance(0.12)}
         try:
-            found = allocator.allocate(asked, pools, held, steps())
+            found = allocator.allocate(asked, pools, holding(*held), steps())
         except allocator.AllocationError as error:
             assert "exceeds the claim limit" in str(error)
             found = None
@@ -97,9 +104,9 @@ def test_a_fallback_to_all_devices_takes_all_or_none():
     every = {"name": "every", "deviceClassName": "gpu", "allocationMode": "All"}
     slices = [resource_slice("a", [device(f"d{n}") for n in range(3)])]
     _, asked, pools = problem([claim("c", {"name": "r", "firstAvailable": [missing, every]})], slices)
-    picks = allocator.allocate(asked, pools, (), steps())
+    picks = allocator.allocate(asked, pools, holding(), steps())
     assert [pick.alternative.request.name for pick in picks] == ["r/every"] * 3
-    assert allocator.allocate(asked, pools, {picks[-1].device.id}, steps()) is None
+    assert allocator.allocate(asked, pools, holding(picks[-1].device.id), steps()) is None
 
 
 def test_a_broken_constraint_on_all_devices_is_found_whichever_like_device_is_taken_first():
@@ -108,7 +115,7 @@ def test_a_broken_constraint_on_all_devices_is_found_whichever_like_device_is_ta
     wanted = claim("c", request("one"), request("every", allocationMode="All"), constraints=same)
     _, asked, pools = problem([wanted], slices)
     with pytest.raises(AllocationError, match="d1 because a claim constraint"):
-        allocator.allocate(asked, pools, (), steps())
+        allocator.allocate(asked, pools, holding(), steps())
 
 
 def test_an_alternative_past_the_limit_is_not_searched():
@@ -117,7 +124,7 @@ def test_an_alternative_past_the_limit_is_not_searched():
     requests = [{"name": "a", "firstAvailable": [greedy, modest]}, request("b", count=2), request("c")]
     unique = [{"matchAttribute": f"{DRIVER}/serial", "requests": ["c"]}]  # No two devices are alike.
     _, asked, pools = problem([claim("c", *requests, constraints=unique)], [resource_slice("a", devices)])
-    picks = allocator.allocate(asked, pools, (), steps(5000))
+    picks = allocator.allocate(asked, pools, holding(), steps(5000))
     assert [pick.alternative.request.name for pick in picks] == ["a/x1", "b", "b", "c"]
 
 
@@ -130,10 +137,10 @@ def test_devices_that_are_alike_are_not_tried_in_every_order():
         constraints=[{"matchAttribute": f"{DRIVER}/socket"}],
     )
     _, asked, pools = problem([wanted], [resource_slice("a", devices)])
-    assert allocator.allocate(asked, pools, (), steps(12_000)) is None
+    assert allocator.allocate(asked, pools, holding(), steps(12_000)) is None
 
 
 def test_a_search_ends_at_its_limit():
     _, asked, pools = problem([claim("c")], [resource_slice("a")])
     with pytest.raises(OutOfSteps):
-        allocator.allocate(asked, pools, (), steps(0))
+        allocator.allocate(asked, pools, holding(), steps(0))

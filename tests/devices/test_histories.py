@@ -7,8 +7,9 @@ import pytest
 from scheduler.framework.budget import Budget
 from scheduler.plugins.devices.allocator import allocate
 from scheduler.plugins.devices.filter_cache import FITS
+from scheduler.plugins.devices.held_devices import HeldDevices
 from scheduler.plugins.devices.limits import STEPS_PER_NODE
-from scheduler.plugins.devices.pools import pools_of
+from scheduler.plugins.devices.pools import Generation, pools_of
 from scheduler.plugins.devices.requests import AllocationError
 from tests.devices import generated, manifests
 from tests.devices.offline import steps
@@ -56,10 +57,11 @@ def check_against_a_fresh_look(scheduler):
         device for each in plugin._assume_cache._assumed.values() for device in each.allocation.held
     )
     assert max(assumed.values(), default=1) == 1
-    stored = Counter(
-        device for each in plugin._pod_claims._claims if each.allocation for device in each.allocation.held
-    )
-    assert plugin._tracker.held == assumed + stored
+    held = HeldDevices()
+    for each in (*plugin._assume_cache._assumed.values(), *plugin._pod_claims._claims):
+        if each.allocation:
+            held.count(each.allocation, 1)
+    assert vars(plugin._tracker.held) == vars(held)
 
     slices = [each for name in ("", *NODES) for each in plugin._tracker._by_node[name]]
     nodes = scheduler.cache.table.all()
@@ -71,10 +73,12 @@ def check_against_a_fresh_look(scheduler):
         requests = cache.requests([claim], STEPS_PER_NODE)
         for position, node in enumerate(nodes):
             pools = pools_of(
-                [each for each in slices if each.node_selection.includes(node.name, node.labels)], node
+                [each for each in slices if each.node_selection.includes(node.name, node.labels)],
+                node,
+                lambda name: Generation([each for each in slices if each.pool_name == name]),
             )
             try:
-                fits = allocate(requests, pools, assumed + stored, steps()) is not None
+                fits = allocate(requests, pools, held, steps()) is not None
             except AllocationError as error:
                 fits = str(error)
             try:

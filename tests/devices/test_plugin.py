@@ -9,7 +9,6 @@ from scheduler.config import ConfigError
 from scheduler.core.schedule_one import place
 from scheduler.plugins.devices import dynamic_resources
 from tests.devices.manifests import (
-    DRIVER,
     allocated,
     claim,
     device_class,
@@ -73,12 +72,13 @@ def test_a_claim_from_a_template_must_be_the_pods_own(berth):
         (claim("p", request(count=33)), "claim default/p: number of requested devices 33 exceeds"),
         (claim("p", request("r", "nothing(1)")), "claim default/p: selector #0: CEL compile error"),
         (
-            claim("p", request(capacity={"requests": {"m": "1"}})),
-            "cannot evaluate capacity in claim default/p",
+            claim("p", request(capacity={"requests": {"m": "-1"}})),
+            "cannot evaluate a request for negative capacity in claim default/p",
         ),
         (claim("p", request(derivedAttributes=[{}])), "cannot evaluate derivedAttributes"),
         (claim("p", request(allocationMode="Some")), "cannot evaluate allocationMode Some"),
-        (claim("p", constraints=[{"distinctAttribute": "a/b"}]), "cannot evaluate distinctAttribute"),
+        (claim("p", request(capacity={"limits": {"m": "1"}})), "cannot evaluate limits"),
+        (claim("p", constraints=[{"nearAttribute": "a/b"}]), "cannot evaluate nearAttribute"),
         (claim("p", {"name": "r", "someday": {"a": 1}}), "cannot evaluate someday"),
         (allocated(claim("p"), "a", "d0", bindingConditions=["Up"]), "cannot evaluate bindingConditions"),
         (allocated(claim("p"), "a", "d0", reserved_for=map(str, range(256))), "resourceclaim in use"),
@@ -92,9 +92,7 @@ def test_a_claim_that_cannot_be_met_is_named(berth, wanted, message):
 @pytest.mark.parametrize(
     ("fields", "name"),
     [
-        ({"consumesCounters": [{"counterSet": "s"}]}, "consumesCounters"),
-        ({"allowMultipleAllocations": True}, "allowMultipleAllocations"),
-        ({"bindingConditions": ["Up"]}, "bindingConditions"),
+        ({"consumesCounters": [{"counterSet": "s", "compatibilityGroups": ["g"]}]}, "compatibilityGroups"),
         ({"nodeAllocatableResources": {"cpu": {}}}, "nodeAllocatableResources"),
         ({"attributes": {"numa": {"ints": [0, 1]}}}, "attributes of type ints"),
         ({"attributes": {"model": {"string": "a\0b"}}}, "attributes that hold a NUL character"),
@@ -141,14 +139,6 @@ def test_devices_that_choose_their_own_nodes(berth):
     assert berth.add(claim("r")).outcome(user("r")) == ["b"]
     berth.add({"node": "c", "labels": {"rack": "r1"}})
     assert (berth.outcome(user("s", "p")), berth.outcome(user("s", "q"))) == (["a", "c"], ["a"])
-
-
-def test_pools_that_are_incomplete_or_invalid(berth):
-    berth.add(resource_slice("a", slices=2), claim("one"), claim("all", request(allocationMode="All")))
-    assert berth.outcome(user("one")) == ["a"]
-    assert f"resource pool {DRIVER}/a is currently being updated" in berth.outcome(user("all"))
-    berth.add(resource_slice("a2", pool="a", nodeName="a", slices=2))
-    assert "pool a is invalid: duplicate device name d0" in berth.outcome(user("one"))
 
 
 def test_admin_access_neither_minds_nor_holds_a_device(berth):

@@ -50,7 +50,7 @@ def test_ten_times_the_nodes_take_less_than_twice_the_steps():
 
 def test_kinds_of_claim_share_a_selectors_results_and_nodes_share_a_search(monkeypatch):
     evaluations = calls_of(monkeypatch, cel, "_evaluate")
-    searches = calls_of(monkeypatch, filter_cache, "allocate")
+    searches = calls_of(monkeypatch, filter_cache.FilterCache, "_search")
     berth = cluster(40)
     for n in range(30):
         assert len(berth.add(claim(f"p{n}", needing(1001, f"r{n}"))).outcome(user(f"p{n}"))) == 20
@@ -65,7 +65,7 @@ def test_a_selector_that_reads_the_uuid_tells_nodes_apart():
 
 @pytest.mark.parametrize("network", [False, True])
 def test_a_decision_looks_only_at_the_nodes_that_have_changed(monkeypatch, network):
-    searches = calls_of(monkeypatch, filter_cache, "allocate")
+    searches = calls_of(monkeypatch, filter_cache.FilterCache, "_search")
     looks = calls_of(monkeypatch, node_groups.NodeGroups, "_group")
     berth, names = Offline().add(device_class()), [f"n{number}" for number in range(40)]
     for name in names:

@@ -5,27 +5,25 @@ It skips a device only if an interchangeable one has already failed, or if too f
 """
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler.model.device_slices import Device, DeviceId
+from scheduler.plugins.devices.held_devices import HeldDevices
 from scheduler.plugins.devices.limits import StepLimit
+from scheduler.plugins.devices.picks import DeviceResult, Picks
 from scheduler.plugins.devices.pools import Pool
 from scheduler.plugins.devices.requests import MAX_DEVICES, AllocationError, Alternative, PodRequests
 
 
-class DeviceResult(NamedTuple):
-    alternative: Alternative
-    device: Device
-
-
 class _Candidate(NamedTuple):
     device: Device
+    pool: Pool
     error: AllocationError | None = None
 
 
 def allocate(
-    requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], limit: StepLimit
+    requests: PodRequests, pools: Sequence[Pool], held: HeldDevices, limit: StepLimit
 ) -> list[DeviceResult] | None:
     """None if nothing fits. Raises `AllocationError`, `SearchTimeout` or `OutOfSteps`."""
     return _Search(requests, pools, held, limit).run()
@@ -45,19 +43,17 @@ def unsupported_fields(requests: PodRequests, pools: Sequence[Pool], limit: Step
 
 
 class _Search:
-    """Each generator yields once for every way to do its part, with its results in place meanwhile."""
+    """Each generator yields once for every way to do its part, with its picks in place meanwhile."""
 
     def __init__(
-        self, requests: PodRequests, pools: Sequence[Pool], held: Container[DeviceId], limit: StepLimit
+        self, requests: PodRequests, pools: Sequence[Pool], held: HeldDevices, limit: StepLimit
     ) -> None:
         self._requests = requests
         self._pools = pools
         self._held = held
         self._limit = limit
         limit.search(15 + 5 * len(requests.alternatives))
-        self._results: list[DeviceResult] = []
-        self._claims_of: dict[DeviceId, tuple[int, ...]] = {}
-        self._matched: dict[Hashable, Hashable] = {}
+        self._picks = Picks(held, limit)
         self._types: dict[DeviceId, Hashable] = {}
         self._candidates = {
             alternative: self._matching(alternative)
@@ -92,47 +88,44 @@ class _Search:
                 stack.pop()
                 if not stack:
                     return None
-        return list(self._results)
+        return list(self._picks.results)
 
     def _free(self, alternative: Alternative) -> list[_Candidate]:
         found = []
-        held = () if alternative.request.admin_access else self._held
         # With one request and no constraint the search never backtracks, so it needs only the first few.
         takes_first = len(self._requests.alternatives) == 1 and not alternative.constraints
         for pool in self._pools:
             self._limit.search(1 + len(pool.devices) // 8)
+            takes_first &= not pool.counter_sets or alternative.request.count == 1
             for device in pool.devices:
-                if device.id in held:
+                if self._is_held(alternative, device):
                     continue
                 self._limit.search(alternative.steps_for(device))
                 if not (selected := alternative.selects(device, self._limit)):
                     continue
                 if selected is not True:
-                    found.append(_Candidate(device, selected))
-                elif pool.duplicate:
-                    text = f"pool {pool.name.partition('/')[2]} is invalid: duplicate device name"
-                    found.append(_Candidate(device, AllocationError(f"{text} {pool.duplicate}")))
-                elif alternative.can_allocate(device):
-                    found.append(_Candidate(device))
+                    found.append(_Candidate(device, pool, selected))
+                elif alternative.can_allocate(device) and self._has_room(alternative, device, pool):
+                    found.append(_Candidate(device, pool))
                 if takes_first and len(found) == alternative.request.count:
                     return found
         return found
 
     def _matching(self, alternative: Alternative) -> list[_Candidate]:
+        """What `All` means: the selected devices, except those that have too little capacity left."""
         found = []
         for pool in self._pools:
-            if pool.incomplete or pool.duplicate:
-                state = "being updated" if pool.incomplete else "invalid"
-                text = f"asks for all devices, but resource pool {pool.name} is currently {state}"
+            if pool.incomplete:
+                text = f"asks for all devices, but resource pool {pool.name} is currently being updated"
                 raise alternative.error(text)
             for device in pool.devices:
                 self._limit.search(alternative.steps_for(device))
                 selected = alternative.selects(device, self._limit)
                 if isinstance(selected, AllocationError):
                     raise selected
-                if selected:
-                    found.append(_Candidate(device))
-        return found
+                if selected and self._picks.has_capacity(alternative, device):
+                    found.append(_Candidate(device, pool))
+        return [] if any(pool.invalid for pool in self._pools) else found
 
     def _count(self, alternative: Alternative) -> int:
         return alternative.request.count or len(self._candidates[alternative])
@@ -148,20 +141,19 @@ class _Search:
                 for alternative in request
             ):
                 return True
-            if not request[0].request.admin_access:
+            devices = [each.device for alternative in request for each in self._candidates[alternative]]
+            if not request[0].request.admin_access and not any(d.allow_multiple_allocations for d in devices):
                 needed += least
-                usable.update(
-                    each.device.id for alternative in request for each in self._candidates[alternative]
-                )
+                usable.update(device.id for device in devices)
         return len(usable) < needed
 
     def _allocate_request(self, position: int) -> Iterator[bool]:
-        request = self._requests.by_request[position]
+        request, results = self._requests.by_request[position], self._picks.results
         claim = request[0].claim
         room = MAX_DEVICES - self._least_after[position]
-        room -= sum(each.alternative.claim == claim for each in self._results)
+        room -= sum(each.alternative.claim == claim for each in results)
         for alternative in request:
-            self._limit.search(3 + len(self._results) // 8)
+            self._limit.search(3 + len(results) // 8)
             if not 0 < (count := self._count(alternative)) <= room:
                 continue
             if alternative.request.count is None:
@@ -173,15 +165,17 @@ class _Search:
         if index == len(self._candidates[alternative]):
             yield True
             return
-        device = self._candidates[alternative][index].device
-        held = device.id in self._held and not alternative.request.admin_access
-        if held or self._is_taken(alternative, device) or not alternative.can_allocate(device):
+        picks, (device, pool, _) = self._picks, self._candidates[alternative][index]
+        if self._is_held(alternative, device) or picks.is_taken(alternative, device):
             return
-        if not self._meets_constraints(alternative, device):
+        if not alternative.can_allocate(device) or not picks.has_counters(device, pool):
+            return
+        if not picks.meets_constraints(alternative, device):
             text = f"cannot add device {device.id} because a claim constraint would not be satisfied"
             raise alternative.error(text)
-        for _ in self._taking(alternative, device):
-            yield from self._take_all(alternative, index + 1)
+        if picks.has_capacity(alternative, device):
+            for _ in picks.taking(alternative, device, pool):
+                yield from self._take_all(alternative, index + 1)
 
     def _take_some(
         self, alternative: Alternative, count: int, start: int, failed: frozenset[Hashable]
@@ -190,53 +184,37 @@ class _Search:
         if not count:
             yield True
             return
-        candidates, steps = self._candidates[alternative], 2 + 2 * len(alternative.constraints)
+        picks, candidates = self._picks, self._candidates[alternative]
         for index in range(start, len(candidates)):
-            self._limit.search(steps)
-            device, error = candidates[index]
-            if self._is_taken(alternative, device):
+            device, pool, error = candidates[index]
+            self._limit.search(2 + 2 * len(alternative.constraints) + 2 * len(device.consumable))
+            if picks.is_taken(alternative, device):
                 continue
             if error:
                 raise error
-            if (failed and self._type(device) in failed) or not self._meets_constraints(alternative, device):
+            if (failed and self._type(device) in failed) or not picks.meets_constraints(alternative, device):
                 continue
             if len(candidates) - index < count and not any(each.error for each in candidates[index:]):
                 return
-            for _ in self._taking(alternative, device):
+            if picks.results and not self._has_room(alternative, device, pool):
+                continue
+            for _ in picks.taking(alternative, device, pool):
                 yield from self._take_some(alternative, count - 1, index + 1, failed)
             if not self._order_matters:
                 failed |= {self._type(device)}
 
-    def _taking(self, alternative: Alternative, device: Device) -> Iterator[bool]:
-        self._limit.search(8 + 3 * len(alternative.constraints))
-        before = self._claims_of.get(device.id, ())
-        first = {
-            key: device.properties.attribute(name)
-            for key, name in alternative.constraints
-            if key not in self._matched
-        }
-        self._results.append(DeviceResult(alternative, device))
-        self._claims_of[device.id] = (*before, alternative.claim)
-        self._matched.update(first)
-        yield True
-        self._results.pop()
-        self._claims_of[device.id] = before
-        for key in first:
-            del self._matched[key]
+    def _is_held(self, alternative: Alternative, device: Device) -> bool:
+        return self._held.is_taken(device) and not alternative.request.admin_access
 
-    def _is_taken(self, alternative: Alternative, device: Device) -> bool:
-        """Admin access may share a device with the pod's earlier claims, but not within its own."""
-        claims = self._claims_of.get(device.id, ())
-        return alternative.claim in claims if alternative.request.admin_access else bool(claims)
-
-    def _meets_constraints(self, alternative: Alternative, device: Device) -> bool:
-        for key, name in alternative.constraints:
-            value = device.properties.attribute(name)
-            if value is None or self._matched.get(key, value) != value:
-                return False
-        return True
+    def _has_room(self, alternative: Alternative, device: Device, pool: Pool) -> bool:
+        return self._picks.has_capacity(alternative, device) and self._picks.has_counters(device, pool)
 
     def _type(self, device: Device) -> Hashable:
         if device.id not in self._types:
-            self._types[device.id] = self._requests.type_of(device, self._limit), device.id in self._held
-        return self._types[device.id], self._claims_of.get(device.id, ())
+            self._types[device.id] = (
+                self._requests.type_of(device, self._limit),
+                self._held.is_taken(device),
+                self._held.free_capacity(device),
+                device.counters and (device.counters, device.id[:2], device.id in self._held),
+            )
+        return self._types[device.id], self._picks.state_of(device)

@@ -27,33 +27,30 @@ from scheduler.framework import (
 )
 from scheduler.framework.experimental import (
     RESERVED_PODS,
+    Ints,
     ProposedWrites,
     Reads,
     Trial,
     current_budget,
-    node_table,
     on_vacate,
     shared_instance,
 )
 from scheduler.model.device_claims import RESOURCE_CLAIMS, DeviceClaim, ResourceClaim
-from scheduler.model.device_slices import DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_SLICES, Device
+from scheduler.model.device_slices import DEVICE_CLASSES, DEVICE_TAINT_RULE_VERSIONS, RESOURCE_SLICES, Device
 from scheduler.model.selectors import NodeSelector
-from scheduler.plugins.devices.allocator import allocate
+from scheduler.plugins.devices.alternative_score import alternative_scores
 from scheduler.plugins.devices.assume_cache import AssumeCache
 from scheduler.plugins.devices.claim_binder import DEALLOCATED, ClaimBinder, ClaimChanged, SentWrite, patch
 from scheduler.plugins.devices.filter_cache import FITS, NO_FIT, TIMEOUT, FilterCache
 from scheduler.plugins.devices.limits import STEPS_PER_NODE, OutOfSteps, StepLimit
 from scheduler.plugins.devices.pod_claims import PodClaims, claim_keys, not_created
 from scheduler.plugins.devices.requests import AllocationError
-from scheduler.plugins.devices.results import allocation_document
 from scheduler.plugins.devices.tracker import DeviceTracker
 from scheduler.plugins.devices.waiting_pods import WaitingPods
 
 _UNAVAILABLE = Status.unresolvable("resourceclaim not available on the node")
 _GRACE_SECONDS = 5.0
 _RETRY_BESIDE_PAUSED_GANG_SECONDS = 1.0
-# Reserve repeats a search that Filter has seen succeed, so it may overdraw the budget by this much.
-_STEPS_TO_RESERVE = STEPS_PER_NODE + 50_000
 _STEPS_TO_FIND_COMPETING_CLAIMS = 100_000
 
 _Restricted = list[tuple[ResourceClaim, NodeSelector]]
@@ -127,7 +124,7 @@ class DynamicResources(Plugin):
             Hint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL, _has_claims),
             Hint(DEVICE_CLASSES, Action.ALL, _has_claims),
             Hint(RESOURCE_SLICES, Action.ALL, _has_claims),
-            Hint(DEVICE_TAINT_RULES, Action.UPDATE | Action.DELETE, _has_claims),
+            *(Hint(each, Action.UPDATE | Action.DELETE, _has_claims) for each in DEVICE_TAINT_RULE_VERSIONS),
         ]
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
@@ -208,6 +205,18 @@ class DynamicResources(Plugin):
             if alone and not self._assume_cache.users(claim) and not self._assume_cache.assumption(claim):
                 return ProposedWrites((patch(claim, DEALLOCATED),), "deallocation of ResourceClaim completed")
         return Status.unschedulable("still not schedulable")
+
+    def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | None:
+        cycle: _Cycle | None = state.read(self, None)
+        if cycle is None:
+            return None
+        return alternative_scores(
+            cycle.claims,
+            self._assume_cache.allocation,
+            self._filter_cache,
+            nodes.indices,
+            self._steps_per_node,
+        )
 
     def reserve(self, state: CycleState, pod: Pod, node: Node) -> Status | None:
         cycle: _Cycle | None = state.read(self, None)
@@ -290,23 +299,16 @@ class DynamicResources(Plugin):
         return unallocated, restricted
 
     def _assume(self, claims: list[ResourceClaim], node: Node) -> Status | None:
-        requests, budget = (
-            self._filter_cache.requests(claims, self._steps_per_node),
-            current_budget(self.handle),
-        )
-        limit = StepLimit(budget, budget.spent + _STEPS_TO_RESERVE)
-        pools = self._tracker.pools(node_table(self.handle).infos[node.name].row, limit)
         try:
-            results = allocate(requests, pools, self._tracker.held, limit)
+            documents = self._filter_cache.allocate(claims, node, self._steps_per_node)
         except OutOfSteps:
             return Status.error(TIMEOUT.message)
         except AllocationError as error:
             return _error(error, claims)
-        if results is None:
+        if documents is None:
             return NO_FIT
-        for index, claim in enumerate(claims):
-            own = [result for result in results if result.alternative.claim == index]
-            self._assume_cache.assume(claim, allocation_document(claim, own, node.name))
+        for claim, document in zip(claims, documents, strict=True):
+            self._assume_cache.assume(claim, document)
         return None
 
 

@@ -25,7 +25,8 @@ class Grouping(NamedTuple):
 
 
 class NodeGroups:
-    """Two nodes are in one group if they have the same types of device free, in the same order.
+    """Two nodes are in one group if they have the same types of device free, in the same order, with
+    the same capacity and counters left.
 
     They must also reach the very same network-attached pools. So when those are drawn on, a group
     changes as a whole, and only one of its nodes needs to be looked at.
@@ -88,10 +89,10 @@ class NodeGroups:
         self._by_row[changed], self._stale[changed] = UNGROUPED, True
         for each in tracker.network_use_since(self._version):
             types = self._types(each.devices, limit, by_node=each.per_device_node_selection)
-            if self._network_slices.get(each.name) != types:
+            if each.consumed_counter_sets or self._network_slices.get(each.name) != types:
                 self._network_slices[each.name] = types
                 self._network_pools.clear()
-                self._stale[tracker.rows(each.node_selection)] = True
+                self._stale[tracker.rows_reached_by(each)] = True
         self._version = tracker.version
 
     def _regroup(self, rows: Ints, limit: StepLimit) -> None:
@@ -120,8 +121,10 @@ class NodeGroups:
     def _pool(self, pool: Pool, limit: StepLimit) -> int:
         if (number := self._network_pools.get(pool.network_id)) is None:
             types = self._types(pool.devices, limit)
-            key = types, pool.incomplete, bool(pool.duplicate), pool.network_id
-            number = self._number(key, 250 + 8 * len(types))
+            limit.charge(pool.steps_to_count)
+            counters = tuple(self._tracker.held.free_counters(pool.counter_sets).items())
+            key = types, counters, pool.incomplete, pool.invalid, pool.network_id
+            number = self._number(key, 250 + 8 * len(types) + 100 * len(counters))
             if pool.network_id > 0:
                 self._network_pools[pool.network_id] = number
         return number
@@ -132,18 +135,20 @@ class NodeGroups:
         (reads, enough), held = self._grouping, self._tracker.held
         types, counts, steps = [], dict[int, int](), 1
         for device in devices:
-            is_held = device.id in held
+            is_held = held.is_taken(device)
             # A refusal names the unsupported fields of allocated devices too.
             if is_held and enough and not device.unsupported:
                 steps += 1
                 continue
             visible = device.properties.only(reads)
-            key = visible, device.taints, device.unsupported, is_held, by_node and device.node_selection
-            number = self._number(key, 400 + 200 * visible.count)
+            use = is_held, device.id in held, held.free_capacity(device)
+            published = visible, device.taints, device.unsupported, device.consumable, device.counters
+            key = published, use, by_node and device.node_selection
+            number = self._number(key, 500 + 200 * visible.count + 50 * len(device.consumable))
             counts[number] = count = counts.get(number, 0) + 1
             if not enough or count <= enough:
                 types.append(number)
-            steps += 4 + device.properties.count // 8
+            steps += 5 + device.properties.count // 8 + len(device.consumable)
         limit.charge(steps)
         return tuple(types)
 

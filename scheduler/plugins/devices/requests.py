@@ -12,6 +12,8 @@ from scheduler.plugins.devices.selectors import Selector, SelectorCache
 MAX_DEVICES = 32
 """In one claim."""
 
+_MAX_ALTERNATIVES = 8
+
 
 class AllocationError(Exception):
     """The claims cannot be judged. With `claim`, the text goes on from that claim's name."""
@@ -24,6 +26,11 @@ class AllocationError(Exception):
         return str(self) if self.claim is None else f"claim {claim_names[self.claim]}{self}"
 
 
+def points_for(request: Request, index: int) -> int:
+    """What a node earns for giving the alternative at this index. An `exactly` request earns nothing."""
+    return max(_MAX_ALTERNATIVES - index, 0) if "/" in request.name else 0
+
+
 class Alternative:
     """An `exactly` request, or one entry of a request's `firstAvailable`."""
 
@@ -32,15 +39,18 @@ class Alternative:
         claim: int,
         demand: DeviceClaim,
         request: Request,
+        points: int,
         device_class: DeviceClass,
         cache: SelectorCache,
     ) -> None:
         self._cache = cache
         self.claim = claim
         self.request = request
+        self.points = points
         self.device_class = device_class
+        self._capacity = dict(request.capacity)
         self.constraints = [
-            ((claim, index), constraint.match_attribute)
+            ((claim, index), constraint)
             for index, constraint in enumerate(demand.constraints)
             if request.is_among(constraint.requests)
         ]
@@ -64,7 +74,21 @@ class Alternative:
     def steps_for(self, device: Device) -> int:
         """What it takes to look at a device, once its selectors' results are cached."""
         taints = len(device.taints) * (1 + len(self.request.tolerations))
-        return 1 + taints + len(self.selectors) * (3 + device.properties.count // 8)
+        capacities = 2 * (len(device.consumable) + len(self._capacity))
+        return 1 + taints + capacities + len(self.selectors) * (3 + device.properties.count // 8)
+
+    def share_of(self, device: Device) -> tuple[int, ...] | None:
+        """What it takes of each `consumable` capacity. None if the device's capacities rule it out."""
+        if self._capacity:
+            has = {each.name: each.value for each in device.properties.capacity}
+            if not all(name in has and amount <= has[name] for name, amount in self.request.capacity):
+                return None
+        share = []
+        for capacity in device.consumable:
+            if (amount := capacity.consumed_by(self._capacity.get(capacity.name))) is None:
+                return None
+            share.append(amount)
+        return tuple(share)
 
     def error(self, text: str) -> AllocationError:
         """kube-scheduler names an alternative without its request here."""
@@ -87,26 +111,30 @@ class PodRequests:
         find_class: Callable[[str], DeviceClass | None],
         cache: SelectorCache,
     ) -> None:
-        def alternative(claim: int, request: Request) -> Alternative:
+        def alternative(claim: int, index: int, request: Request) -> Alternative:
             device_class = find_class(request.device_class)
             assert device_class is not None
-            return Alternative(claim, demands[claim], request, device_class, cache)
+            return Alternative(
+                claim, demands[claim], request, points_for(request, index), device_class, cache
+            )
 
         self.by_request = [
-            [alternative(claim, request) for request in alternatives]
+            [alternative(claim, index, request) for index, request in enumerate(alternatives)]
             for claim, demand in enumerate(demands)
             for alternatives in demand.requests
         ]
         """Every request of every claim, as its alternatives in order."""
         self.alternatives = [each for alternatives in self.by_request for each in alternatives]
-        self._matched = sorted({name for each in self.alternatives for _, name in each.constraints})
+        self._matched = sorted({c.attribute for each in self.alternatives for _, c in each.constraints})
         selectors = [selector for each in self.alternatives for selector, _, _ in each.selectors]
         self.grouping = Grouping(self._names_read(selectors), self._enough_devices())
         self.size = (
             1500
             + sum(300 + len(each.expression) for each in selectors)
             + sum(
-                800 + 200 * len(a.constraints) + 4 * len(a.request.tolerations_json)
+                800
+                + 200 * (len(a.constraints) + len(a.request.capacity))
+                + 4 * len(a.request.tolerations_json)
                 for a in self.alternatives
             )
         )
@@ -114,6 +142,9 @@ class PodRequests:
 
     def _names_read(self, selectors: Sequence[Selector]) -> tuple[str, ...] | None:
         names = {name.rpartition("/")[2] for name in self._matched}
+        names.update(
+            name.rpartition("/")[2] for each in self.alternatives for name, _ in each.request.capacity
+        )
         for selector in selectors:
             if selector.reads is None:
                 return None
@@ -135,6 +166,6 @@ class PodRequests:
             limit.search(1 + alternative.steps_for(device))
             result = alternative.selects(device, limit)
             yield str(result) if isinstance(result, AllocationError) else result
-            yield alternative.can_allocate(device)
+            yield alternative.can_allocate(device), alternative.share_of(device)
         yield from map(device.properties.attribute, self._matched)
-        yield device.unsupported
+        yield device.unsupported, device.allow_multiple_allocations

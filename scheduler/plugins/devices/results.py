@@ -1,5 +1,6 @@
 """The `status.allocation` that records a search's results."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,8 +8,9 @@ import msgspec
 
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.device_slices import Device
+from scheduler.model.quantity import format_nanos
 from scheduler.model.selectors import Requirement
-from scheduler.plugins.devices.allocator import DeviceResult
+from scheduler.plugins.devices.picks import DeviceResult
 from scheduler.plugins.devices.requests import Alternative
 
 Document = dict[str, Any]
@@ -18,7 +20,7 @@ def allocation_document(claim: ResourceClaim, results: Sequence[DeviceResult], n
     alternatives = list(dict.fromkeys(result.alternative for result in results))
     config = [*_class_config(alternatives), *_claim_config(claim, alternatives)]
     return _set(
-        devices=_set(results=[_result(result) for result in results], config=config),
+        devices=_set(results=[_result(result) | _share(claim, result) for result in results], config=config),
         nodeSelector=_node_selector([result.device for result in results], node_name),
     ) or {"devices": {}}
 
@@ -39,6 +41,19 @@ def _result(result: DeviceResult) -> Document:
         skipNodeOperations=device.skip_node_operations,
         bindingConditions=device.binding_conditions,
         bindingFailureConditions=device.binding_failure_conditions,
+    )
+
+
+def _share(claim: ResourceClaim, result: DeviceResult) -> Document:
+    """The ID is made from what no other share has, and not at random, so a simulation can be repeated."""
+    alternative, device = result
+    if not device.allow_multiple_allocations:
+        return {}
+    origin = f"{claim.key} {claim.uid} {claim.revision} {alternative.request.name} {device.id}"
+    amounts = zip(device.consumable, alternative.share_of(device) or (), strict=True)
+    return _set(
+        shareID=str(uuid.uuid5(uuid.NAMESPACE_URL, origin)),
+        consumedCapacity={capacity.name: format_nanos(amount) for capacity, amount in amounts},
     )
 
 
