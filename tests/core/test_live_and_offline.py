@@ -30,7 +30,7 @@ class Both:
     def apply(self, manifest):
         self.live.create(manifest)
         self.offline.apply(self.live.get(manifest))
-        self._compare()
+        self._compare(newcomer=manifest["metadata"]["name"])
 
     def delete(self, manifest):
         stored = self.live.get(manifest)
@@ -38,36 +38,57 @@ class Both:
         self.offline.delete(stored)
         self._compare()
 
-    def _compare(self):
-        pods = self.history.world.pods
-        for outcome in drain(self.offline):
-            if isinstance(outcome, Placement):
-                pods[outcome.pod.name].node = outcome.node.name
-                self.seen["members" if pods[outcome.pod.name].gang else "pods"] += 1
-                continue
-            self._reasons[outcome.pod.name] = outcome.reason
-            self.victims += [pods[victim.name] for victim in outcome.victims]
-            self.seen["victims"] += len(outcome.victims)
+    def _compare(self, newcomer=None):
+        victims = self._decide_offline()
         cache = self.offline.cache
         expected = {
-            pod.name: (pod.node_name, pod.uid in cache.evicting)
+            pod.name: (pod.node_name, cache.is_leaving(pod))
             if pod.node_name
-            else (cache.nominated_node(pod), self._reasons[pod.name])
+            else (cache.nominated_node(pod), _settled(self._reasons[pod.name], pod.name == newcomer))
             for pod in cache.pods
         }
 
         def is_the_same():
-            assert {pod["metadata"]["name"]: _state(pod) for pod in self.live.list("Pod")} == expected
+            assert {
+                pod["metadata"]["name"]: _state(pod, newcomer) for pod in self.live.list("Pod")
+            } == expected
             return True
 
         if self.is_running:
             eventually(is_the_same, interval=0.01)
+        if victims:  # The daemon's watch shows them terminating, and that may wake other pods.
+            for victim in victims:
+                self.offline.apply(self.live.pod(victim.name, victim.namespace))
+            self._compare()
+
+    def _decide_offline(self):
+        """Returns the victims."""
+        pods, victims = self.history.world.pods, []
+        for outcome in drain(self.offline):
+            if isinstance(outcome, Placement):
+                pods[outcome.pod.name].node = outcome.node.name
+                self.seen["members" if pods[outcome.pod.name].gang else "pods"] += 1
+            else:
+                self._reasons[outcome.pod.name] = outcome.reason
+                victims += [victim for victim in outcome.victims if not victim.terminating]
+        self.victims += [pods[victim.name] for victim in victims]
+        self.seen["victims"] += len(victims)
+        return victims
 
 
-def _state(pod):
+def _state(pod, newcomer):
     if node := pod["spec"].get("nodeName"):
         return node, "deletionTimestamp" in pod["metadata"]
-    return pod["status"].get("nominatedNodeName", ""), (scheduled_condition(pod) or {}).get("reason")
+    reason = _settled(scheduled_condition(pod).get("reason"), pod["metadata"]["name"] == newcomer)
+    return pod["status"].get("nominatedNodeName", ""), reason
+
+
+def _settled(reason, is_new):
+    """A pod that lacks both room and quota names what it lacked when it was last tried.
+
+    For a pod that has waited, that depends on whether the daemon retried it before or after the next change.
+    """
+    return "room or quota" if not is_new and reason in ("Unschedulable", "QuotaExceeded") else reason
 
 
 @pytest.mark.parametrize("seed", [1, 2, 5])

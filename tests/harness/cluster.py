@@ -84,10 +84,9 @@ class SharedControlPlane:
 
         for resource in ("pods", "nodes"):
             eventually(lambda resource=resource: not self._cached(resource))
-        for key in added:
-            if key.startswith(_DEFINITIONS):
-                group = key.removeprefix(_DEFINITIONS).partition(".")[2]
-                eventually(lambda group=group: self._plane.request("GET", f"/apis/{group}")[0] == 404)
+        for spec in (json.loads(stored[key])["spec"] for key in added if key.startswith(_DEFINITIONS)):
+            for path in (f"/apis/{spec['group']}/{version['name']}" for version in spec["versions"]):
+                eventually(lambda path=path: self._plane.request("GET", path)[0] == 404)
         return True
 
     def _cached(self, resource):
