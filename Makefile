@@ -1,7 +1,7 @@
 # Needs Python 3.11 or later, and make. docs/development.md describes the targets.
 
 PYTHON ?= python3
-JOBS ?= 3
+JOBS ?= 5
 ARGS ?=
 ROUNDS ?= 3
 BIN := .venv/bin
@@ -9,7 +9,8 @@ VENV := .venv/.installed
 
 .PHONY: test test-slow lint format bytecode tools demo up bench parity parity-claims test-versions e2e constraints
 
-test: lint tools
+test: $(VENV)
+	$(MAKE) --jobs=2 --no-print-directory lint tools
 	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 test-slow: tools

@@ -57,17 +57,23 @@ class Process:
     ) -> None:
         self.name = Path(command[0]).name
         self.log_path = log_path
-        with log_path.open("ab") as log:
-            self._popen = subprocess.Popen(
+        log_path.touch()
+        self._popen = self._start(command, {**os.environ, **(env or {})}, cwd, _watchdog().pid)
+        self.pid = self._popen.pid
+
+    def _start(
+        self, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None, group: int
+    ) -> "subprocess.Popen[bytes]":
+        with self.log_path.open("ab") as log:
+            return subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={**os.environ, **(env or {})},
+                env=env,
                 cwd=cwd,
-                process_group=_watchdog().pid,
+                process_group=group,
             )
-        self.pid = self._popen.pid
 
     @property
     def returncode(self) -> int | None:

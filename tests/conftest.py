@@ -8,6 +8,7 @@ from hack.berth import Berth
 from hack.controlplane import GATED_FLAGS, ControlPlane
 from hack.process import Process
 from tests.harness.cluster import Cluster, SharedControlPlane
+from tests.harness.forked import ForkedBerth
 
 _PROCESSES = pytest.StashKey[list[Process]]()
 
@@ -84,7 +85,8 @@ def berth(cluster, supervise, tmp_path):
     """Starts `berth run` on `cluster`, as often as it is called, and waits for /readyz if `ready`."""
 
     def start(config=None, *args, kubeconfig=None, ready=True, **options):
-        process = supervise(Berth(kubeconfig or cluster.kubeconfig, tmp_path, config, args, **options))
+        kind = Berth if options else ForkedBerth  # Another program or environment needs a real start.
+        process = supervise(kind(kubeconfig or cluster.kubeconfig, tmp_path, config, args, **options))
         return process.wait_ready() if ready else process
 
     return start

@@ -47,6 +47,7 @@ class Api:
                 created = self.patch(created, {"status": wanted["status"]}, subresource="status")
             if wanted["kind"] == "CustomResourceDefinition":
                 self._wait_until_served(wanted["spec"])
+                self._backdate(created)
         return created
 
     def get(self, reference):
@@ -126,6 +127,12 @@ class Api:
             return True
 
         eventually(lambda: all(served(each["name"]) for each in definition["versions"] if each["served"]))
+
+    def _backdate(self, definition):
+        """For its first five seconds, the API server holds back each creation of a new kind for two."""
+        conditions = self.get(definition)["status"]["conditions"]
+        aged = [{**each, "lastTransitionTime": "2020-01-01T00:00:00Z"} for each in conditions]
+        self.patch(definition, {"status": {"conditions": aged}}, subresource="status")
 
 
 def scheduled_condition(pod):
