@@ -14,7 +14,7 @@ from scheduler.binder.writer import MERGE, WriteKind, Writer, code_of, is_transi
 from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.framework import Pod, resource
 from scheduler.gangs.gang import Gang
-from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS
+from scheduler.gangs.podgroups import PodGroup
 from scheduler.kube.client import path
 from scheduler.kube.errors import KubeError
 
@@ -107,7 +107,7 @@ class Recorder:
             self._enqueue_soon(event)
 
     def on_event(self, change: Event) -> None:
-        if change.new is None and change.resource in (PENDING_PODS, POD_GROUPS, VOLCANO_POD_GROUPS):
+        if change.new is None and (change.resource is PENDING_PODS or isinstance(change.old, PodGroup)):
             self._series.pop(change.old.uid, None)
 
     async def run(self) -> None:
@@ -216,8 +216,8 @@ def _of(pod: Pod) -> _Reference:
 
 
 def _of_group(gang: Gang) -> _Reference:
-    group, resource = gang.group, VOLCANO_POD_GROUPS if gang.ref.volcano else POD_GROUPS
-    return _Reference(group.namespace, group.name, group.uid, resource.api_version, resource.kind)
+    group = gang.group
+    return _Reference(group.namespace, group.name, group.uid, group.api_version, "PodGroup")
 
 
 def _reference(to: _Reference) -> dict[str, str]:

@@ -25,13 +25,12 @@ from scheduler.framework import Node, Pod, Status
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.extender_calls import GangExtenderCalls
-from scheduler.gangs.gang import INCOMPLETE, Gang, GangTrial, by_shape
-from scheduler.gangs.gangs import GANG, PLUGIN, Gangs
+from scheduler.gangs.gang import INCOMPLETE, PLUGIN, Gang, GangTrial, by_shape
+from scheduler.gangs.gangs import GANG, Gangs
 from scheduler.gangs.hints import for_whole_gang
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.planning import plan
 from scheduler.gangs.plans import Plan
-from scheduler.gangs.room import COUNTS_ROOM
 from scheduler.queue.unit import Retry
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.extender_calls import EXTENDER, Resumable
@@ -129,8 +128,7 @@ class GangScheduler:
 
     def _check_members(self, gang: Gang) -> None:
         """Raises `_Changed` unless the PodGroup and its members are as they were, some perhaps assumed."""
-        group = self._gangs.members.group(gang.ref)
-        if group is None or (group.uid, group.rules) != (gang.group.uid, gang.group.rules):
+        if not gang.is_of(self._gangs.members.group(gang.ref)):
             raise _Changed
         for pod in gang.waiting:
             now = self._cache.assumed.get(pod.uid) or self._cache.schedulable(pod)
@@ -197,8 +195,10 @@ class GangScheduler:
         unfinished, starvation = self._shared.budget.cut_short, self._gangs.starvation
         for pod in gang.waiting:
             self._cache.nominate(pod, "")
-        if COUNTS_ROOM in retry.plugins and (whole := for_whole_gang(packer)):
-            retry = replace(retry, plugins=retry.plugins - {COUNTS_ROOM} | {whole[0]}, requests=whole[1])
+        if packer.room_plugins & retry.plugins and (whole := for_whole_gang(packer)):
+            retry = replace(
+                retry, plugins=retry.plugins - packer.room_plugins | {whole[0]}, requests=whole[1]
+            )
         if found.reason == "Unschedulable":
             retry = replace(retry, within=(yield from self._reserve_if_due(packer)))
         else:  # More room would not help, as with a quota that is used up.

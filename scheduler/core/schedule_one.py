@@ -23,7 +23,7 @@ from scheduler.extender import Extender
 from scheduler.framework import NODES, OWN_POD, PODS, Action, Hint, Node, Nodes, Pod, Status, Victims
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
-from scheduler.gangs.gang import INCOMPLETE
+from scheduler.gangs.gang import INCOMPLETE, PLUGIN
 from scheduler.gangs.podgroups import group_of
 from scheduler.model.pod import why_not_judged
 from scheduler.preemption.evaluator import evaluator_of
@@ -89,6 +89,9 @@ class PodScheduler:
 
     def precheck(self, pod: Pod) -> Decision | None:
         if message := why_not_judged(pod):
+            return Decision.refusing(pod, message, "SchedulerError", _UNSUPPORTED)
+        if pod.scheduling_group and (pod.scheduler_name, "preFilter", PLUGIN) not in self._shared.enabled:
+            message = f"berth cannot evaluate spec.schedulingGroup while the plugin {PLUGIN} is disabled"
             return Decision.refusing(pod, message, "SchedulerError", _UNSUPPORTED)
         if not self._cache.nodes:
             return Decision.refusing(pod, "no nodes available to schedule pods", "Unschedulable", _NO_NODES)

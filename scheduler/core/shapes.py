@@ -40,4 +40,5 @@ def shape_of_refusal(
         return of(pod), group_of(pod), _READS_OWNER in plugins and pod.controller
     rules = gang.group.rules
     limits = (gang.quorum.total, *gang.quorum.by_task.items(), *gang.outstanding.items())
-    return frozenset(Counter(map(of, pods)).items()), limits, rules.topology_key, rules.topology_required
+    terms = rules.topology_key, rules.topology_required, rules.may_preempt
+    return frozenset(Counter(map(of, pods)).items()), limits, terms

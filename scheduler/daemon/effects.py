@@ -62,7 +62,9 @@ class LiveEffects:
         self.conditions = Conditions(writer, cache)
         self.recorder = Recorder(writer, metrics.dropped_events.inc, self._has_backlog)
         self.taints = PreemptionTaints(writer, cache, taint_key if options.preemption_taint else None)
-        self.preempting = Preempting(cache, writer, self.binder, self.taints, self.recorder)
+        self.preempting = Preempting(
+            cache, self.scheduler.gangs, writer, self.binder, self.taints, self.recorder
+        )
         cache.subscribe(self._on_event)
         cache.subscribe(self.recorder.on_event)
 

@@ -15,7 +15,8 @@ from scheduler.binder.writer import Writer
 from scheduler.cache.cache import Cache
 from scheduler.core.decisions import Decision
 from scheduler.framework import Pod, Write, WriteError
-from scheduler.gangs.podgroups import group_of
+from scheduler.gangs.gangs import Gangs
+from scheduler.gangs.podgroups import groups_of
 from scheduler.kube.errors import KubeError
 
 _LONGEST_RETRY_DELAY = 30.0
@@ -25,9 +26,16 @@ _log = structlog.get_logger()
 
 class Preempting:
     def __init__(
-        self, cache: Cache, writer: Writer, binder: Binder, taints: PreemptionTaints, recorder: Recorder
+        self,
+        cache: Cache,
+        gangs: Gangs,
+        writer: Writer,
+        binder: Binder,
+        taints: PreemptionTaints,
+        recorder: Recorder,
     ) -> None:
         self._cache = cache
+        self._gangs = gangs
         self._writer = writer
         self._binder = binder
         self._taints = taints
@@ -46,13 +54,16 @@ class Preempting:
                 asyncio.gather(*(self._write(write, decision.refusals[0].pod) for write in decision.writes)),
             )
         # A gang that has lost some members cannot run, so the rest must go even if nobody needs their room.
-        broken = {group_of(victim) for victim, _ in itertools.compress(evictions, evicted)} - {None}
+        hit = {ref for victim, _ in itertools.compress(evictions, evicted) for ref in groups_of(victim)}
+        broken = set(filter(self._gangs.goes_whole, hit))
         failed = [each for each, gone in zip(evictions, evicted, strict=True) if not gone]
         self._cache.evicting.difference_update(
-            victim.uid for victim, _ in failed if group_of(victim) not in broken
+            victim.uid for victim, _ in failed if broken.isdisjoint(groups_of(victim))
         )
         done(all(evicted) and all(written))
-        await asyncio.gather(*(self._keep_evicting(*each) for each in failed if group_of(each[0]) in broken))
+        await asyncio.gather(
+            *(self._keep_evicting(*each) for each in failed if not broken.isdisjoint(groups_of(each[0])))
+        )
 
     async def _keep_evicting(self, victim: Pod, preemptor: Pod) -> None:
         delay = 0.5

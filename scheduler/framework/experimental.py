@@ -112,6 +112,7 @@ def declare_counted_resources(handle: Handle, is_counted: Callable[[str], bool])
     """Tell gangs and preemption for which resources this profile's filters demand room."""
     if (handle.profile, "filter", handle._plugin) in handle._shared.enabled:
         handle._shared.counts_resource[handle.profile] = is_counted
+        handle._shared.room_plugins[handle.profile] = handle._plugin
 
 
 def on_vacate(handle: Handle, free: Callable[[Trial, list[Pod]], None]) -> None:

@@ -65,6 +65,8 @@ class SharedState:
         """Each profile, extension point and plugin that is enabled there."""
         self.counts_resource: dict[str, Callable[[str], bool]] = {}
         """By profile: whether a node must have room for a resource. Without an entry, it need have none."""
+        self.room_plugins: dict[str, str] = {}
+        """By profile: the plugin that has declared that. Its hints tell when room comes free."""
         self.on_vacate: list[Callable[[Trial, list[Pod]], None]] = []
         """In a trial, these free what removed pods would give back only later, such as devices."""
         self._instances: dict[type, Any] = {}

@@ -10,9 +10,10 @@ from scheduler.cache.trial import Trial
 from scheduler.framework import Nodes, Pod
 from scheduler.gangs import room
 from scheduler.gangs.gang import Quorum, by_shape, shape
+from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
-from scheduler.gangs.podgroups import task_of
+from scheduler.gangs.podgroups import groups_of, task_of
 from scheduler.runtime.extender_calls import Resumable
 
 _SPARE_MOVES = 400  # Beyond one for each member.
@@ -43,7 +44,20 @@ def _is_indifferent(packer: Packer, pod: Pod) -> bool:
     """Whether it matters to this member only how much room the others take, and not where they are."""
     affinity = pod.pod_affinity
     entangled = affinity.required or affinity.forbidden or pod.spread or pod.volumes or pod.resource_claims
-    return packer.framework.judges_by_shape and not entangled and pod.uid not in packer.extender_results
+    if entangled or _has_second_topology(packer, pod):
+        return False
+    return packer.framework.judges_by_shape and pod.uid not in packer.extender_results
+
+
+def _has_second_topology(packer: Packer, pod: Pod) -> bool:
+    """The gang's own is settled before each try. That of a member's other PodGroup is not."""
+    own = packer.gang.group.rules
+    return any(
+        group.rules.topology_required
+        and not (own.topology_required and own.topology_key == group.rules.topology_key)
+        for ref in groups_of(pod)[1:]
+        if (group := members_of(packer.cache).group(ref))
+    )
 
 
 def _order_is_immaterial(packer: Packer) -> bool:

@@ -22,10 +22,11 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.filters import Reads
+from scheduler.gangs.conditions import GroupConditions
 from scheduler.gangs.gang import INCOMPLETE, GangTrial
 from scheduler.gangs.gangs import Gangs
 from scheduler.gangs.job_gate import JobGate
-from scheduler.gangs.podgroups import GroupRef, PodGroup, group_of
+from scheduler.gangs.podgroups import Api, GroupRef, PodGroup, group_of, groups_of
 from scheduler.gangs.settings import CoschedulingArgs
 from scheduler.gangs.status import GroupStatus
 from scheduler.model.selectors import Requirement, Selector
@@ -44,17 +45,18 @@ class Coscheduling(Plugin):
         self._gangs.enable(self.handle, self.args)
         self._members = self._gangs.members
         self._jobs = JobGate(self.handle)
-        self._status = None
+        self._writers: list[GroupStatus | GroupConditions] = []
         if shared.find(GroupStatus) is None:  # One profile writes the status for all.
-            self._status = shared.instance(
+            status = shared.instance(
                 GroupStatus, lambda: GroupStatus(self.handle, self._members, self.args.enqueue_volcano_groups)
             )
+            self._writers = [status, GroupConditions(self.handle, self._members)]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._jobs.run())
-            if self._status:
-                tasks.create_task(self._status.run())
+            for writer in self._writers:
+                tasks.create_task(writer.run())
 
     def hints(self) -> list[Hint]:
         # A change to a PodGroup or to another member needs no hint, since `Gangs` wakes the members itself.
@@ -65,29 +67,33 @@ class Coscheduling(Plugin):
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        ref = group_of(pod)
-        if ref is None:
-            return self._jobs.check(pod) or Status.skip()
-        group = self._members.group(ref)
-        if group is None:
-            return Status.unresolvable(f'waiting for PodGroup "{ref}" to be created', reason=INCOMPLETE)
-        rules, trial = group.rules, state.read(GangTrial, None)
-        if rules.unsupported:
-            return Status.unresolvable(f'PodGroup "{ref}": {rules.unsupported}', reason="SchedulerError")
-        if trial is None and (missing := self._missing(ref, group, pod)):
-            message = f'PodGroup "{ref}" is missing {missing} of its {rules.min_member} members'
-            return Status.unresolvable(message, reason=INCOMPLETE)
-        domain = trial.domain if trial else None
-        if trial is None and rules.topology_required:
-            domain = next(iter(self._members.domains(ref, rules.topology_key)), None)
-        if domain is None and not rules.topology_required:
+        refs, trial = groups_of(pod), state.read(GangTrial, None)
+        if (not refs or refs[0].api is Api.NATIVE) and (status := self._jobs.check(pod)):
+            return status
+        domains: list[tuple[str, str | None]] = []
+        for ref in refs:
+            group = self._members.group(ref)
+            if group is None:
+                return Status.unresolvable(f'waiting for PodGroup "{ref}" to be created', reason=INCOMPLETE)
+            if problem := group.rules.unsupported or self._two_gangs(refs[0], group):
+                return Status.unresolvable(f'PodGroup "{ref}": {problem}', reason="SchedulerError")
+            rules, is_own = group.rules, ref == refs[0]
+            if is_own and trial is None and (missing := self._missing(ref, group, pod)):
+                message = f'PodGroup "{ref}" is missing {missing} of its {rules.min_member} members'
+                return Status.unresolvable(message, reason=INCOMPLETE)
+            if is_own and trial is not None:
+                if trial.domain is not None or rules.topology_required:
+                    domains.append((rules.topology_key, trial.domain))
+            elif rules.topology_required:
+                home = next(iter(self._members.domains(ref, rules.topology_key)), None)
+                domains.append((rules.topology_key, home))
+        if not domains:
             return Status.skip()
-        state.write(self, (rules.topology_key, domain))
+        state.write(self, domains)
         return None
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
-        key, domain = state.read(self, ("", None))
-        if key:
+        for key, domain in state.read(self, ()):
             labelled = nodes.matching(Selector((Requirement(key, "Exists"),)))
             yield ~labelled, _NO_LABEL
             if domain is not None:
@@ -111,7 +117,13 @@ class Coscheduling(Plugin):
         )
         return quorum.after([pod, *others]).missing
 
+    def _two_gangs(self, own: GroupRef, group: PodGroup) -> str:
+        """A pod is decided with its own gang, which can answer for a second one only if it lies within it."""
+        if group.ref == own or group.rules.min_member <= 1 or self._members.is_within(own, group.ref):
+            return ""
+        return f'berth cannot evaluate its minCount, as it has only some of the pods of the gang "{own}"'
+
     def _has_topology(self, pod: Pod, old: object, new: object) -> bool:
-        ref = group_of(pod)
-        group = self._members.group(ref) if ref else None
-        return group is not None and group.rules.topology_required
+        return any(
+            group and group.rules.topology_required for group in map(self._members.group, groups_of(pod))
+        )

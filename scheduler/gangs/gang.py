@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler.gangs.podgroups import GroupRef, PodGroup, task_of
+from scheduler.gangs.podgroups import GroupRef, PodGroup, groups_of, task_of
 from scheduler.model.pod import Pod
 
+PLUGIN = "Coscheduling"
 INCOMPLETE = "PodGroupIncomplete"
 """A PodScheduled reason. More nodes would not help, so it is not `Unschedulable`."""
 
@@ -53,6 +54,15 @@ class Gang:
     def name(self) -> str:
         return f'PodGroup "{self.ref}"'
 
+    @property
+    def identity(self) -> tuple[GroupRef, str]:
+        """Offline, a UID is made from the name, which groups of different APIs may share."""
+        return self.ref, self.group.uid
+
+    def is_of(self, group: PodGroup | None) -> bool:
+        """Whether this is still its PodGroup, with the same rules."""
+        return group is not None and (group.uid, group.rules) == (self.group.uid, self.group.rules)
+
     @cached_property
     def lacks_members(self) -> int:
         return self.quorum.after(self.waiting).missing
@@ -92,6 +102,7 @@ def shape(pod: Pod) -> Hashable:
         pod.spread,
         repr(pod.volumes) if pod.volumes else "",
         pod.resource_claims,
+        groups_of(pod)[1:] if pod.scheduling_group else (),
     )
 
 

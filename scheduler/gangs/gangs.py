@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 
 from scheduler.cache.bounded import Bounded
-from scheduler.cache.events import FINISHED_PODS, Event
+from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Event
 from scheduler.cache.reservation import Purpose, Reservation
 from scheduler.framework import NODES, OWN_POD, PODS, Action, Handle, Hint, Pod
 from scheduler.framework.shared_state import SharedState
-from scheduler.gangs.gang import Gang, rank_of
-from scheduler.gangs.members import Members
+from scheduler.gangs.gang import PLUGIN, Gang, rank_of
+from scheduler.gangs.groups import changed_group
+from scheduler.gangs.members import members_of
 from scheduler.gangs.min_resources import MinResources
 from scheduler.gangs.planning import MIN_RESOURCES
-from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, group_of
+from scheduler.gangs.podgroups import Disruption, GroupRef, group_of, groups_of, native_group_of
 from scheduler.gangs.settings import CoschedulingArgs
 from scheduler.gangs.starvation import Starvation
 from scheduler.gangs.victim_rule import gang_rule
 from scheduler.preemption.evaluator import evaluator_of
 
-PLUGIN = "Coscheduling"
 GANG = "Gang"
 """Stands where a plugin's name would, in every refusal of a whole gang."""
 
@@ -33,8 +33,9 @@ class Gangs:
         self.deciding: Gang | None = None
         """The gang whose decision is running at this moment."""
         self._failed_bindings: Bounded[str, str] = Bounded(16_384)
-        self.members = cache.aggregate(Members, lambda: Members(cache))
-        self.starvation = Starvation(shared, self._args)
+        self._refused: set[GroupRef] = set()
+        self.members = members_of(cache)
+        self.starvation = Starvation(shared, self.members, self._args)
         self.min_resources = MinResources(shared, self.members, self._args)
         more_room = (
             Action.ADD | Action.UPDATE_NODE_ALLOCATABLE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
@@ -74,7 +75,7 @@ class Gangs:
         return ref is not None and bool(self.members.placed(ref)) and self.is_below_minimum(ref)
 
     def waiting(self, ref: GroupRef) -> list[Pod]:
-        return [pod for pod in self.members.unplaced(ref) if not pod.terminating and self.key_of(pod)]
+        return [pod for pod in self.members.unplaced(ref) if not pod.terminating and self.key_of(pod) == ref]
 
     def short_gang(self, ref: GroupRef, waiting: Sequence[Pod]) -> Gang | None:
         members, group = self.members, self.members.group(ref)
@@ -84,6 +85,13 @@ class Gangs:
         home = next(iter(members.domains(ref, key)), None) if key else None
         outstanding = {} if placed else members.outstanding(ref, group)
         return Gang(ref, group, waiting, placed, home, members.quorum(ref, group), outstanding)
+
+    def goes_whole(self, ref: GroupRef) -> bool:
+        """Whether the group has lost so many members to a preemption that the rest must follow."""
+        group = self.members.group(ref)
+        if group is None or group.rules.disruption is Disruption.SINGLE:
+            return False
+        return group.rules.disruption is Disruption.ALL or self.members.quorum(ref, group).missing > 0
 
     def preferred_node(self, pod: Pod) -> str:
         """A preemptor goes back to its node. A member whose binding failed there is placed afresh."""
@@ -134,18 +142,29 @@ class Gangs:
     def _wake_members(self, event: Event) -> None:
         """Not hints, which would be asked about every waiting member whenever any pod or group changes."""
         resource, _, old, new = event
-        if resource is POD_GROUPS or resource is VOLCANO_POD_GROUPS:
-            if old is None or new is None or old.rules != new.rules:
-                group = old or new
-                self._wake(GroupRef(resource is VOLCANO_POD_GROUPS, group.namespace, group.name))
-        elif resource is PODS or resource is FINISHED_PODS:
-            before, after = (pod and (group_of(pod), pod.terminating, pod.disrupted) for pod in (old, new))
+        if resource is PODS or resource is FINISHED_PODS:
+            before, after = (pod and (groups_of(pod), pod.terminating, pod.disrupted) for pod in (old, new))
             if before != after or resource is FINISHED_PODS:
-                for ref in {each[0] for each in (before, after) if each and each[0]}:
+                for ref in dict.fromkeys(ref for each in (before, after) if each for ref in each[0]):
                     if self._is_news(ref, old, new):
                         self._wake(ref)
+        if resource is PODS or resource is PENDING_PODS:
+            if (native := native_group_of(new or old)) and self._is_judged_otherwise(native):
+                self._wake(native)
+        elif changed := changed_group(event):
+            has_new_rules = old is None or new is None or old.rules != new.rules
+            if self._is_judged_otherwise(changed) or has_new_rules:
+                self._wake(changed)
+
+    def _is_judged_otherwise(self, ref: GroupRef) -> bool:
+        """Whether a group has come to be refused, or ceased to be. Its members may disagree, for one."""
+        group = self.members.group(ref)
+        was_refused, is_refused = ref in self._refused, group is not None and bool(group.rules.unsupported)
+        (self._refused.add if is_refused else self._refused.discard)(ref)
+        return is_refused != was_refused
 
     def _is_news(self, ref: GroupRef, old: Pod | None, new: Pod | None) -> bool:
+        """Whether a member that takes or leaves a node changes what the waiting ones may do."""
         pod, group = new or old, self.members.group(ref)
         assert pod is not None
         # If the pod still waits, it is only a nomination or an assumption that has ended.
@@ -156,7 +175,13 @@ class Gangs:
             return not self.members.quorum(ref, group).missing and self.members.falls_short(
                 ref, group, {pod.uid}
             )
-        return True
+        rules = group.rules
+        if rules.min_by_task or (rules.min_member and self.members.quorum(ref, group).total >= 0):
+            return True
+        # With members to spare each waiting pod is decided alone, and only the domain ties it to the others.
+        host = self._cache.nodes.get(pod.node_name)
+        domain = host.labels.get(rules.topology_key) if host else None
+        return rules.topology_required and self.members.domains(ref, rules.topology_key) != [domain]
 
     def _wake(self, ref: GroupRef) -> None:
         if waiting := self.members.unplaced(ref):

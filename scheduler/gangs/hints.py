@@ -18,19 +18,20 @@ from scheduler.runtime.framework import Framework
 
 
 def for_whole_gang(packer: Packer) -> tuple[str, Mapping[str, int]] | None:
-    """The name of hints that replace NodeResourcesFit's, and the least that the gang needs in all.
+    """The name of hints that replace those for room, and the least that the gang needs in all.
 
     None if the gang might evict more than the pods of lower priority, since the hints count only those.
     """
     framework, gang = packer.framework, packer.gang
-    if room.COUNTS_ROOM not in framework.hints or packer.evicts_beyond_priority:
+    (plugin,) = packer.room_plugins
+    if plugin not in framework.hints or packer.evicts_beyond_priority:
         return None
     key = gang.group.rules.topology_key if gang.group.rules.topology_required else ""
-    name, in_domain = f"{room.COUNTS_ROOM}/{key}", partial(_room_in_domain, framework, key)
+    name, in_domain = f"{plugin}/{key}", partial(_room_in_domain, framework, key)
     if name not in framework.hints:
         framework.hints[name] = [
             replace(hint, room=in_domain) if isinstance(hint, IndexedHint) else hint
-            for hint in framework.hints[room.COUNTS_ROOM]
+            for hint in framework.hints[plugin]
         ]
     members, needed = packer.members, gang.quorum.missing
     resources = room.counted(packer.shared, members[0], {"pods": 1, **members[0].requests})

@@ -9,6 +9,7 @@ from scheduler.gangs.podgroups import (
     GANG_ANNOTATION,
     PREFERRED_TOPOLOGY,
     REQUIRED_TOPOLOGY,
+    Api,
     GroupRef,
     group_of,
 )
@@ -78,7 +79,7 @@ class Job(Described):
 
     @property
     def own_group(self) -> GroupRef:
-        return GroupRef(False, self.metadata.namespace, self.metadata.name)
+        return GroupRef(Api.X_K8S, self.metadata.namespace, self.metadata.name)
 
     @property
     def template_group(self) -> GroupRef | None:

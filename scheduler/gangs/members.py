@@ -1,22 +1,16 @@
 """Who belongs to which PodGroup, and who of them counts towards its minimum."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from scheduler.cache.cache import Cache
-from scheduler.cache.events import FINISHED_PODS, Event
 from scheduler.cache.reservation import demand
-from scheduler.framework import Handle, Index, NodeInfo, Pod, Store
+from scheduler.framework import Handle, Index, NodeInfo, Pod
 from scheduler.gangs.gang import Quorum
-from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, PodGroup, group_of
-
-# The Jobs of one JobSet run one after another in one PodGroup, so they are one workload.
-_JOBSET_LABELS = (
-    "jobset.sigs.k8s.io/jobset-name",
-    "jobset.sigs.k8s.io/jobset-uid",
-    "jobset.sigs.k8s.io/restart-attempt",
-)
+from scheduler.gangs.groups import Groups
+from scheduler.gangs.podgroups import GroupRef, PodGroup, groups_of
+from scheduler.gangs.roster import has_succeeded
 
 
 @dataclass(slots=True)
@@ -40,33 +34,28 @@ class Members:
     """An aggregate that every profile shares. It knows no groups unless Coscheduling calls `watch`."""
 
     _unplaced: Index[Pod]
-    _finished: Index[Pod]
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._bound: dict[GroupRef, _Bound] = {}
-        self._groups: dict[bool, Store[PodGroup]] = {}
-        self._outlived: dict[GroupRef, set[Hashable]] = {}
-        """The workloads, and the ownerless pods, that were there when the gang's last member finished."""
+        self._groups = Groups(cache)
+        self.group = self._groups.get
 
     def watch(self, handle: Handle) -> None:
         cache = self._cache
-        if not self._groups:
-            cache.subscribe(self._on_event)
-        self._groups = {False: handle.watch(POD_GROUPS), True: handle.watch(VOLCANO_POD_GROUPS)}
+        self._groups.watch(handle)
         self._unplaced = cache.shared_index(
-            cache.pods, "gang", lambda pod: () if pod.node_name else _ref(pod)
+            cache.pods, "gang", lambda pod: () if pod.node_name else groups_of(pod)
         )
-        self._finished = cache.shared_index(cache.finished, "gang", _ref)
 
     def add(self, pod: Pod, node: NodeInfo) -> None:
-        if not pod.terminating and (ref := group_of(pod)):
+        for ref in () if pod.terminating else groups_of(pod):
             bound = self._bound.get(ref) or self._bound.setdefault(ref, _Bound())
             bound.pods[pod.uid] = pod
             bound.count(pod, node, 1)
 
     def remove(self, pod: Pod, node: NodeInfo) -> None:
-        if not pod.terminating and (ref := group_of(pod)):
+        for ref in () if pod.terminating else groups_of(pod):
             bound = self._bound[ref]
             del bound.pods[pod.uid]
             bound.count(pod, node, -1)
@@ -75,10 +64,15 @@ class Members:
 
     @property
     def any_placed(self) -> bool:
-        return bool(self._bound and self._groups)
+        return bool(self._bound) and self._groups.are_watched
 
-    def group(self, ref: GroupRef) -> PodGroup | None:
-        return self._groups[ref.volcano].get(ref.name, ref.namespace) if self._groups else None
+    def scheduler_names(self, ref: GroupRef) -> Collection[str]:
+        """Those of the members that have not finished and are not terminating."""
+        return self._groups.roster(ref).scheduler_names
+
+    def is_within(self, ref: GroupRef, native: GroupRef) -> bool:
+        """Whether all those members are in this native PodGroup too."""
+        return self._groups.roster(ref).native_groups.keys() == {native.name}
 
     def bound(self, ref: GroupRef) -> Collection[Pod]:
         """Bound or being bound, and not terminating."""
@@ -94,53 +88,28 @@ class Members:
         return self._unplaced[ref]
 
     def finished(self, ref: GroupRef, group: PodGroup) -> Collection[Pod]:
-        """Without those of an earlier run, once the next run has pods.
-
-        A finished pod of the same workload as a live one is of this run. Any other is of an earlier run if it
-        started before the PodGroup was created, or if it never existed beside a workload that is live now.
-        """
-        finished = self._finished[ref]
-        if not finished or not (live := [*self.bound(ref), *self.unplaced(ref)]):
-            return finished
-        workloads = set(map(_workload, live)) - {None}
-        strangers = [pod for pod in finished if _workload(pod) not in workloads]
-        if not self._are_a_run(ref, group, strangers, live):
-            strangers = [pod for pod in strangers if pod.started is not None and pod.started < group.created]
-        earlier = {pod.uid for pod in strangers}
-        return [pod for pod in finished if pod.uid not in earlier]
-
-    def _are_a_run(self, ref: GroupRef, group: PodGroup, strangers: list[Pod], live: list[Pod]) -> bool:
-        if len(strangers) >= group.rules.min_member:
-            return not self._overlap(ref, strangers, live)
-        # Most of that run may have been cleaned up. But a gang can also be made of several workloads.
-        is_owned = all(map(_workload, (*strangers, *live)))
-        if not strangers or not is_owned or len(strangers) < len(self._finished[ref]):
-            return False
-        if ref in self._outlived:
-            return self._outlived[ref].isdisjoint(map(_workload, live))
-        return max(pod.started or pod.created for pod in strangers) < min(pod.created for pod in live)
+        """Those of the present run."""
+        return self._groups.roster(ref).finished(group)
 
     def succeeded(self, ref: GroupRef, group: PodGroup) -> list[Pod]:
-        """Those that have done their part. A pod that exits with 0 because it was told to stop has not."""
-        finished = self.finished(ref, group)
-        return [
-            pod for pod in finished if pod.phase == "Succeeded" and not (pod.disrupted or pod.terminating)
-        ]
+        return list(filter(has_succeeded, self.finished(ref, group)))
+
+    def successes(self, ref: GroupRef, group: PodGroup) -> int:
+        """The number of `succeeded`, without going through them."""
+        return self._groups.roster(ref).successes(group)
 
     def quorum(self, ref: GroupRef, group: PodGroup) -> Quorum:
         """What the gang still lacks."""
         rules, placed = group.rules, self.placed(ref)
         if not rules.min_by_task:
-            lacking = rules.min_member - len(placed)
-            return Quorum(lacking - len(self.succeeded(ref, group)) if lacking > 0 else lacking, {})
+            return Quorum(rules.min_member - len(placed) - self.successes(ref, group), {})
         return Quorum(rules.min_member, rules.min_by_task).after([*self.succeeded(ref, group), *placed])
 
     def falls_short(self, ref: GroupRef, group: PodGroup, without: Collection[str]) -> bool:
         """Whether the gang would be below its minimum without these placed members, given by UID."""
         rules, placed = group.rules, self.placed(ref)
         if not rules.min_by_task:
-            lacking = rules.min_member - len(placed) + len(without)
-            return lacking > 0 and lacking > len(self.succeeded(ref, group))
+            return len(placed) - len(without) + self.successes(ref, group) < rules.min_member
         staying = [pod for pod in placed if pod.uid not in without]
         return (
             Quorum(rules.min_member, rules.min_by_task).after([*self.succeeded(ref, group), *staying]).missing
@@ -190,31 +159,6 @@ class Members:
         evicting = self._cache.evicting
         return bool(evicting) and ref in self._bound and not self._bound[ref].pods.keys().isdisjoint(evicting)
 
-    def _overlap(self, ref: GroupRef, finished: list[Pod], live: list[Pod]) -> bool:
-        """Whether an ownerless pod was there while ownerless ones that have since finished still ran."""
-        starts = [pod.started or pod.created for pod in finished if _workload(pod) is None]
-        outlived, last_start = self._outlived.get(ref, ()), max(starts, default=None)
-        return last_start is not None and any(
-            pod.uid in outlived or pod.created < last_start for pod in live if _workload(pod) is None
-        )
 
-    def _on_event(self, event: Event) -> None:
-        if event.resource is not FINISHED_PODS or (ref := group_of(event.new or event.old)) is None:
-            return
-        if event.new is None and not self._finished[ref]:
-            self._outlived.pop(ref, None)
-        elif event.new is not None and event.old is not None:
-            self._outlived[ref] = {
-                _workload(pod) or pod.uid for pod in (*self.bound(ref), *self.unplaced(ref))
-            }
-
-
-def _ref(pod: Pod) -> tuple[GroupRef, ...]:
-    ref = group_of(pod)
-    return (ref,) if ref else ()
-
-
-def _workload(pod: Pod) -> Hashable | None:
-    if _JOBSET_LABELS[0] in pod.labels:
-        return tuple(map(pod.labels.get, _JOBSET_LABELS))
-    return pod.controller.uid if pod.controller else None
+def members_of(cache: Cache) -> Members:
+    return cache.aggregate(Members, lambda: Members(cache))

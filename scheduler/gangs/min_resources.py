@@ -17,8 +17,9 @@ from scheduler.framework import NODES, PODS, Action, Nodes, Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs import room
 from scheduler.gangs.gang import Gang
+from scheduler.gangs.groups import changed_group
 from scheduler.gangs.members import Members
-from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, PodGroup, group_of
+from scheduler.gangs.podgroups import GroupRef, PodGroup, group_of
 from scheduler.gangs.settings import CoschedulingArgs
 
 
@@ -62,10 +63,8 @@ class MinResources:
             for ref in {group_of(pod) for pod in (old, new) if pod and action}:
                 if ref:
                     self.review_soon(ref)
-        elif resource is POD_GROUPS or resource is VOLCANO_POD_GROUPS:
-            self.review_soon(
-                GroupRef(resource is VOLCANO_POD_GROUPS, (old or new).namespace, (old or new).name)
-            )
+        elif ref := changed_group(event):
+            self.review_soon(ref)
         if self._runs and (resource is NODES or resource is PODS):
             # The reserved room may have been taken, or there may now be some for a gang that lacked it.
             info = self._cache.table.infos.get(

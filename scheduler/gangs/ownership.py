@@ -6,6 +6,7 @@ from scheduler.framework import Handle, Pod, WriteError, resource
 from scheduler.gangs.podgroups import (
     GANG_ANNOTATION,
     VOLCANO_POD_GROUPS,
+    Api,
     GroupRef,
     PodGroup,
     scheduler_names_in,
@@ -45,15 +46,17 @@ class Ownership:
             return ours
         if names := await self._named_by_owner(ref, group) or group.scheduler_names:
             return not names.isdisjoint(self._names)
-        if group.annotated_for_berth or (ref.volcano and self._enqueue_volcano_groups):
+        is_volcano = ref.api is Api.VOLCANO
+        if group.annotated_for_berth or (is_volcano and self._enqueue_volcano_groups):
             return True
-        if ref.volcano and self._enqueue_volcano_groups is None:
+        if is_volcano and self._enqueue_volcano_groups is None:
             self._mention(ref, group)
         return False
 
     async def _named_by_owner(self, ref: GroupRef, group: PodGroup) -> frozenset[str]:
         """The owner is read once for each group, as Volcano may rewrite a waiting group every second."""
-        owner = group.controller if ref.volcano and self._enqueue_volcano_groups is not False else None
+        may_enqueue = ref.api is Api.VOLCANO and self._enqueue_volcano_groups is not False
+        owner = group.controller if may_enqueue else None
         kind = _WAITING_WORKLOADS.get((owner.api_version, owner.kind)) if owner else None
         if owner is None or kind is None:
             return frozenset()

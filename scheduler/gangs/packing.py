@@ -46,6 +46,9 @@ class Packer:
         self.cache = shared.cache
         self.extender_results = extender_results
         self.framework = frameworks[gang.waiting[0].scheduler_name]
+        declared = shared.room_plugins.get(self.framework.name)
+        self.room_plugins = frozenset((declared,) if declared else ())
+        """The one that demands room on a node, unless the profile has none."""
         self.findings = Findings()
         self.has_paused = False
         self.evicts_beyond_priority = not all(step.built_in for step in self.framework.steps["postFilter"])

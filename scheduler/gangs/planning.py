@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from scheduler.framework import Pod
 from scheduler.gangs import room
 from scheduler.gangs.backtracking import arrange
+from scheduler.gangs.gang import PLUGIN
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment, Plan
 from scheduler.gangs.preempting import Preemptor
@@ -71,8 +72,10 @@ def _over_quota(packer: Packer, members: Sequence[Pod]) -> Plan | None:
                 return None
     if last is None:
         return None
-    packer.findings.plugins.add(last[0])
-    return Plan(message=f"{last[1].message} by {packer.gang.name} as a whole.", reason=last[1].reason)
+    plugin, status = last
+    packer.findings.plugins.add(plugin)
+    whole = "" if plugin == PLUGIN else f" by {packer.gang.name} as a whole"
+    return Plan(message=f"{status.message}{whole}.", reason=status.reason)
 
 
 def _why_not(packer: Packer) -> str:

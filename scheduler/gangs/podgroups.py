@@ -1,6 +1,9 @@
-"""PodGroups of scheduling.x-k8s.io and of Volcano, read into one form."""
+"""The one form of a PodGroup, and how those of scheduling.x-k8s.io and of Volcano are read into it."""
 
 import re
+from collections.abc import Callable
+from enum import Enum, StrEnum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,18 +27,53 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SCHEDULER_NAME = re.compile(r'"schedulerName"\s*:\s*"([^"]+)"')
 
 
+class Api(StrEnum):
+    """The API groups that have a kind PodGroup. Their objects may have equal names."""
+
+    X_K8S = "scheduling.x-k8s.io"
+    VOLCANO = "scheduling.volcano.sh"
+    NATIVE = "scheduling.k8s.io"
+
+
+class Disruption(Enum):
+    """Which other members go when one is evicted."""
+
+    BELOW_MINIMUM = auto()
+    """All of them, if too few would be left."""
+    ALL = auto()
+    SINGLE = auto()
+    UNKNOWN = auto()
+    """berth cannot tell, so it evicts no member."""
+
+
 class GroupRules(Wire):
     min_member: int = 1
+    """0 for a group that is no gang."""
     min_by_task: dict[str, int] = {}
     min_resources: dict[str, int] = {}
     topology_key: str = ""
     topology_required: bool = False
     unsupported: str = ""
     """Why the group cannot be judged, if it cannot."""
+    disruption: Disruption = Disruption.BELOW_MINIMUM
+    priority: int | None = None
+    may_preempt: bool = True
+
+
+class GroupRef(NamedTuple):
+    api: Api
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class PodGroup(Object, kw_only=True):
+    ref: GroupRef
+    api_version: str
     created: float = 0.0
+    generation: int = 0
     rules: GroupRules
     status: dict[str, Any] = {}
     controller: wire.Owner | None = None
@@ -45,22 +83,27 @@ class PodGroup(Object, kw_only=True):
     """Those in its workload's manifest, if `kubectl apply` recorded that and the operator copied it here."""
 
 
-class GroupRef(NamedTuple):
-    volcano: bool
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-
 def group_of(pod: Pod) -> GroupRef | None:
+    """The group with which the pod is decided."""
     if name := pod.labels.get(GROUP_LABEL):
-        return GroupRef(False, pod.namespace, name)
+        return GroupRef(Api.X_K8S, pod.namespace, name)
     annotations = pod.annotations
     if annotations and (name := annotations.get(_VOLCANO_GROUP) or annotations.get(_VOLCANO_GROUP_TOO)):
-        return GroupRef(True, pod.namespace, name)
-    return None
+        return GroupRef(Api.VOLCANO, pod.namespace, name)
+    return native_group_of(pod) if pod.scheduling_group else None
+
+
+def native_group_of(pod: Pod) -> GroupRef | None:
+    return GroupRef(Api.NATIVE, pod.namespace, pod.scheduling_group) if pod.scheduling_group else None
+
+
+def groups_of(pod: Pod) -> tuple[GroupRef, ...]:
+    """`group_of`, and then its native PodGroup if that is another. The rules of both hold."""
+    ref = group_of(pod)
+    if ref is None:
+        return ()
+    native = native_group_of(pod)
+    return (ref,) if native is None or native == ref else (ref, native)
 
 
 def scheduler_names_in(workload_json: str) -> frozenset[str]:
@@ -71,33 +114,37 @@ def task_of(pod: Pod) -> str:
     return pod.annotations.get(_VOLCANO_TASK) or pod.labels.get(_VOLCANO_TASK, "")
 
 
-class _Spec(Wire):
-    min_member: int | None = None
-    min_task_member: dict[str, int] | None = None
-    min_resources: Quantities | None = None
-    network_topology: dict[str, Any] | None = None
-    sub_group_policy: list[Any] | None = None
-
-
 class _PodGroup(Wire):
     metadata: Metadata
     spec: msgspec.Raw = wire.ABSENT
     status: dict[str, Any] | None = field(default_factory=dict)
 
 
-def _decode(json: Json) -> PodGroup:
+ReadRules = Callable[[dict[str, Any], dict[str, str]], GroupRules]
+"""From a PodGroup's spec and annotations. It may raise `ValueError`."""
+
+
+def pod_group_resource(api: Api, version: str, rules: ReadRules) -> Resource[PodGroup]:
+    api_version = f"{api}/{version}"
+    return Resource(api_version, "PodGroup", "podgroups", partial(_decode, api, api_version, rules))
+
+
+def _decode(api: Api, api_version: str, read_rules: ReadRules, json: Json) -> PodGroup:
     group = msgspec.json.decode(json, type=_PodGroup)
     meta = group.metadata
     try:
-        spec = msgspec.json.decode(group.spec, type=_Spec | None) or _Spec()
-        rules = _rules(spec, wire.decode_annotations(meta.annotations))
+        spec = msgspec.json.decode(group.spec, type=dict[str, Any] | None) or {}
+        rules = read_rules(spec, wire.decode_annotations(meta.annotations))
     except ValueError as error:  # A CRD without a schema lets anything in.
         rules = GroupRules(unsupported=f"its spec is not valid: {error}")
     created = wire.epoch_seconds(meta.creation_timestamp) if meta.creation_timestamp else 0.0
     annotations = msgspec.json.decode(meta.annotations, type=dict[str, str] | None) or {}
     return PodGroup(
         **meta.identity(),
+        ref=GroupRef(api, meta.namespace, meta.name),
+        api_version=api_version,
         created=created,
+        generation=meta.generation,
         rules=rules,
         status=group.status or {},
         controller=wire.decode_controller(meta.owner_references),
@@ -107,7 +154,16 @@ def _decode(json: Json) -> PodGroup:
     )
 
 
-def _rules(spec: _Spec, annotations: dict[str, str]) -> GroupRules:
+class _Spec(Wire):
+    min_member: int | None = None
+    min_task_member: dict[str, int] | None = None
+    min_resources: Quantities | None = None
+    network_topology: dict[str, Any] | None = None
+    sub_group_policy: list[Any] | None = None
+
+
+def _rules(fields: dict[str, Any], annotations: dict[str, str]) -> GroupRules:
+    spec = msgspec.convert(fields, _Spec)
     minimum = max(spec.min_member or 1, 1)
     by_task = {task: count for task, count in (spec.min_task_member or {}).items() if count > 0}
     unsupported = ""
@@ -133,5 +189,5 @@ def _rules(spec: _Spec, annotations: dict[str, str]) -> GroupRules:
     )
 
 
-POD_GROUPS = Resource("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", _decode)
-VOLCANO_POD_GROUPS = Resource("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups", _decode)
+POD_GROUPS = pod_group_resource(Api.X_K8S, "v1alpha1", _rules)
+VOLCANO_POD_GROUPS = pod_group_resource(Api.VOLCANO, "v1beta1", _rules)

@@ -11,7 +11,7 @@ from scheduler.framework import Diagnosis, Nodes, Pod
 from scheduler.framework.filters import Reads
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import by_shape
-from scheduler.gangs.members import Members
+from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
 
 Floats = NDArray[np.float64]
@@ -19,7 +19,6 @@ Freed = Callable[[str], Ints] | None
 """For a resource, a column of what is taken to be free beyond what is free now."""
 
 _MOST_SHAPES = 32
-COUNTS_ROOM = "NodeResourcesFit"
 
 
 def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = None) -> Floats:
@@ -28,7 +27,7 @@ def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = N
     diagnosis = Diagnosis(table)
     nodes = filters.run(table.all().after_freeing(freed), diagnosis, Reads.ROOM).respecting(filters.respected)
     # Arithmetic may rule the gang out although each member fits every node, and then no filter has objected.
-    packer.findings.plugins |= diagnosis.plugins | {COUNTS_ROOM}
+    packer.findings.plugins |= diagnosis.plugins | packer.room_plugins
     most = np.full(len(nodes), 2.0**31)
     for resource, amount in counted(packer.shared, pod, {"pods": 1, **pod.requests}).items():
         most = np.minimum(most, nodes.free(resource) / float(min(amount, 2**63)))
@@ -109,7 +108,7 @@ def lacking_min_resources(packer: Packer, domain: str | None, freed: Freed = Non
     """minResources may speak for pods that do not exist yet, so it is a sum over all open nodes."""
     gang, lead = packer.gang, packer.members[0]
     wanted = counted(packer.shared, lead, gang.outstanding)
-    comes_by_claim = packer.cache.aggregate(Members, lambda: Members(packer.cache)).comes_by_claim
+    comes_by_claim = members_of(packer.cache).comes_by_claim
     wanted = {name: amount for name, amount in wanted.items() if not comes_by_claim(name, packer.members)}
     if not wanted:
         return {}

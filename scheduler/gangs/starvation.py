@@ -16,8 +16,10 @@ from scheduler.cache.reservation import Place, Purpose, Reservation, total_deman
 from scheduler.framework import NODES, PODS, Action, NodeInfo
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import Gang
+from scheduler.gangs.groups import changed_group
+from scheduler.gangs.members import Members
 from scheduler.gangs.packing import Packer
-from scheduler.gangs.podgroups import group_of
+from scheduler.gangs.podgroups import GroupRef, group_of
 from scheduler.gangs.settings import CoschedulingArgs
 from scheduler.gangs.starvation_places import Shapes, choose_places, most_that_fits, readiness, stays
 from scheduler.runtime.extender_calls import Resumable
@@ -48,12 +50,13 @@ class _Hold:
 class Starvation:
     """One gang at a time has room reserved for it, so that two cannot starve each other."""
 
-    def __init__(self, shared: SharedState, args: Mapping[str, CoschedulingArgs]) -> None:
+    def __init__(self, shared: SharedState, members: Members, args: Mapping[str, CoschedulingArgs]) -> None:
+        self._members = members
         self._shared = shared
         self._cache = shared.cache
         self._args = args
         self._hold: _Hold | None = None
-        self._waits: Bounded[str, list[_Wait]] = Bounded(16_384)
+        self._waits: Bounded[tuple[GroupRef, str], list[_Wait]] = Bounded(16_384)
 
     def ranks_behind(self, rank: tuple[int, float, str]) -> bool:
         """Whether the gang that has the reservation ranks behind one of this rank."""
@@ -61,7 +64,7 @@ class Starvation:
 
     def has_had_reservation(self, gang: Gang) -> bool:
         """Whether it has, or has had, the reservation. Other gangs of its shape then fare differently."""
-        return self._is_for(gang) or any(wait.timeouts for wait in self._waits.get(gang.group.uid) or ())
+        return self._is_for(gang) or any(wait.timeouts for wait in self._waits.get(gang.identity) or ())
 
     def reserve_if_due(self, packer: Packer) -> Resumable[float | None]:
         """The gang lacks room. Reserves some if that is due, and else gives the seconds until it is."""
@@ -69,7 +72,7 @@ class Starvation:
         args = self._args[gang.waiting[0].scheduler_name]
         if not args.hold_after_seconds or self._is_for(gang):
             return None
-        waits = self._waits.get(gang.group.uid) or self._waits.put(gang.group.uid, [])
+        waits = self._waits.get(gang.identity) or self._waits.put(gang.identity, [])
         if not waits:
             waits.append(_Wait(now + args.hold_after_seconds))
         (wait,) = waits
@@ -89,7 +92,7 @@ class Starvation:
 
     def end(self, gang: Gang) -> None:
         """The gang no longer waits for room."""
-        if waits := self._waits.get(gang.group.uid):
+        if waits := self._waits.get(gang.identity):
             waits.clear()
         if self._is_for(gang):
             self._release()
@@ -98,7 +101,9 @@ class Starvation:
         hold = self._hold
         if hold is None:
             return
-        if _voids(event, hold):
+        if _voids(event, hold) or (
+            changed_group(event) and not hold.gang.is_of(self._members.group(hold.gang.ref))
+        ):
             self._release()  # This wakes the gang, which plans again.
         elif event.resource is PODS and event.action & (Action.DELETE | Action.UPDATE_POD_SCALE_DOWN):
             info = self._cache.table.infos.get(event.old.node_name)
@@ -109,7 +114,7 @@ class Starvation:
         return self._hold is None or self.ranks_behind(gang.rank)
 
     def _is_for(self, gang: Gang) -> bool:
-        return self._hold is not None and self._hold.gang.group.uid == gang.group.uid
+        return self._hold is not None and self._hold.gang.identity == gang.identity
 
     def _renew(self, hold: _Hold, info: NodeInfo) -> bool:
         """A reserved node that is emptier than ever before shows that the wait is getting somewhere."""
@@ -161,7 +166,7 @@ class Starvation:
     def _time_out(self) -> None:
         hold, now = self._hold, self._shared.clock.now()
         if hold is not None and now >= hold.until:
-            for wait in self._waits.get(hold.gang.group.uid) or ():
+            for wait in self._waits.get(hold.gang.identity) or ():
                 wait.due, wait.timeouts = now + _OPEN_FOR * hold.timeout, wait.timeouts + 1
             self._release()
 
@@ -172,7 +177,7 @@ class Starvation:
 
 
 def _voids(event: Event, hold: _Hold) -> bool:
-    old, new, group = event.old, event.new, hold.gang.group
+    old, new = event.old, event.new
     if event.resource is PODS and old is None:
         return new.node_name in hold.places and stays(new, hold.gang)
     if (
@@ -183,5 +188,4 @@ def _voids(event: Event, hold: _Hold) -> bool:
         return new is None or new.terminating or group_of(old) != group_of(new)
     if event.resource is NODES and old is not None and old.name in hold.places:
         return bool(event.action & ~(Action.UPDATE_NODE_CONDITION | Action.UPDATE_NODE_ANNOTATION))
-    is_its_group = event.resource.kind == "PodGroup" and old is not None and old.uid == group.uid
-    return is_its_group and (new is None or new.rules != group.rules)
+    return False

@@ -1,13 +1,14 @@
-"""The phase and counts of each PodGroup that is berth's."""
+"""The phase and counts of berth's PodGroups of scheduling.x-k8s.io and of Volcano."""
 
 from collections import Counter
 from typing import Any
 
 from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Event
 from scheduler.framework import PODS, Handle, Pod, Write
+from scheduler.gangs.groups import RESOURCES, changed_group
 from scheduler.gangs.members import Members
 from scheduler.gangs.ownership import Ownership
-from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, GroupRef, PodGroup, group_of
+from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, Api, GroupRef, PodGroup, group_of
 from scheduler.runtime.status_writer import StatusWriter
 
 
@@ -28,11 +29,14 @@ class GroupStatus:
         resource = event.resource
         if resource is PODS or resource is PENDING_PODS or resource is FINISHED_PODS:
             for pod in (event.old, event.new) if event.action else ():
-                if pod is not None and (ref := group_of(pod)) and self._members.group(ref):
+                if (
+                    pod is not None
+                    and (ref := group_of(pod))
+                    and ref.api is not Api.NATIVE
+                    and self._members.group(ref)
+                ):
                     self._writer.mark(ref)
-        elif resource.kind == "PodGroup":
-            group = event.new or event.old
-            ref = GroupRef(resource == VOLCANO_POD_GROUPS, group.namespace, group.name)
+        elif (ref := changed_group(event)) and ref.api is not Api.NATIVE:
             if event.new is None:
                 self._writer.forget(ref)
                 self._ownership.forget(ref)
@@ -49,7 +53,7 @@ class GroupStatus:
             return
         wanted = self._status(ref, group, pods)
         if any(group.status.get(field, 0) != value for field, value in wanted.items()):
-            resource = VOLCANO_POD_GROUPS if ref.volcano else POD_GROUPS
+            resource = RESOURCES[group.api_version]
             body = {"metadata": {"uid": group.uid}, "status": wanted}
             await self._writer.patch(Write("patch", resource, body, ref.name, ref.namespace))
 
@@ -63,7 +67,7 @@ class GroupStatus:
         if not pods and before in ("Finished", "Failed", "Completed"):
             return {}  # Its pods have been cleaned up.
         over = len(pods) == succeeded + failed
-        if ref.volcano:
+        if ref.api is Api.VOLCANO:
             if not pods and self._enqueue_volcano_groups is False:
                 return {}
             # Operators create no pods until the group has left Pending.

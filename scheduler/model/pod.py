@@ -81,6 +81,8 @@ class Pod(Object, kw_only=True):
     required_features: tuple[str, ...] = ()
     """What a node must declare to take this pod while it waits."""
     scheduling_gates: tuple[str, ...] = ()
+    scheduling_group: str = ""
+    """The name of its PodGroup of scheduling.k8s.io."""
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaim, ...] = ()

@@ -222,6 +222,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
         volume_images=_volume_images(spec.volumes) if waiting and spec.volumes else (),
         required_features=_required_features(spec, containers + init_containers) if waiting else (),
         scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
+        scheduling_group=_pod_group_name(spec.scheduling_group) if spec.scheduling_group else "",
         volumes=_volumes(spec.volumes) if spec.volumes else (),
         resource_claims=spec.resource_claims or (),
         resource_claim_statuses=status.resource_claim_statuses or (),
@@ -277,6 +278,13 @@ def _host_ports(containers: list[_Container]) -> tuple[HostPort, ...]:
     return tuple(ports)
 
 
+def _pod_group_name(group: dict[str, Any]) -> str:
+    name = group.get("podGroupName") or ""
+    if not isinstance(name, str):
+        raise ValueError("spec.schedulingGroup.podGroupName is not a string")
+    return intern(name)
+
+
 def _volumes(volumes: list[_Volume]) -> tuple[Volume, ...]:
     return tuple(
         Volume(volume.name, source, spec)
@@ -305,11 +313,8 @@ def _required_features(spec: _Spec, containers: list[_Container]) -> tuple[str, 
 
 
 def _unsupported(spec: _Spec) -> tuple[str, ...]:
-    present = {
-        "spec.workloadRef": spec.workload_ref,
-        "spec.schedulingGroup": spec.scheduling_group,
-    }
-    found = [path for path, value in present.items() if value]
+    found = ["spec.workloadRef"] if spec.workload_ref else []
+    found += [f"spec.schedulingGroup.{key}" for key in spec.scheduling_group or () if key != "podGroupName"]
     if spec.preemption_policy not in (None, "Never", "PreemptLowerPriority"):
         found.append(f"spec.preemptionPolicy={spec.preemption_policy}")
     for name, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):

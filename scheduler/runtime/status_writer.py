@@ -39,7 +39,7 @@ class StatusWriter(Generic[K]):
             if not error.code:
                 # On a standby, or while the server is down, every key would fail: pause the only worker.
                 await asyncio.sleep(_RETRY)
-            elif error.code != self._logged_code:
+            elif error.code not in (409, self._logged_code):  # A conflict only means a newer version.
                 self._logged_code = error.code
                 self._handle.log.warning("cannot write a status", object=str(key), error=str(error))
             return False

@@ -1,4 +1,4 @@
-"""What the API server does to a pod that it is asked to create."""
+"""What the API server does to a pod or a PodGroup that it is asked to create."""
 
 from collections.abc import Iterator
 
@@ -42,6 +42,13 @@ class Admission:
             _merge_label_keys(spec, dig(pod.metadata, "labels"))
         if not spec.get("nodeName"):
             pod.refusal = next(filter(None, refusals), "")
+
+    def admit_group(self, group: Entry) -> None:
+        """A native PodGroup gets its class's priority. Only some releases give one to a group without."""
+        if not group.spec.get("priorityClassName") or "priority" in group.spec:
+            return
+        if refusal := self._set_priority(group.own()["spec"], stored=False):
+            raise group.origin.error(f"{group}: {refusal}")
 
     def _set_priority(self, spec: Manifest, *, stored: bool) -> str:
         if "priority" in spec and stored:

@@ -1,12 +1,13 @@
 """From the objects of the input to the cluster that they would become, and into a scheduler."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from scheduler.config.profile import DEFAULT_NAME
 from scheduler.framework import NODES, PODS, Node
+from scheduler.gangs.native import NATIVE_POD_GROUPS
 from scheduler.model.selecting import NAMESPACES
 from scheduler.simulation.admission import Admission
 from scheduler.simulation.claims import complete_claims
@@ -30,6 +31,9 @@ def complete(objects: Objects) -> None:
     admission = Admission(objects)
     for pod in objects.of(PODS):
         admission.admit(pod)
+    for kind in NATIVE_POD_GROUPS:
+        for group in objects.of(kind):
+            admission.admit_group(group)
     complete_claims(objects)
     _complete_namespaces(objects)
     _date_new_objects(objects)
@@ -40,13 +44,18 @@ def populate(scheduler: MemoryCluster, objects: Objects) -> None:
     """Pods come last, and one that names no profile of the config is given to `main_profile`."""
     profiles = scheduler.frameworks
     scheduler.cache.put_kubernetes_version(objects.kubernetes_version)
+    at_odds = _at_odds_with_their_group(objects, profiles)
     scheduler.clock.advance_to(_latest_creation(objects).timestamp() + _SETTLED_AFTER)
     for kind in sorted(watched_by(scheduler), key=lambda kind: kind == PODS):
         for entry in objects.of(kind):
             if entry.refusal:
                 continue
             manifest = entry.manifest
-            if kind == PODS and entry.spec.get("schedulerName") not in profiles:
+            if (
+                kind == PODS
+                and entry.spec.get("schedulerName") not in profiles
+                and entry.metadata["uid"] not in at_odds
+            ):
                 manifest = manifest | {"spec": entry.spec | {"schedulerName": main_profile(profiles)}}
             try:
                 scheduler.apply(manifest)
@@ -55,6 +64,22 @@ def populate(scheduler: MemoryCluster, objects: Objects) -> None:
             pod = scheduler.cache.pods.get(entry.name, entry.namespace) if kind == PODS else None
             if pod and pod.unreadable and not entry.stored:
                 raise entry.origin.error(f"{entry}: {pod.unreadable}")
+
+
+def _at_odds_with_their_group(objects: Objects, profiles: Container[str]) -> set[str]:
+    """By UID, the pods that keep their scheduler, since a native PodGroup that has several is refused."""
+    groups: dict[tuple[str, str], dict[str, str]] = {}
+    for pod in objects.of(PODS):
+        is_over = dig(pod.manifest, "status").get("phase") in ("Succeeded", "Failed")
+        name = dig(pod.spec, "schedulingGroup").get("podGroupName")
+        if name and not is_over and "deletionTimestamp" not in pod.metadata:
+            scheduler_name = pod.spec.get("schedulerName") or "default-scheduler"
+            groups.setdefault((pod.namespace, name), {})[pod.metadata["uid"]] = scheduler_name
+    at_odds = set[str]()
+    for names in groups.values():
+        simulated = min(names.values(), key=lambda name: (name not in profiles, name))
+        at_odds.update(uid for uid, name in names.items() if name != simulated)
+    return at_odds
 
 
 def main_profile(names: Iterable[str]) -> str:

@@ -54,11 +54,11 @@ def read(
         raise InputError("\n".join(["the input holds no objects", *objects.notes]))
     objects.kubernetes_version = kubernetes_version or _newest(saved, objects.notes)
     objects.notes += filter(None, [objects.kubernetes_version.caveat])
-    versions: dict[tuple[Resource[Any], str, str], list[Entry]] = {}
+    versions: dict[tuple[str, ...], list[Entry]] = {}  # One object may be written in several API versions.
     unnamed = []
     for kind, entry in _select(found, wanted, namespace, objects.notes):
         if entry.metadata.get("name"):
-            versions.setdefault((kind, entry.namespace, entry.name), []).append(entry)
+            versions.setdefault((kind.group, kind.kind, entry.namespace, entry.name), []).append(entry)
         else:
             unnamed.append((kind, entry))
     for each in versions.values():
@@ -190,8 +190,7 @@ def _select(
     found: list[Entry], wanted: Iterable[Resource[Any]], namespace: str, notes: list[str]
 ) -> Iterator[tuple[Resource[Any], Entry]]:
     by_type = {(kind.api_version, kind.kind): kind for kind in wanted}
-    by_name = {kind.kind: kind for kind in by_type.values()}
-    names = tuple(by_name)
+    names = tuple(dict.fromkeys(name for _, name in by_type))
     scopes = _custom_scopes(found)
     other_versions: Counter[str] = Counter()
     slips: dict[tuple[str, str], Entry] = {}
@@ -199,8 +198,9 @@ def _select(
         api_version, name = entry.manifest["apiVersion"], entry.manifest["kind"]
         kind = by_type.get((api_version, name))
         if kind is None:
-            like = by_name.get(_resembled(name, names) or "")
-            if like and api_version.rpartition("/")[0] in (like.group, "", "extensions"):
+            meant, group = _resembled(name, names), api_version.rpartition("/")[0]
+            alike = (each for each in by_type.values() if each.kind == meant)
+            if like := next((each for each in alike if group in (each.group, "", "extensions")), None):
                 if name != like.kind and kinds.is_built_in(like):
                     raise entry.origin.error(
                         f"unknown kind {show(name)}; did you mean {like.kind}?", ("kind",)

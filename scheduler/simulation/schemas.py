@@ -118,6 +118,7 @@ _POD = {
             }
         ],
         "tolerations": _TOLERATIONS,
+        "schedulingGroup": {"podGroupName": _TEXT},
         "schedulingGates": [{"name": _TEXT}],
         "volumes": [
             {
@@ -140,6 +141,12 @@ def _workload(**spec: Any) -> _Shape:
     }
 
 
+_NATIVE_GROUP = {
+    "schedulingPolicy": {"basic": {}, "gang": {"minCount": _COUNT}},
+    "schedulingConstraints": {"topology": [{"key": _TEXT}]},
+    "priority": _INTEGER,
+    "priorityClassName": _TEXT,
+}
 _LIMIT = dict.fromkeys(("default", "defaultRequest", "max", "min"), _AMOUNTS)
 _SCHEMAS: dict[str, _Shape] = {
     "Pod": _POD,
@@ -157,7 +164,7 @@ _SCHEMAS: dict[str, _Shape] = {
     "ReplicationController": _workload(selector=_STRINGS),
     "StatefulSet": _workload(ordinals={"start": _COUNT}, volumeClaimTemplates=[_CLAIM]),
     "DaemonSet": _workload(),
-    "Job": _workload(parallelism=_COUNT, completions=_COUNT, suspend=_FLAG),
+    "Job": _workload(parallelism=_COUNT, completions=_COUNT, suspend=_FLAG, scheduling=_NATIVE_GROUP),
     "Service": {"spec": {"selector": _STRINGS}},
     "PodDisruptionBudget": {"spec": {"selector": _SELECTOR}},
     "PriorityClass": {"value": _INTEGER, "globalDefault": _FLAG, "preemptionPolicy": _TEXT},
@@ -183,7 +190,7 @@ _SCHEMAS: dict[str, _Shape] = {
     "ResourceClaim": _RESOURCE_CLAIM,
     "ResourceClaimTemplate": {"spec": _RESOURCE_CLAIM},
     "ResourceSlice": {"spec": {"nodeName": _TEXT, "nodeSelector": _NODE_SELECTOR, "pool": {"name": _TEXT}}},
-    "PodGroup": {"spec": {"minMember": _COUNT, "minResources": _AMOUNTS}},
+    "PodGroup": {"spec": {"minMember": _COUNT, "minResources": _AMOUNTS, **_NATIVE_GROUP}},
     "ElasticQuota": {"spec": {"min": _AMOUNTS, "max": _AMOUNTS}},
 }
 

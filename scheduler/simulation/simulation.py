@@ -119,6 +119,10 @@ class Simulation:
     def _why_untried(self, pod: Pod | None) -> str:
         if pod is None or pod.terminating:
             return "the pod is being deleted" if pod else "the pod has finished"
+        if pod.scheduler_name not in self.scheduler.frameworks:
+            return (
+                f'it names the scheduler "{pod.scheduler_name}", and other pods of its PodGroup name another'
+            )
         return gate_of(self.scheduler.frameworks[pod.scheduler_name], pod) or "the pod was never tried"
 
 

@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler.framework import PODS, Node
 from scheduler.gangs.jobs import Job
+from scheduler.gangs.native import NATIVE_POD_GROUPS
 from scheduler.gangs.podgroups import (
     GROUP_LABEL,
     POD_GROUPS,
@@ -174,6 +175,7 @@ class Expansion:
         if job.is_gang:
             labels[GROUP_LABEL] = workload.name
             self._form_gang(workload, job)
+        joining = self._native_group(workload, job)
         if spec.get("suspend"):
             return
         taken = {
@@ -184,7 +186,7 @@ class Expansion:
         indexes = (str(index) for index in itertools.count() if str(index) not in taken)
         for name in itertools.islice(self._free_names(workload), self._missing(workload, job.wanted_at_once)):
             index = {_INDEX: next(indexes)} if spec.get("completionMode") == "Indexed" else {}
-            self._add(workload, name, labels | index, index)
+            self._add(workload, name, labels | index, index, **joining)
 
     def _form_gang(self, job: Entry, rules: Job) -> None:
         """As berth's controller does. Members that have succeeded count for as long as they exist."""
@@ -196,6 +198,24 @@ class Expansion:
         if not self._objects.get(POD_GROUPS, job.name, job.namespace):
             group = blank(POD_GROUPS, job.name, job.namespace, annotations=rules.metadata.topology)
             self._objects.put(Entry(group | {"spec": {"minMember": size}}, job.origin))
+
+    def _native_group(self, job: Entry, rules: Job) -> Manifest:
+        """What the Job controller adds to the pods' spec, if it makes a PodGroup for them."""
+        if "schedulingGroup" in job.spec["template"]["spec"]:
+            return {}
+        if joined := next((pod for pod in self._owned_by(job) if "schedulingGroup" in pod.spec), None):
+            return {"schedulingGroup": joined.spec["schedulingGroup"]}
+        if not (scheduling := job.spec.get("scheduling")):
+            return {}
+        policy = scheduling.get("schedulingPolicy") or {"basic": {}}
+        if "gang" in policy:
+            policy = policy | {"gang": {"minCount": max(rules.spec.parallelism, 1)} | policy["gang"]}
+        name = job.name
+        while any(self._objects.get(kind, name, job.namespace) for kind in NATIVE_POD_GROUPS):
+            name += "-job"
+        group = blank(NATIVE_POD_GROUPS[0], name, job.namespace)
+        self._objects.put(Entry(group | {"spec": scheduling | {"schedulingPolicy": policy}}, job.origin))
+        return {"schedulingGroup": {"podGroupName": name}}
 
     def _daemon_set(self, workload: Entry) -> None:
         spec = workload.spec["template"]["spec"]

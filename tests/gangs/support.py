@@ -6,6 +6,8 @@ from tests.harness.objects import pod
 
 X_K8S = "scheduling.x-k8s.io/v1alpha1"
 VOLCANO = "scheduling.volcano.sh/v1beta1"
+NATIVE = "scheduling.k8s.io/v1beta1"
+NATIVE_1_36 = "scheduling.k8s.io/v1alpha2"
 LABEL = "scheduling.x-k8s.io/pod-group"
 
 
@@ -44,6 +46,23 @@ def gang(name, cpus, minimum=None, *, required=None, preferred=None, created=0, 
     return [header, *members(name, cpus, **fields)]
 
 
+def native_group(name, minimum=None, *, api=NATIVE, topology=None, **spec):
+    """Without a minimum it is a basic one."""
+    spec = {"schedulingPolicy": {"gang": {"minCount": minimum}} if minimum else {"basic": {}}, **spec}
+    if topology:
+        spec["schedulingConstraints"] = {"topology": [{"key": topology}]}
+    metadata = {"name": name, "namespace": "default"}
+    return {"apiVersion": api, "kind": "PodGroup", "metadata": metadata, "spec": spec}
+
+
+def native_members(name, cpus, **fields):
+    link = {"podGroupName": name}
+    return [
+        pod(f"{name}-{n}", requests={"cpu": cpu}, schedulingGroup=link, **fields)
+        for n, cpu in enumerate(cpus)
+    ]
+
+
 def on(nodes, manifests):
     """The manifests, with their pods bound to these nodes in turn."""
     for manifest, name in zip((each for each in manifests if each["kind"] == "Pod"), nodes, strict=False):
@@ -68,11 +87,12 @@ def definition(api, kind, *, status=True):
     group_name, version = api.split("/")
     plural = f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    approval = {"api-approved.kubernetes.io": "unapproved, for tests"}  # Groups under k8s.io need it.
     served = {"name": version, "served": True, "storage": True, "schema": schema}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group_name}"},
+        "metadata": {"name": f"{plural}.{group_name}", "annotations": approval},
         "spec": {
             "group": group_name,
             "scope": "Namespaced",

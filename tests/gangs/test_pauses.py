@@ -97,3 +97,23 @@ def test_refused_gangs_that_pause_do_not_keep_waking_each_other(limits):
     assert len(drain(cluster)) == 6
     cluster.clock.advance(20)
     assert not drain(cluster)
+
+
+def test_a_group_that_is_deleted_while_its_starving_gang_chooses_nodes_reserves_nothing():
+    residents = [pod(f"on-{name}", requests={"cpu": 3}, nodeName=name) for name in "abc"]
+    for steps in itertools.count(1):
+        cluster = offline(*map(node, "abc"), *residents, *gang("g", [4] * 3), plugins=[Slow])
+        drain(cluster)
+        cluster.clock.advance(61)
+        cluster.last_decision = None
+        for _ in range(steps):
+            cluster.scheduler.step()
+        if cluster.last_decision:
+            assert steps > 3 and cluster.cache.reservations, "it did not pause while it chose nodes"
+            return
+        cluster.delete(group("g", 3))
+        drain(cluster)
+        assert not cluster.cache.reservations
+        cluster.apply(pod("small", requests={"cpu": 1}))
+        drain(cluster)
+        assert placements(cluster)["small"]

@@ -4,9 +4,8 @@ from collections import Counter
 
 import pytest
 
-from scheduler.gangs import backtracking
+from scheduler.gangs import backtracking, roster
 from scheduler.gangs import victim_rule as gang_rule
-from scheduler.gangs.members import Members
 from scheduler.gangs.min_resources import MinResources
 from scheduler.preemption.disruption_budgets import DisruptionBudgets
 from scheduler.runtime import reserved_nodes
@@ -22,8 +21,8 @@ def returning(value):
     return lambda *_: value
 
 
-def all_that_exited_with_zero(self, ref, group):
-    return [pod for pod in self.finished(ref, group) if pod.phase == "Succeeded"]
+def exited_with_zero(pod):
+    return pod.phase == "Succeeded"
 
 
 def one_at_a_time(self, victims, short):
@@ -40,8 +39,8 @@ def only_against_quotas(self, pod):
 
 # The number is a seed that is known to show the fault. If it no longer does, the next ones are tried.
 FAULTS_FOR_THE_ORACLE = {
-    "an evicted member that exits with 0 counts": (Members, "succeeded", all_that_exited_with_zero, 25),
-    "an earlier run counts": (Members, "finished", lambda self, ref, group: self._finished[ref], 0),
+    "an evicted member that exits with 0 counts": (roster, "has_succeeded", exited_with_zero, 25),
+    "an earlier run counts": (roster.Roster, "_of_earlier_runs", returning([]), 0),
     "victims are judged one at a time": (quota_rule.MinimumCheck, "allows", one_at_a_time, 53),
     "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 15),
     "a pod with no quota evicts within a min": (

@@ -78,6 +78,12 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas/status, podgroups/status]
     verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
   # Volcano's older CRD has no status subresource, so the object itself is patched.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
