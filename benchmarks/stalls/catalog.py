@@ -1,4 +1,7 @@
-"""The workloads. `n(5000)` is 5,000 at full size; a plain number is the same at every size."""
+"""The workloads. `n(5000)` is 5,000 at full size; a plain number is the same at every size.
+
+Pods should arrive no faster than a control plane on two cores can bind them, or a probe only measures that.
+"""
 
 import math
 
@@ -186,7 +189,7 @@ def many_namespaces(n: Scale) -> Scenario:
     return Scenario(
         cluster=[*o.nodes(nodes), *map(o.namespace, teams), *map(o.create, first)],
         arrivals=[o.pod("second", "web", namespace=team, **chart) for team in teams],
-        arrivals_per_second=300,
+        arrivals_per_second=100,
         deadline=60,
     )
 
@@ -212,7 +215,7 @@ def claim_kinds(n: Scale) -> Scenario:
     return Scenario(
         cluster=[*o.nodes(nodes), *o.devices(nodes), *(o.claim(i, i % kinds) for i in pods)],
         arrivals=[o.pod(f"claimant-{i}", **o.claiming(i)) for i in pods],
-        arrivals_per_second=100,
+        arrivals_per_second=40,
     )
 
 

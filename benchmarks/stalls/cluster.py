@@ -12,7 +12,7 @@ from benchmarks.gangs import DEFINITIONS, GROUP, VERSION, definition
 from benchmarks.schedulers import is_idle
 from benchmarks.stalls import objects, run
 from benchmarks.stalls.observers import PROBE_NODE, watched
-from benchmarks.stalls.scenario import Description, Scale
+from benchmarks.stalls.scenario import Description, Scale, Scenario
 from benchmarks.workloads import Write
 from hack.controlplane import ControlPlane
 from hack.etcd import Etcd
@@ -27,7 +27,9 @@ def runs(
 ) -> Iterator[tuple[str, dict[str, float]]]:
     """Each run's scheduler and figures: berth's at a tenth of the size, and then both at the full size."""
     full = describe(Scale(scale))
-    able = ("berth",) if full.berth_only else ("berth", "kube-scheduler")
+    able = ["berth"] if full.berth_only else ["berth", "kube-scheduler"]
+    if "pods_per_second" in full.also_reports:
+        able.append("ceiling")
     if not (schedulers := {each: each for each in able if each in chosen}):
         print(f"  not run: it is only for {' and '.join(able)}", file=sys.stderr)
         return
@@ -50,11 +52,20 @@ def runs(
                     _restore(plane, filled)
                 _catch_up(plane)
                 started = time.monotonic()
+                limited = replace(scenario, deadline=deadline or scenario.deadline)
+                is_ceiling = scheduler == "ceiling"
                 yield (
                     title,
-                    run.measure(plane, replace(scenario, deadline=deadline or scenario.deadline), scheduler),
+                    _ceiling(plane, scenario) if is_ceiling else run.measure(plane, limited, scheduler),
                 )
                 print(f"  {title}: {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+
+def _ceiling(plane: ControlPlane, scenario: Scenario) -> dict[str, float]:
+    """The rate of a client that only posts the backlog's bindings: no watches, claims, Events or churn."""
+    started = time.monotonic()
+    writes.send(plane, ([objects.bind(pod, "node-0")] for pod in scenario.backlog))
+    return {"pods_per_second": len(scenario.backlog) / (time.monotonic() - started)}
 
 
 def _prepare(plane: ControlPlane) -> None:

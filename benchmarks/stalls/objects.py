@@ -63,6 +63,11 @@ def delete(manifest: Manifest) -> Write:
     return "DELETE", f"{create(manifest)[1]}/{manifest['metadata']['name']}", {}
 
 
+def bind(manifest: Manifest, node_name: str) -> Write:
+    binding = {"metadata": {"name": manifest["metadata"]["name"]}, "target": {"name": node_name}}
+    return "POST", f"{delete(manifest)[1]}/binding", binding
+
+
 def namespace(name: str) -> Write:
     return "POST", "/api/v1/namespaces", {"metadata": {"name": name}}
 

@@ -62,7 +62,9 @@ def missed(summaries: Mapping[str, Figures]) -> Iterator[str]:
         if ours.get(name, 0) > limit:
             yield f"{name} is {_number(ours[name])}, over {whose}, {_number(limit)}"
     if (rate := theirs.get("pods_per_second")) and ours["pods_per_second"] < 5 * rate:
-        yield f"pods_per_second is {ours['pods_per_second'] / rate:.1f}x kube-scheduler's, under 5x"
+        ceiling = summaries.get("ceiling", {}).get("pods_per_second")
+        bound = f"; the ceiling is {ceiling / rate:.1f}x" if ceiling else ""
+        yield f"pods_per_second is {ours['pods_per_second'] / rate:.1f}x kube-scheduler's, under 5x{bound}"
 
 
 def _cells(figures: Figures) -> dict[str, str]:

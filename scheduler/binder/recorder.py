@@ -28,7 +28,7 @@ _MAX_QUEUED = 30_000
 _MAX_NOTE = 1024
 _WORKERS = 16
 _TRIES = 5
-_LONGEST_DEFERRAL_NS = 10 * 10**9
+_LONGEST_DEFERRAL_NS = 30 * 10**9
 _IDLE_POLL = 0.05
 _SERIES_INTERVAL = 60.0  # After its first repeat, a series is updated this often at most.
 

@@ -35,6 +35,9 @@ from scheduler.queue.unit import Place
 from scheduler.runtime.extender_calls import ExtenderCall
 from scheduler.runtime.registry import Registry
 
+# A custom object's status costs the API server as much as several bindings, so it gives way to a backlog.
+_BACKGROUND_DELAY = 0.5
+
 
 class LiveEffects:
     def __init__(
@@ -192,6 +195,8 @@ class LiveEffects:
     async def write(self, write: Write) -> dict[str, Any]:
         if not self.is_scheduling:
             raise WriteError("this replica is not scheduling yet")
+        if write.background and self._has_backlog():
+            await asyncio.sleep(_BACKGROUND_DELAY)
         return await self.binder.write(write)
 
     async def read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:

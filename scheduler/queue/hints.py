@@ -1,6 +1,6 @@
 """Asking QueueingHints: does an event concern a rejected unit?"""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 from itertools import islice
 
@@ -64,9 +64,10 @@ class InFlightEvents:
     def __init__(self) -> None:
         self._events: deque[Event] = deque(maxlen=_MAX_IN_FLIGHT_EVENTS)
         self._count = 0
-        self._since: dict[Unit, int | None] = {}
+        self._since: OrderedDict[Unit, int] = OrderedDict()  # The longest in flight first.
 
     def open(self, unit: Unit) -> None:
+        self._since.pop(unit, None)
         self._since[unit] = self._count
 
     def record(self, event: Event) -> None:
@@ -76,9 +77,8 @@ class InFlightEvents:
 
     def force(self, units: Iterable[Unit] | None = None) -> None:
         """Have these units, or all in flight, retried whatever the hints say."""
-        for unit in self._since if units is None else units:
-            if unit in self._since:
-                self._since[unit] = None
+        for unit in list(self._since) if units is None else units:
+            self.close(unit)
 
     def wake(self, unit: Unit) -> bool:
         """Whether a missed event is worth a retry. So it is if some are lost, or were never kept."""
@@ -89,8 +89,10 @@ class InFlightEvents:
 
     def close(self, unit: Unit) -> None:
         self._since.pop(unit, None)
-        if not self._since:
-            self._events.clear()
+        # Events hold whole objects, and on a busy cluster some unit may always be in flight.
+        needed = self._count - next(iter(self._since.values()), self._count)
+        while len(self._events) > needed:
+            self._events.popleft()
 
 
 def event_label(event: Event) -> str:

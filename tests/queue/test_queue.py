@@ -1,7 +1,10 @@
 """The queue with the real plugins, on a fake clock."""
 
+import weakref
+
 import pytest
 
+from scheduler.cache.events import Event
 from scheduler.clock import VirtualClock
 from scheduler.framework import NODES, Action, Hint, Plugin, Status
 from scheduler.queue import hints
@@ -182,3 +185,24 @@ def test_one_refusal_speaks_for_all_replicas():
     drain(scheduler)
     scheduler.delete(resident)
     assert [each.pod.name for each in drain(scheduler)] == ["p00", "p01", "p02"]
+
+
+def test_an_event_is_let_go_once_every_unit_that_missed_it_has_landed():
+    class Thing:
+        pass
+
+    events, first, second = hints.InFlightEvents(), Thing(), Thing()
+
+    def record():
+        thing = Thing()
+        events.record(Event(NODES, Action.ADD, None, thing))
+        return weakref.ref(thing)
+
+    events.open(first)
+    earlier = record()
+    events.open(second)
+    later = record()
+    assert earlier()
+    events.close(first)
+    assert not earlier()
+    assert later()
