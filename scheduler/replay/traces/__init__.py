@@ -1,0 +1,1 @@
+"""Reading lists of jobs: berth's CSV, Slurm's `sacct` output and SWF logs."""

@@ -1,0 +1,38 @@
+"""A list of jobs, whatever format it came in."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """Times are seconds, rounded to milliseconds. The requests are those of each pod."""
+
+    name: str
+    submit: float
+    """From the trace's zero, so never negative."""
+    duration: float | None
+    """None never ends."""
+    pods: int = 1
+    millicpus: int = 0
+    memory: int = 0
+    """In bytes."""
+    milligpus: int = 0
+    """Below 1,000 it is a share of one card. Otherwise it is a multiple of 1,000."""
+    gpu_models: tuple[str, ...] = ()
+    team: str = ""
+    namespace: str = ""
+    priority: int = 0
+    time_limit: float | None = None
+    required_topology: str = ""
+    preferred_topology: str = ""
+
+
+@dataclass
+class Trace:
+    rows: list[Row]
+    """In the order of the file. No two have the same name."""
+    zero: datetime | None = None
+    """If the file has dates: the earliest submission."""
+    notes: list[str] = field(default_factory=list)
+    """What was passed over or assumed."""
