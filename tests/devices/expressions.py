@@ -52,12 +52,28 @@ TRUE = [
     "ip('::').isUnspecified() && !ip('255.255.255.255').isGlobalUnicast()",
     "cidr('10.0.0.0/8').containsIP('10.1.2.3') && !cidr('10.0.0.0/8').containsCIDR(cidr('10.0.0.0/7'))",
     "cidr('10.1.0.1/8').masked() == cidr('10.0.0.0/8') && cidr('10.1.0.1/8').ip() == ip('10.1.0.1')",
+    f"cel.bind(g, {_A}, g.model == 'Kestrel-80' && g.cores > 0 && g.ok && g.firmware.major() == 2)",
+    "cel.bind(all, device.attributes, !has(all['x.io'].a) && all[?'x.io'].hasValue() && has(all.absent))",
+    "cel.bind(d, device, [d.capacity].all(each, each['x.io'].size() == 0)) && cel.bind(x, 1 / [0][0], true)",
+    "{'a': 1}.transformMap(k, v, v + 1) == {'a': 2} && ['a'].transformMapEntry(i, s, {s: i}) == {'a': 0}",
+    "optional.unwrap([optional.of(1), optional.none()]) == [1] && [?optional.none(), 2].first().value() == 2",
+    "format.dns1123Label().validate('A').hasValue() && format.named('uuid').hasValue()",
+    "string(ip('2001:DB8::1')) == '2001:db8::1' && string(cidr('10.1.0.1/8')) == '10.1.0.1/8'",
+    f"{_MEMORY} != dyn(1) && !quantity('1000m').isInteger() && !quantity('1Pi').isInteger()",
+    "'%f %e %s'.format([1234.5, 3.0, [1.5]]) == '1,234.500000 3.000000\u00d710⁰⁰ [1.500000]'",
+    r"'a\x00b'.find('a.b') == 'a\x00b' && 'abc'.findAll('b*') == ['', 'b', '']",
+    "[1.5].filter(x, x < 0.0).sum() + 1.0 == 1.0 && -7 / 2 == -3 && -7 % 2 == -1 && string(1e6) == '1e+06'",
+    "timestamp('2025-07-01T01:30:00+05:30').getHours() == 20 && string(duration('1h1ms')) == '3600.001s'",
+    "(" * 100 + " + ".join("1" * 100) + ")" * 100 + " == 100",
     "cidr('::/0').prefixLength() == 0 && !isCIDR('10.0.0.0') && !cidr('::/0').containsIP(ip('1.2.3.4'))",
 ]
 # Kubernetes 1.34 does not admit these, as too new or as of unknown cost.
 TRUE_BUT_NOT_ADMITTED = [
     "[2, 1, 2].distinct().sort() == [1, 2] && [[1], [2]].flatten().reverse().slice(0, 1) == [2]",
     "['a', 'b'].join('-') == 'a-b' && ['a', 'a'].lastIndexOf('a') == 1",
+    f"{_A}.model.includes('Kestrel-80') && !{_A}.model.includes('Kestrel') && !{_A}.firmware.includes(1)",
+    f"[1, 108].includes({_A}.cores) && ![1].includes(true) && {_A}.ok.includes(true) && ![].includes(1)",
+    "lists.range(101).all(a, lists.range(101).all(b, true))",
 ]
 FALSE = [f"{_A}.cores == '108'", f"{_MEMORY} == quantity('80G')", f"{_A}.firmware == semver('2.10.0')"]
 FAILING = [
@@ -69,4 +85,9 @@ FAILING = [
     f"quantity({_A}.model).isInteger()",
     f"{_A}.model.substring(0, 11) == ''",
     "device.capacity['example.com'].share.asInteger() == 1",
+    f"{_A}.firmware == '2.10.0'",
+    f"{_A}.firmware in ['2.10.0'] || true",
+    "quantity('2') == quantity('1').add(1)",
+    f"{_A}.cores * 9223372036854775807 > 0",
+    "{1: true}[dyn(true)]",
 ]
