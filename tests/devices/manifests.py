@@ -83,3 +83,30 @@ def user(name, *claims, **fields):
     """A pod with these claims, or with the claim of its own name."""
     listed = [{"name": f"c{n}", "resourceClaimName": each} for n, each in enumerate(claims or [name])]
     return objects.pod(name, resourceClaims=listed, **fields)
+
+
+def shared(name, policy=None, **capacity):
+    """A device that allows multiple allocations. `policy` is for each of its capacities."""
+    extra = {"requestPolicy": policy} if policy else {}
+    values = {key: {"value": value, **extra} for key, value in capacity.items()}
+    return {"name": name, "allowMultipleAllocations": True, "capacity": values}
+
+
+def share(name, **capacity):
+    """A claim for that much of a device."""
+    return claim(name, request(capacity={"requests": capacity}))
+
+
+def counter_set(name, **counters):
+    return {"name": name, "counters": {key: {"value": str(value)} for key, value in counters.items()}}
+
+
+def consuming(manifest, name, **counters):
+    """The device, which now also consumes from this counter set."""
+    entry = {"counterSet": name, "counters": counter_set(name, **counters)["counters"]}
+    return {**manifest, "consumesCounters": [*manifest.get("consumesCounters", ()), entry]}
+
+
+def taint_rule(name, taint, version="v1", **selector):
+    rule = _manifest("DeviceTaintRule", name, {"deviceSelector": selector, "taint": taint})
+    return {**rule, "apiVersion": f"resource.k8s.io/{version}"}

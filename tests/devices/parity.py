@@ -3,23 +3,32 @@
 kube-scheduler visits pools and slices in a random order. So feasible nodes and refusals are always compared,
 but errors and whole allocations only in plain worlds, where each node reaches one slice.
 It gets `All` wrong in any alternative but the first, so there is none.
+
+With `--gates`, both have the features that later releases turn on, and the worlds use them.
 """
 
 import argparse
+import contextlib
 import json
 import sys
+import time
 from collections import Counter
 
+from kubernetes.utils import parse_quantity
+
+from hack.controlplane import GATED_FLAGS
 from scheduler.framework.status_error import StatusError
 from tests.devices import generated, manifests
+from tests.devices.generated_sharing import Sharing
 from tests.devices.offline import Offline
 from tests.harness import objects
-from tests.harness.cluster import Cluster
+from tests.harness.cluster import Cluster, SharedControlPlane
 from tests.parity import compare, oracle
 from tests.parity.dice import Dice
 from tests.volumes.reference import reference
 
 PER_WORLD = 40
+_MOST_PICKS = 21
 _ADMIN = {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}}
 
 
@@ -36,6 +45,7 @@ def record(cluster, surroundings, pods):
     """Steps in the form of `tests.parity.oracle`. `pods` gives each pod with the claims to create for it."""
     cluster.patch({"apiVersion": "v1", "kind": "Namespace", "name": "default"}, _ADMIN)
     steps = [{"apply": cluster.create(manifest)} for manifest in surroundings]
+    may_wait = "bindingConditions" in json.dumps(surroundings)
     config = {**oracle._ONE_ATTEMPT, "clientConnection": {"qps": 5000, "burst": 5000}}
     scheduler = cluster.control_plane.start_kube_scheduler(config, *oracle._FLAGS)
     with scheduler.log_path.open() as file:
@@ -43,12 +53,21 @@ def record(cluster, surroundings, pods):
         for pod, claims in pods:
             steps += [{"apply": cluster.create(claim)} for claim in claims]
             stored, key = cluster.create(pod), f"default/{pod['metadata']['name']}"
-            log.read_until(lambda key=key: key in log.finished)
-            after = [cluster.get(claim) for claim in claims]
+            log.read_until(lambda k=key, c=claims: k in log.finished or (may_wait and _waits(cluster, c)))
+            after, placed = [cluster.get(claim) for claim in claims], cluster.get(pod)
+            if key not in log.finished:  # It will be bound there when its devices are ready, which is never.
+                log.attempts[key]["node"] = placed["spec"]["nodeName"] = placed["status"]["nominatedNodeName"]
             steps.append({"pod": stored, "claims": after, **log.attempts[key]})
-            steps += [{"apply": each} for each in (*after, cluster.get(pod))]
+            steps += [{"apply": each} for each in (*after, placed)]
     scheduler.kill()
     return steps
+
+
+def _waits(cluster, claims):
+    """kube-scheduler logs nothing while it waits for binding conditions."""
+    time.sleep(0.01)
+    allocations = [cluster.get(claim)["status"].get("allocation") for claim in claims]
+    return all(allocations) and "bindingConditions" in json.dumps(allocations)
 
 
 def record_world(cluster, seed, decisions=PER_WORLD):
@@ -83,6 +102,47 @@ def record_world(cluster, seed, decisions=PER_WORLD):
     return {"seed": seed, "plain": plain, "steps": record(cluster, surroundings, pods())}
 
 
+def record_gated_world(cluster, seed, decisions=PER_WORLD):
+    dice, plain = Dice(seed), seed % 3 > 0
+    make, names = Sharing(dice, for_1_34=True), [f"n{number}" for number in range(8)]
+    surroundings = [*make.classes(), *map(objects.node, names)]
+    surroundings += [make.rule(f"rule-{number}", [*names, "far"]) for number in range(dice.randint(0, 3))]
+    surroundings.append(make.spanning_slice("far", names[:2] if plain else names, 12))
+    for name in names[2:]:
+        surroundings += make.local_slices(name, 8 if plain else 4)
+        if not plain and dice.chance(0.5):
+            surroundings += make.local_slices(name, 3, driver=generated.NIC, pool=f"{name}-nics")
+        if dice.chance(0.2):
+            surroundings.append(make.waiting_slice(name))
+
+    for each in surroundings:
+        _add_spare_devices(each)
+
+    def pods():
+        for number in range(decisions):
+            own = [f"claim-{number}-{n}" for n in range(dice.choice([1, 1, 1, 2]))]
+            claims = [make.claim(name, is_first=name == own[0]) for name in own]
+            yield manifests.user(f"pod-{number}", *own), claims
+
+    return {"seed": seed, "plain": plain, "steps": record(cluster, surroundings, pods())}
+
+
+def _add_spare_devices(manifest):
+    """Steers 1.34.3 round its bug 133706, with devices that no class selects.
+
+    It checks the capacity for a request's nth pick a second time, but on the nth device of the slice. That
+    refuses sound devices, or crashes it. With large spare devices in front, the second check always passes.
+    """
+    spec = manifest.get("spec", {})
+    if manifest["kind"] == "DeviceClass":
+        spec["selectors"] += manifests.selectors("device.attributes['example.com'].model != 'spare'")
+    elif manifest["kind"] == "ResourceSlice":
+        large = {"capacity": {"memory": {"value": "1Ti"}, "cores": {"value": "1k"}}}
+        large |= {"allNodes": True} if spec.get("perDeviceNodeSelection") else {}
+        model = {"example.com/model": "spare"}
+        spec["devices"][:0] = [manifests.device(f"spare-{n}", **model) | large for n in range(_MOST_PICKS)]
+
+
 def kind_of(step):
     return "error" if "error" in step else "placed" if step["node"] else "refused"
 
@@ -113,7 +173,9 @@ def _differences(berth, step, plain):
             yield "error", f"kube-scheduler {step.get('error')!r}, berth {sorted(errors)}"
         return
     ours = berth.evaluate(pod)
-    differences = list(compare._differences(step, ours))
+    # DynamicResources scores only from 1.35 on, and that may change the choice.
+    chooses = sum(scores.pop("DynamicResources", 0) for scores in ours.scores.values())
+    differences = [each for each in compare._differences(step, ours) if each[0] != "choice" or not chooses]
     if not differences and step["message"].replace("no new claims to deallocate, ", "") != ours.message:
         differences = [("message", f"kube-scheduler {step['message']!r}, berth {ours.message!r}")]
     yield from differences
@@ -121,21 +183,37 @@ def _differences(berth, step, plain):
         placement = berth.reserve(pod, step["node"])
         for claim in step["claims"]:
             theirs, assumed = claim["status"]["allocation"], berth.assumed(claim["metadata"]["name"])
-            if theirs != json.loads(json.dumps(assumed)):
+            if _comparable(theirs) != _comparable(assumed):
                 yield "allocation", f"kube-scheduler {theirs}, berth {assumed}, for {claim['spec']}"
         placement.release()
+
+
+def _comparable(allocation):
+    """Without what is random, or is written only from 1.35 on, and with quantities as numbers."""
+    allocation = json.loads(json.dumps(allocation))
+    allocation.pop("allocationTimestamp", None)
+    for result in allocation["devices"].get("results", ()):
+        result.pop("tolerations", None)
+        result["shareID"] = "shareID" in result
+        consumed = result.get("consumedCapacity", {})
+        result["consumedCapacity"] = {name: parse_quantity(each) for name, each in consumed.items()}
+    return allocation
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.devices.parity", description=__doc__)
     parser.add_argument("--decisions", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help=f"the first; each makes {PER_WORLD} decisions")
+    parser.add_argument(
+        "--gates", action="store_true", help="shares, partitions, taints and binding conditions"
+    )
     options = parser.parse_args()
     outcomes, differing = Counter(), 0
-    with reference() as shared:
+    gated = contextlib.closing(SharedControlPlane(GATED_FLAGS, version=oracle.VERSION))
+    with gated if options.gates else reference() as shared:
         for seed, _ in enumerate(range(0, options.decisions, PER_WORLD), options.seed):
             with shared.lend() as plane:
-                recording = record_world(Cluster(plane), seed)
+                recording = (record_gated_world if options.gates else record_world)(Cluster(plane), seed)
             outcomes.update(kind_of(step) for step in recording["steps"] if "pod" in step)
             if found := disagreements(recording):
                 differing += len({each.pod for each in found})
