@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import arrivals, backlog, chart, decisions, report, schedulers, writes
-from benchmarks.devices import DEVICES
+from benchmarks.devices import DEVICES, SHARES
 from benchmarks.gangs import GANGS
 from benchmarks.stalls import cluster, targets
 from benchmarks.stalls.catalog import SCENARIOS
@@ -21,7 +21,7 @@ from benchmarks.volumes import LOCAL_VOLUMES, VOLUMES
 from benchmarks.workloads import ON_REQUEST, TABLE, Workload
 from hack.tools import kubernetes_version
 
-BY_DEFAULT = [*TABLE, VOLUMES, DEVICES, GANGS]
+BY_DEFAULT = [*TABLE, VOLUMES, DEVICES, SHARES, GANGS]
 WORKLOADS = {workload.name: workload for workload in (*BY_DEFAULT, LOCAL_VOLUMES, *ON_REQUEST)}
 DECISIONS = "decisions"  # The core alone, with no cluster.
 OTHER_NAMES = {"stalls": list(SCENARIOS), "parked": ["unschedulable"]}
@@ -107,7 +107,7 @@ def _takes_part(scheduler: str, workload: Workload) -> bool:
 
 
 def _measure(workload: Workload, scheduler: str, data: Path) -> dict[str, float]:
-    with schedulers.fresh_control_plane(data) as plane:
+    with schedulers.fresh_control_plane(data, *workload.apiserver_flags) as plane:
         if workload.arrivals_per_second:
             return arrivals.run(plane, workload, scheduler)
         if scheduler == "ceiling":

@@ -15,9 +15,9 @@ _PLUGINS = Path(__file__).with_name("plugins")
 
 
 @contextlib.contextmanager
-def fresh_control_plane(etcd_data: Path) -> Iterator[ControlPlane]:
+def fresh_control_plane(etcd_data: Path, *flags: str) -> Iterator[ControlPlane]:
     """A control plane that has filled its caches and gone idle."""
-    with ControlPlane(["--etcd-compaction-interval=0"], etcd_data=etcd_data) as plane:
+    with ControlPlane(["--etcd-compaction-interval=0", *flags], etcd_data=etcd_data) as plane:
         paths = [f"/api/v1/{kind}?resourceVersion=0&labelSelector=absent" for kind in ("pods", "nodes")]
         plane.apiserver.wait_until(lambda: all(plane.request("GET", path)[0] == 200 for path in paths))
         plane.apiserver.wait_until(lambda: is_idle(plane.apiserver))

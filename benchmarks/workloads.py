@@ -33,6 +33,7 @@ class Workload:
     arrivals_per_second: int = 0  # If set, the pending pods arrive one by one, and latency is measured.
     berth_profile: Mapping[str, Any] = field(default_factory=dict)  # May name a plugin in plugins/.
     berth_only: bool = False  # It is compared with berth's own plain rate.
+    apiserver_flags: tuple[str, ...] = ()  # kube-scheduler gets the same feature gates.
 
     def scaled(self, factor: float) -> Self:
         nodes = max(3, round(self.nodes * factor))

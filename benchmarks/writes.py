@@ -31,7 +31,9 @@ def etcd_data(workload: Workload, cache: Path) -> Path:
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
         # Nothing watches yet, and feeding the watch cache would slow every write.
-        with ControlPlane(["--watch-cache=false", "--enable-priority-and-fairness=false"]) as plane:
+        with ControlPlane(
+            ["--watch-cache=false", "--enable-priority-and-fairness=false", *workload.apiserver_flags]
+        ) as plane:
             for collection, manifests in workload.stages():
                 wait_until_served(plane, collection)
                 create(plane, collection, manifests)

@@ -8,6 +8,7 @@ BIG = "device.attributes['example.com'].model == 'big'"
 NUMA = "device.attributes['example.com'].?numa.orValue(1) == 1"
 SHARED = "device.allowMultipleAllocations"
 UNSHARED = "!device.allowMultipleAllocations"
+WHOLE = "!has(device.attributes['example.com'].partition)"
 IS_GPU = f"device.driver == '{DRIVER}'"
 
 _POLICIES = [
@@ -31,7 +32,11 @@ _TOLERATIONS = [
 
 
 class Sharing:
-    """With `for_1_34`, only what that release serves, and decides as the later ones do."""
+    """With `for_1_34`, only what that release serves, and decides as the later ones do.
+
+    Its search keeps the counters of a partition that a taint or a constraint has turned down. So for it, no
+    partition has a taint or is under a constraint.
+    """
 
     def __init__(self, dice, *, for_1_34):
         self._dice = dice
@@ -48,6 +53,7 @@ class Sharing:
         dice = self._dice
         attributes = {"example.com/model": dice.choice(["big", "small"])}
         attributes |= dice.labels({"example.com/numa": [0, 1, 2]}, 0.9)
+        attributes["example.com/serial"] = dice.getrandbits(60)
         capacity = dice.fields(
             memory=(0.9, lambda: {"value": dice.choice(["20Gi", "40Gi", "40Gi", "80Gi"])}),
             cores=(0.4, lambda: {"value": dice.choice(["4", "10"])}),
@@ -56,8 +62,11 @@ class Sharing:
         for each in dice.some(counter_sets, 2) if counter_sets and dice.chance(0.85) else ():
             counters = dice.labels({"slots": [1, 2, 4]}, 0.7) or {"memory": "20Gi"}
             device = manifests.consuming(device, each["name"], **counters)
-        # 1.34 takes a device's counters again for each share, and forgets them once it is written.
-        if dice.chance(0.6) and (self._later or "consumesCounters" not in device):
+        # 1.34 also takes a shared device's counters for each share, and forgets them once it is written.
+        if "consumesCounters" in device and not self._later:
+            device["attributes"]["example.com/partition"] = {"bool": True}
+            return {**device, "name": f"part-{name}"}
+        if dice.chance(0.6):
             device["allowMultipleAllocations"] = True
             if "memory" in capacity and dice.chance(0.7):
                 capacity["memory"]["requestPolicy"] = dice.choice(_POLICIES)
@@ -132,38 +141,37 @@ class Sharing:
                 deviceClassName=(0.4, lambda: dice.choice(["gpu", "gpu", "absent"])),
                 selectors=(0.5, lambda: manifests.selectors(dice.choice([BIG, NUMA]))),
             )
+        if not self._later and "device" not in selector:
+            selector["selectors"] = [*selector.get("selectors", ()), *manifests.selectors(WHOLE)]
         return manifests.taint_rule(name, self._taint(), version, **selector)
 
     def claim(self, name, *, is_first=True):
         dice = self._dice
         kind = dice.choice(["matchAttribute", "distinctAttribute"]) if dice.chance(0.25) else None
-        # 1.34 compares only one device of a request for `distinctAttribute`.
-        single = kind == "distinctAttribute" and not self._later
         requests = []
         for number in range(dice.choice([1, 1, 1, 2, 2, 3])):
             if dice.chance(0.25):
-                alternatives = [{"name": f"a{n}", **self._wish(single)} for n in range(dice.randint(1, 3))]
+                alternatives = [{"name": f"a{n}", **self._wish(kind)} for n in range(dice.randint(1, 3))]
                 requests.append({"name": f"r{number}", "firstAvailable": alternatives})
-            else:
-                wish = self._wish(single, may_take_all=not kind) | dice.fields(
-                    adminAccess=(0.06, lambda: True)
-                )
-                # For `All`, 1.34 overlooks the capacity that the pod's earlier requests take.
-                if "count" not in wish and (number or not is_first) and not self._later:
-                    wish["selectors"] += manifests.selectors(UNSHARED)
-                requests.append({"name": f"r{number}", "exactly": wish})
+                continue
+            wish = self._wish(kind, may_take_all=not kind) | dice.fields(adminAccess=(0.06, lambda: True))
+            # For `All`, 1.34 overlooks the capacity that the pod's earlier requests take.
+            if "count" not in wish and (number or not is_first) and not self._later:
+                wish["selectors"] += manifests.selectors(UNSHARED)
+            requests.append({"name": f"r{number}", "exactly": wish})
         scope = dice.fields(requests=(0.3, lambda: dice.some([each["name"] for each in requests], 2)))
-        constraints = (
-            [{kind: dice.choice(["example.com/numa", "example.com/model"]), **scope}] if kind else []
-        )
-        return manifests.claim(name, *requests, constraints=constraints)
+        attribute = dice.choice(["example.com/numa", "example.com/model"])
+        if kind == "distinctAttribute" and not self._later:  # 1.34 finds a value twice only on one device.
+            attribute = "example.com/serial"
+        return manifests.claim(name, *requests, constraints=[{kind: attribute, **scope}] if kind else [])
 
-    def _wish(self, single, may_take_all=False):
+    def _wish(self, constraint, may_take_all=False):
         dice = self._dice
-        count = 1 if single else dice.choice([1, 1, 1, 2])
+        count = dice.choice([1, 1, 1, 2])
         expressions = dice.some([BIG, NUMA, SHARED, UNSHARED], 1) * dice.chance(0.35)
-        # 1.34 may give a request several shares of one device. Later releases give it different devices.
-        expressions += [UNSHARED] * (count > 1 and not self._later)
+        if not self._later:
+            # It may give a request several shares of one device. Later releases give different devices.
+            expressions += [UNSHARED] * (count > 1) + [WHOLE] * bool(constraint)
         amounts = dice.fields(
             memory=(0.75, lambda: dice.choice(["1Gi", "4Gi", "7Gi", "10G", "10Gi", "17Gi", "20Gi", "41Gi"])),
             cores=(0.2, lambda: dice.choice(["1", "3", "1300m", *["1001u"] * self._later])),

@@ -28,6 +28,7 @@ from tests.parity.dice import Dice
 from tests.volumes.reference import reference
 
 PER_WORLD = 40
+PER_GATED_WORLD = 75
 _MOST_PICKS = 21
 _ADMIN = {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}}
 
@@ -65,7 +66,7 @@ def record(cluster, surroundings, pods):
 
 def _waits(cluster, claims):
     """kube-scheduler logs nothing while it waits for binding conditions."""
-    time.sleep(0.01)
+    time.sleep(0.03)
     allocations = [cluster.get(claim)["status"].get("allocation") for claim in claims]
     return all(allocations) and "bindingConditions" in json.dumps(allocations)
 
@@ -102,9 +103,9 @@ def record_world(cluster, seed, decisions=PER_WORLD):
     return {"seed": seed, "plain": plain, "steps": record(cluster, surroundings, pods())}
 
 
-def record_gated_world(cluster, seed, decisions=PER_WORLD):
+def record_gated_world(cluster, seed, decisions=PER_GATED_WORLD):
     dice, plain = Dice(seed), seed % 3 > 0
-    make, names = Sharing(dice, for_1_34=True), [f"n{number}" for number in range(8)]
+    make, names = Sharing(dice, for_1_34=True), [f"n{number}" for number in range(12)]
     surroundings = [*make.classes(), *map(objects.node, names)]
     surroundings += [make.rule(f"rule-{number}", [*names, "far"]) for number in range(dice.randint(0, 3))]
     surroundings.append(make.spanning_slice("far", names[:2] if plain else names, 12))
@@ -162,9 +163,10 @@ def disagreements(recording):
 
 def _differences(berth, step, plain):
     pod, errors = step["pod"], set()
-    for node in list(berth.cache.nodes):
+    # Any node's error will do if kube-scheduler has one. If not, one attempt shows that berth has none.
+    for names in [[node.name] for node in berth.cache.nodes] if "error" in step else [None]:
         try:
-            berth.attempt(pod).feasible([node.name])
+            berth.attempt(pod).feasible(names)
         except StatusError as failure:
             errors.add(str(failure))
     if errors or "error" in step:
@@ -203,17 +205,20 @@ def _comparable(allocation):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.devices.parity", description=__doc__)
     parser.add_argument("--decisions", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=0, help=f"the first; each makes {PER_WORLD} decisions")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first cluster")
     parser.add_argument(
         "--gates", action="store_true", help="shares, partitions, taints and binding conditions"
     )
     options = parser.parse_args()
     outcomes, differing = Counter(), 0
+    record_one, per_world = (
+        (record_gated_world, PER_GATED_WORLD) if options.gates else (record_world, PER_WORLD)
+    )
     gated = contextlib.closing(SharedControlPlane(GATED_FLAGS, version=oracle.VERSION))
     with gated if options.gates else reference() as shared:
-        for seed, _ in enumerate(range(0, options.decisions, PER_WORLD), options.seed):
+        for seed, _ in enumerate(range(0, options.decisions, per_world), options.seed):
             with shared.lend() as plane:
-                recording = (record_gated_world if options.gates else record_world)(Cluster(plane), seed)
+                recording = record_one(Cluster(plane), seed)
             outcomes.update(kind_of(step) for step in recording["steps"] if "pod" in step)
             if found := disagreements(recording):
                 differing += len({each.pod for each in found})
