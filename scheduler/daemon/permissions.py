@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterable
+from typing import Any
 
 import structlog
 
@@ -13,6 +14,7 @@ from scheduler.kube import access, discovery
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
+from scheduler.model.resource import Resource
 
 _BINDER_NEEDS = (
     Need("get", PODS),
@@ -36,10 +38,10 @@ class Permissions:
         self._client = client
         reads = [Need(verb, feed.resource) for feed in shared.cache.feeds() for verb in ("list", "watch")]
         writes = sorted(shared.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
-        self._resources = {
-            Permission(need.verb, need.resource.group, need.resource.plural, need.subresource): need.resource
-            for need in (*reads, *_BINDER_NEEDS, *writes)
-        }
+        self._resources: dict[Permission, list[Resource[Any]]] = {}  # One permission covers every version.
+        for need in (*reads, *_BINDER_NEEDS, *writes):
+            permission = Permission(need.verb, need.resource.group, need.resource.plural, need.subresource)
+            self._resources.setdefault(permission, []).append(need.resource)
         self.required = [*self._resources, *(_lease_permissions(*lease) if lease else ())]
         self.for_taints = [each for each in _TAINT_PERMISSIONS if taints and each not in self.required]
         """Without these berth still schedules and preempts, so their lack is a warning."""
@@ -57,9 +59,14 @@ class Permissions:
         return [
             permission
             for permission in await access.missing(self._client, self.required)
-            if permission not in self._resources
-            or await discovery.serves(self._client, self._resources[permission])
+            if permission not in self._resources or await self._serves_any(self._resources[permission])
         ]
+
+    async def _serves_any(self, versions: Iterable[Resource[Any]]) -> bool:
+        for version in versions:
+            if await discovery.serves(self._client, version):
+                return True
+        return False
 
     async def run(self) -> None:
         logged: list[Permission] = []

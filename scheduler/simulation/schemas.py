@@ -81,7 +81,30 @@ _CLAIM = {
     },
     "status": {},
 }
-_DEVICE_REQUEST = {"deviceClassName": _TEXT, "count": _COUNT}
+# The API server stores a device's quantities even if they are negative, so only their decoders judge them.
+_DEVICE_REQUEST = {"deviceClassName": _TEXT, "count": _COUNT, "capacity": {"requests": _STRINGS}}
+_REQUEST_POLICY = {
+    "default": _TEXT,
+    "validValues": [_TEXT],
+    "validRange": dict.fromkeys(("min", "max", "step"), _TEXT),
+}
+_COUNTERS = {"*": {"value": _TEXT}}
+_DEVICE_TAINT = {"key": _TEXT, "value": _TEXT, "effect": ("None", "NoSchedule", "NoExecute")}
+_DEVICE = {
+    "name": _TEXT,
+    "allowMultipleAllocations": _FLAG,
+    "capacity": {"*": {"value": _TEXT, "requestPolicy": _REQUEST_POLICY}},
+    "consumesCounters": [{"counterSet": _TEXT, "counters": _COUNTERS}],
+    "taints": [_DEVICE_TAINT],
+}
+_SLICE_SPEC = {
+    "nodeName": _TEXT,
+    "nodeSelector": _NODE_SELECTOR,
+    "pool": {"name": _TEXT, "resourceSliceCount": _COUNT},
+    "devices": [_DEVICE],
+    "sharedCounters": [{"name": _TEXT, "counters": _COUNTERS}],
+}
+_RULE_SELECTOR = dict.fromkeys(("driver", "pool", "device", "deviceClassName"), _TEXT)
 _RESOURCE_CLAIM = {
     "metadata": _METADATA,
     "spec": {"devices": {"requests": [{"exactly": _DEVICE_REQUEST, "firstAvailable": [_DEVICE_REQUEST]}]}},
@@ -189,7 +212,8 @@ _SCHEMAS: dict[str, _Shape] = {
     "CSIStorageCapacity": {"capacity": _QUANTITY, "maximumVolumeSize": _QUANTITY, "nodeTopology": _SELECTOR},
     "ResourceClaim": _RESOURCE_CLAIM,
     "ResourceClaimTemplate": {"spec": _RESOURCE_CLAIM},
-    "ResourceSlice": {"spec": {"nodeName": _TEXT, "nodeSelector": _NODE_SELECTOR, "pool": {"name": _TEXT}}},
+    "ResourceSlice": {"spec": _SLICE_SPEC},
+    "DeviceTaintRule": {"spec": {"deviceSelector": _RULE_SELECTOR, "taint": _DEVICE_TAINT}},
     "PodGroup": {"spec": {"minMember": _COUNT, "minResources": _AMOUNTS, **_NATIVE_GROUP}},
     "ElasticQuota": {"spec": {"min": _AMOUNTS, "max": _AMOUNTS}},
 }
