@@ -1,4 +1,4 @@
-"""The rules of shares, counters, pools and taints, on manifests, by trying everything. It uses none of berth."""
+"""The rules of shares, counters, pools and taints, by trying everything. It uses none of berth's code."""
 
 import itertools
 import math

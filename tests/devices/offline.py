@@ -6,6 +6,7 @@ from scheduler.clock import VirtualClock
 from scheduler.core.decisions import Placement
 from scheduler.core.schedule_one import place
 from scheduler.framework.budget import Budget
+from scheduler.model.device_claims import to_allocation
 from scheduler.plugins.devices.limits import StepLimit
 from scheduler.runtime.cycle import SchedulingCycle
 from tests.core.offline import OfflineCluster
@@ -63,3 +64,8 @@ class Offline(OfflineCluster):
 
     def devices_of(self, claim_name):
         return [result["device"] for result in self.assumed(claim_name)["devices"]["results"]]
+
+    def has_conflict(self, claim_name):
+        """Whether PreBind would find that the assumed allocation no longer fits."""
+        plugin = next(iter(self.frameworks.values())).plugins["DynamicResources"]
+        return plugin._tracker.has_conflict(to_allocation(self.assumed(claim_name)))

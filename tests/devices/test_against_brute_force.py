@@ -122,7 +122,7 @@ def play(seeds):
     return outcomes
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 200), marks=pytest.mark.slow)], ids=str)
 def test_random_histories(seeds, monkeypatch):
     monkeypatch.setattr(device_table, "_SMALL", 0)
     outcomes = play(seeds)

@@ -12,6 +12,7 @@ from scheduler.plugins.devices.limits import STEPS_PER_NODE
 from scheduler.plugins.devices.pools import Generation, pools_of
 from scheduler.plugins.devices.requests import AllocationError
 from tests.devices import generated, manifests
+from tests.devices.generated_sharing import Sharing
 from tests.devices.offline import steps
 from tests.harness import objects
 from tests.hints.completeness import Checker
@@ -99,5 +100,38 @@ def test_random_histories():
         for verb, manifest in history(Dice(seed), 120):
             getattr(checker, verb)(manifest)
             check_against_a_fresh_look(checker.scheduler)
+        cured += checker.cured["DynamicResources"]
+    assert cured > 50
+
+
+def history_of_sharing(dice, length):
+    make, existing = Sharing(dice, for_1_34=False), {}
+    for step in range(length):
+        node, kind = dice.choice(NODES), dice.choice("nsswwfrkppppdddd")
+        if kind == "d" and existing:
+            yield "delete", existing.pop(dice.choice(sorted(existing)))
+            continue
+        changed = {
+            "n": [objects.node(node)],
+            "s": make.local_slices(node, 3),
+            "w": [make.part_of_pool(NODES)],
+            "f": [make.spanning_slice("far", NODES, 3)],
+            "r": [make.rule("rule", [*NODES, "wide"])],
+            "k": [dice.choice([*make.classes(), manifests.device_class("gpu", "false")])],
+        }.get(kind) or [make.claim(f"p{step}"), manifests.user(f"p{step}")]
+        for manifest in changed:
+            existing[manifest["apiVersion"], manifest["kind"], manifest["metadata"]["name"]] = manifest
+            yield "apply", manifest
+
+
+@pytest.mark.slow
+def test_no_wake_up_is_missed_with_shares_partitions_and_rules():
+    cured = 0
+    for seed in range(15):
+        checker = Checker()
+        for manifest in (*Sharing.classes(), *map(objects.node, NODES)):
+            checker.apply(manifest)
+        for verb, manifest in history_of_sharing(Dice(seed), 80):
+            getattr(checker, verb)(manifest)
         cured += checker.cured["DynamicResources"]
     assert cured > 50
