@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from scheduler.cache import events
 from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, RESERVATIONS, Action, Event
+from scheduler.cache.nodes import Ints
 from scheduler.cache.placements import Placements
 from scheduler.cache.reservation import Place, Purpose, Reservation
 from scheduler.cache.reservations import Reservations
@@ -301,6 +302,9 @@ class Cache:
         if old := self.reservations.get(purpose, owner):
             self.reservations.replace(old, None)
             self._emit(RESERVATIONS, Action.DELETE, old, None)
+
+    def announce_freed_devices(self, rows: Ints) -> None:
+        self._emit(events.FREED_DEVICES, Action.DELETE, events.FreedDevices(rows), None)
 
     @property
     def in_trial(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
+from scheduler.cache.nodes import Ints
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.pod_decoding import decode_pod
@@ -43,6 +44,13 @@ PENDING_PODS = Resource("v1", "UnscheduledPod", "pods", decode_pod)
 FINISHED_PODS = Resource("v1", "FinishedPod", "pods", decode_pod)
 # An event on this says that reserved room was given up. `old` is the `Reservation`, and no API serves it.
 RESERVATIONS = Resource("v1", "Reservation", "reservations", decode_pod)
+# Nor is this served. Its `old` is a `FreedDevices`, also for an allocation that was only assumed.
+FREED_DEVICES = Resource("v1", "FreedDevices", "freeddevices", decode_pod)
+
+
+class FreedDevices(NamedTuple):
+    rows: Ints
+    """Of the nodes that reach them."""
 
 
 class Event(NamedTuple):

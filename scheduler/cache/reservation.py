@@ -26,13 +26,13 @@ def total_demand(pods: Iterable[Pod]) -> Counter[str]:
 
 
 def neighbor_key(pod: Pod) -> Hashable:
-    """Pods with one key matter alike to the built-in filters of other pods, apart from their requests.
+    """Pods with one key matter alike to the built-in filters of other pods, apart from their sizes.
 
     Replicas share the objects whose identities are in it. So it is good only while the pod is held.
     """
     if pod.volumes or pod.resource_claims:
         return pod.uid
-    return pod.namespace, id(pod.labels), id(pod.pod_affinity), pod.host_ports, pod.terminating
+    return pod.namespace, id(pod.labels), id(pod.pod_affinity), pod.host_ports, pod.terminating, *pod.requests
 
 
 class Purpose(Enum):

@@ -18,9 +18,22 @@ import numpy as np
 
 from scheduler.cache.cache import Cache
 from scheduler.core.decisions import Decision, Placement, Refusal
+from scheduler.core.device_hints import with_room_and_devices_together
 from scheduler.core.shapes import shape_of_refusal
 from scheduler.extender import Extender
-from scheduler.framework import NODES, OWN_POD, PODS, Action, Hint, Node, Nodes, Pod, Status, Victims
+from scheduler.framework import (
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    Hint,
+    Node,
+    Nodes,
+    Pod,
+    Preemption,
+    Status,
+    Victims,
+)
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import INCOMPLETE, PLUGIN
@@ -193,15 +206,22 @@ class PodScheduler:
         except Exception as error:
             raise cycle.framework.failed(found.preempting_plugin, "PostFilter", error) from error
         for name in ranked:
-            if not asks_extenders or self._still_makes_room(cycle, name, offered[name], reviewed[name]):
+            if not asks_extenders or self._still_makes_room(
+                cycle, preemption, name, offered[name], reviewed[name]
+            ):
                 return name, reviewed[name].pods
         return None
 
-    def _still_makes_room(self, stale: SchedulingCycle, node_name: str, *victims: Victims) -> bool:
+    def _still_makes_room(
+        self, stale: SchedulingCycle, preemption: Preemption, node_name: str, *victims: Victims
+    ) -> bool:
         present = dict(self._cache.pods_on(node_name))
         with self._cache.trial() as trial:
             for uid in present.keys() & {pod.uid for each in victims for pod in each.pods}:
                 trial.remove(present[uid])
+            if devices := preemption._judge and preemption._judge.devices:
+                devices.release_abandoned(trial)
+                devices.release(trial, [pod for each in victims for pod in each.pods])
             return bool(SchedulingCycle(stale.framework, stale.pod).feasible([node_name]))
 
     # 4. When it is worth trying again
@@ -212,11 +232,13 @@ class PodScheduler:
             return Retry()
         is_nominated = bool(self._cache.nominated_node(pod))
         wake_on |= {_NOMINATED} if is_nominated else set()
+        framework = self._frameworks[pod.scheduler_name]
+        wake_on = with_room_and_devices_together(framework, pod, wake_on)
         if self._shared.budget.cut_short and not has_node:
             return Retry(wake_on, within=0, full_backoff=True)
         if is_nominated or asked_extenders:
             return Retry(wake_on)
-        shape = shape_of_refusal(self._frameworks[pod.scheduler_name], [pod], wake_on)
+        shape = shape_of_refusal(framework, [pod], wake_on)
         return Retry(wake_on, shape=shape, rank=(pod.created, pod.key))
 
     # 5. The binding has failed

@@ -133,6 +133,7 @@ class Scheduler:
 
     def stop(self) -> None:
         """Give up the decisions that wait, and what they hold."""
+        self.shared.is_stopping = True
         for deciding in self._waiting.abandon():
             deciding.steps.close()
 

@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from msgspec.structs import replace
+
 from scheduler.framework import Pod
+from scheduler.framework.devices import claim_keys
 from scheduler.gangs.gang import Gang, shape
 from scheduler.gangs.podgroups import group_of, task_of
 from scheduler.runtime.framework import Framework
@@ -21,13 +24,17 @@ def shape_of_refusal(
     framework: Framework, pods: Sequence[Pod], plugins: frozenset[str], gang: Gang | None = None
 ) -> Hashable | None:
     """Equal for units that these plugins refuse alike. None if this unit must be judged by itself."""
-    if not framework.judges_by_shape or any(pod.volumes or pod.resource_claims for pod in pods):
+    if not framework.judges_by_shape or any(pod.volumes for pod in pods):
+        return None
+    devices = _device_shapes(framework, pods)
+    if devices is None:
         return None
     with_labels = reads_labels(plugins)
 
     def of(pod: Pod) -> Hashable:
         return (
-            shape(pod),
+            shape(replace(pod, resource_claims=()) if pod.resource_claims else pod),
+            devices.get(pod.uid),
             pod.namespace,
             pod.priority,
             pod.may_preempt,
@@ -42,3 +49,12 @@ def shape_of_refusal(
     limits = (gang.quorum.total, *gang.quorum.by_task.items(), *gang.outstanding.items())
     terms = rules.topology_key, rules.topology_required, rules.may_preempt
     return frozenset(Counter(map(of, pods)).items()), limits, terms
+
+
+def _device_shapes(framework: Framework, pods: Sequence[Pod]) -> dict[str, Hashable] | None:
+    """By UID, for the pods that need devices. None unless it matters only what their claims ask for."""
+    shapes = {
+        pod.uid: devices.needs.shape(pod) for pod in pods if (devices := framework.shared.devices_for(pod))
+    }
+    keys = [key for pod in pods if pod.uid in shapes for key in claim_keys(pod)]
+    return None if None in shapes.values() or len(keys) > len(set(keys)) else shapes

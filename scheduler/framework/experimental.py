@@ -3,11 +3,13 @@
 Each function gives one narrow view. None gives the cache itself, so a plugin cannot change it by accident.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from scheduler.cache.bounded import Bounded, key_bytes
-from scheduler.cache.events import PENDING_PODS, Event
+from scheduler.cache.events import FREED_DEVICES, PENDING_PODS, Event
+from scheduler.cache.extended_resources import ExtendedResources, resource_names
 from scheduler.cache.label_index import LabelIndex
 from scheduler.cache.namespace_set import NamespaceMask, NamespaceSet, Numbering, intersection
 from scheduler.cache.nodes import Ints
@@ -18,16 +20,20 @@ from scheduler.cache.selector_index import SelectorIndex
 from scheduler.cache.store import Index, Store
 from scheduler.cache.table import Categories, NodeTable
 from scheduler.cache.trial import Trial
+from scheduler.framework import devices
 from scheduler.framework.budget import Budget
+from scheduler.framework.devices import Devices, uses_devices
 from scheduler.framework.filters import RESERVED_PODS, Reads
 from scheduler.framework.handle import Handle
 from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.framework.post_filter_results import ProposedWrites
+from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.kubernetes_version import KubernetesVersion
 from scheduler.model.pod import Pod
 from scheduler.model.resource import T
 
 __all__ = [
+    "FREED_DEVICES",
     "PENDING_PODS",
     "RESERVED_PODS",
     "Bounded",
@@ -50,19 +56,32 @@ __all__ = [
     "SelectorIndex",
     "Trial",
     "WeightedQueries",
+    "allocates_devices",
+    "announce_freed_devices",
+    "budget_of_its_own",
+    "claims_by_consumer",
+    "counted_resources",
     "current_budget",
     "declare_counted_resources",
+    "declare_devices",
     "demand",
+    "devices_of",
+    "extended_resource_classes",
     "intersection",
     "is_assumed",
+    "is_leaving",
+    "is_stopping",
     "key_bytes",
     "kubernetes_version",
     "node_table",
     "on_vacate",
     "repelling_reserved_pods",
+    "reserved_pods",
+    "resource_names",
     "shared_index",
     "shared_instance",
     "subscribe",
+    "uses_devices",
 ]
 
 S = TypeVar("S")
@@ -118,3 +137,67 @@ def declare_counted_resources(handle: Handle, is_counted: Callable[[str], bool])
 def on_vacate(handle: Handle, free: Callable[[Trial, list[Pod]], None]) -> None:
     """`free` is called when a trial asks what would fit were these pods long gone."""
     handle._shared.on_vacate.append(free)
+
+
+def counted_resources(handle: Handle) -> Callable[[str], bool]:
+    """What a plugin of this profile has declared, or will."""
+    declared, profile = handle._shared.counts_resource, handle.profile
+    return lambda resource: profile in declared and declared[profile](resource)
+
+
+@contextlib.contextmanager
+def budget_of_its_own(handle: Handle, steps: int) -> Iterator[Budget]:
+    """For work that is no part of the decision under way, such as a hint's."""
+    shared, budget = handle._shared, Budget(handle._shared.clock)
+    budget.spent = budget.left - steps
+    before, shared.budget = shared.budget, budget
+    try:
+        yield budget
+    finally:
+        shared.budget = before
+
+
+def is_leaving(handle: Handle, pod: Pod) -> bool:
+    return handle._cache.is_leaving(pod)
+
+
+def is_stopping(handle: Handle) -> bool:
+    return handle._shared.is_stopping
+
+
+def reserved_pods(handle: Handle, pod: Pod, node_name: str) -> list[Pod]:
+    """The waiting pods that the node is reserved for, as far as this pod must respect that."""
+    cache = handle._cache
+    info = cache.table.infos[node_name]
+    pods = info.reserved_pods(cache.reservations.respected_by(pod)) if info.reservations else []
+    return [each for each in pods if cache.waiting(each)]
+
+
+# Devices
+
+
+def allocates_devices(handle: Handle) -> bool:
+    return (handle.profile, "filter", devices.PLUGIN) in handle._shared.enabled
+
+
+def declare_devices(handle: Handle, declared: Devices) -> None:
+    if allocates_devices(handle):
+        handle._shared.devices[handle.profile] = declared
+
+
+def devices_of(handle: Handle) -> Devices | None:
+    """Ask only once all plugins are set up."""
+    return handle._shared.devices.get(handle.profile)
+
+
+def extended_resource_classes(handle: Handle) -> Mapping[str, str]:
+    """The name of the DeviceClass that answers to each extended resource. The mapping keeps up to date."""
+    return shared_instance(handle, ExtendedResources, lambda: ExtendedResources(handle._cache)).classes
+
+
+def claims_by_consumer(handle: Handle) -> Index[ResourceClaim]:
+    return devices.claims_by_consumer(handle._cache)
+
+
+def announce_freed_devices(handle: Handle, rows: Ints) -> None:
+    handle._cache.announce_freed_devices(rows)

@@ -69,7 +69,8 @@ class PreemptionEvaluator:
         info = cache.table.infos.get(cache.nominated_node(pod))
         if info is None or info.node is None:
             return None
-        if any(status.code is Code.UNRESOLVABLE for status in diagnosis.statuses(info.name)):
+        is_closed = any(status.code is Code.UNRESOLVABLE for status in diagnosis.statuses(info.name))
+        if is_closed and not self._search.lacks_only_devices(self, pod, diagnosis, info.row):
             return None
         highest = self.highest_victim_priority(pod)
         for other in info.pods.values():
@@ -113,6 +114,11 @@ class PreemptionEvaluator:
 
 class VictimSearch(Protocol):
     def set_up(self, handle: Handle) -> None: ...
+
+    def lacks_only_devices(
+        self, policy: PreemptionEvaluator, pod: Pod, diagnosis: Diagnosis, row: int
+    ) -> bool:
+        """Whether the node was rejected for devices, and this policy may evict pods for them."""
 
     def on_all_nodes(
         self,

@@ -8,6 +8,7 @@ from scheduler.cache.cache import Cache
 from scheduler.cache.trial import Trial
 from scheduler.clock import Clock
 from scheduler.framework.budget import Budget
+from scheduler.framework.devices import Devices, uses_devices
 from scheduler.framework.status import Status
 from scheduler.framework.writes import Write
 from scheduler.model.pod import Pod
@@ -69,7 +70,16 @@ class SharedState:
         """By profile: the plugin that has declared that. Its hints tell when room comes free."""
         self.on_vacate: list[Callable[[Trial, list[Pod]], None]] = []
         """In a trial, these free what removed pods would give back only later, such as devices."""
+        self.devices: dict[str, Devices] = {}
+        """By profile."""
+        self.is_stopping = False
+        """The process is about to end."""
         self._instances: dict[type, Any] = {}
+
+    def devices_for(self, pod: Pod) -> Devices | None:
+        """None if the pod needs no device, or its profile allocates none."""
+        devices = self.devices.get(pod.scheduler_name)
+        return devices if devices and uses_devices(pod, devices.classes) else None
 
     def instance(self, kind: type[S], create: Callable[[], S]) -> S:
         """The one instance of this class, made on first use."""

@@ -43,8 +43,8 @@ def arrange(packer: Packer, domain: str | None) -> Resumable[list[Assignment] | 
 def _is_indifferent(packer: Packer, pod: Pod) -> bool:
     """Whether it matters to this member only how much room the others take, and not where they are."""
     affinity = pod.pod_affinity
-    entangled = affinity.required or affinity.forbidden or pod.spread or pod.volumes or pod.resource_claims
-    if entangled or _has_second_topology(packer, pod):
+    entangled = affinity.required or affinity.forbidden or pod.spread or pod.volumes
+    if entangled or packer.shared.devices_for(pod) or _has_second_topology(packer, pod):
         return False
     return packer.framework.judges_by_shape and pod.uid not in packer.extender_results
 

@@ -14,6 +14,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import Gang, GangTrial
 from scheduler.gangs.plans import Assignment, Findings
+from scheduler.preemption.devices import DeviceRelease
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.extender_calls import ExtenderResult, Resumable
@@ -55,6 +56,8 @@ class Packer:
         """Some plugin may evict pods whose priority is not below the gang's, as reclaim does."""
         self.gone: Sequence[Pod] = ()
         """The pods that every trial takes away first."""
+        self.devices: DeviceRelease | None = None
+        """With None, evicted pods keep their devices."""
         self._gone_for_good = False
         self._frameworks = frameworks
         self._may_pause = True
@@ -75,6 +78,12 @@ class Packer:
             if pod := self.cache.schedulable(self._nominees.pop()):
                 self.cache.nominate(pod, "")
 
+    def free_devices_of(self, may_take: Callable[[Pod], bool]) -> None:
+        """From now on, trials free the devices of these victims, and those that are being freed anyway."""
+        if devices := next(filter(None, map(self.shared.devices_for, self.members)), None):
+            is_leaving = self.cache.is_leaving
+            self.devices = DeviceRelease(devices, self.members, lambda pod: is_leaving(pod) or may_take(pod))
+
     # Trials
 
     @contextlib.contextmanager
@@ -82,6 +91,8 @@ class Packer:
         with self.cache.trial() as trial:
             for pod in self._nominees:
                 trial.unnominate(pod)
+            if self.devices:
+                self.devices.release_abandoned(trial)
             removed = self.evict(trial, self.gone)
             for free in self.shared.on_vacate if self._gone_for_good else ():
                 free(trial, removed)
@@ -108,6 +119,8 @@ class Packer:
             removed.append(pod)
             if budgets and budgets.store and not pod.terminating:
                 budgets.spend(pod, trial)
+        if self.devices:
+            self.devices.release(trial, removed)
         self.shared.budget.spent += _STEPS_TO_MOVE_A_POD * len(removed)
         return removed
 

@@ -25,14 +25,17 @@ def plan(packer: Packer, awaited_victims: Sequence[Pod]) -> Resumable[Plan]:
         return refusal
     message, reason = _why_not(packer), packer.findings.reason
     # Victims of an earlier plan count as gone, so that a second round takes only what is still needed.
+    if any(map(packer.cache.nominated_node, packer.members)):
+        packer.free_devices_of(lambda pod: False)
     with packer.without(_leaving(packer, awaited_victims)):
-        if packer.gone and (assignments := (yield from _in_free_room(packer))):
+        if (packer.gone or packer.devices) and (assignments := (yield from _in_free_room(packer))):
             return Plan(assignments, True, (), message, reason)
-        found = yield from Preemptor(packer).cheapest()
+        found = yield from (preemptor := Preemptor(packer)).cheapest()
+    packer.devices = None  # The search for room to reserve goes by what is free now.
     return (
         Plan(found[0], True, found[1].pods, message, reason)
         if found
-        else Plan(message=message, reason=reason)
+        else Plan(message=f"{message} {preemptor.remark}".rstrip(), reason=reason)
     )
 
 

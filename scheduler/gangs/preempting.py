@@ -23,8 +23,9 @@ from scheduler.gangs.gang import by_shape, shape
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
 from scheduler.preemption.backtracking import fewest_victims
+from scheduler.preemption.devices import why_not_for_devices
 from scheduler.preemption.judge import Judge
-from scheduler.preemption.one_node import lacking
+from scheduler.preemption.one_node import short_of
 from scheduler.preemption.reprieve import evictable_room
 from scheduler.preemption.rules import VictimUnit
 from scheduler.runtime.cycle import PostFilterResult, SchedulingCycle
@@ -47,12 +48,14 @@ class Preemptor:
         self._cost: Callable[[Victims], Any] = disruption
         self._judge: Judge | None = None
         """That of the plugin which last proposed victims."""
+        self.remark = ""
+        """For the refusal's message."""
         self._policies: list[Judge] = []
         self._leftovers: dict[object, list[tuple[str, Victims]]] = {}
 
     def cheapest(self) -> Resumable[Outcome | None]:
         packer, outcomes = self._packer, list[tuple[Outcome, Victims]]()
-        has_claims = any(pod.resource_claims for pod in packer.members)  # PostFilter may free one.
+        has_claims = any(map(packer.shared.devices_for, packer.members))  # PostFilter may free one.
         if not packer.framework.steps["postFilter"] or not (self._may_preempt or has_claims):
             return None
         freed = self._most_room_to_be_had()
@@ -79,9 +82,22 @@ class Preemptor:
         self._policies = [judge for judge in judges if judge and judge.highest_priority is not None]
         if not all(step.built_in for step in packer.framework.steps["postFilter"]):
             return self._cache.table.requested
+        self._take_devices_too()
         highest = [judge.highest_priority for judge in self._policies if judge.highest_priority is not None]
         packer.evicts_beyond_priority = any(each >= packer.gang.priority for each in highest)
         return evictable_room(self._cache.table, max(highest)) if highest else None
+
+    def _take_devices_too(self) -> None:
+        """Members may differ in whether they need devices, and so in the policies that they are given."""
+        packer = self._packer
+        needy = [pod for pod in packer.members if packer.shared.devices_for(pod)]
+        if not needy:
+            return
+        with packer.trial():
+            found = self._post_filter(packer.cycle(max(needy, key=lambda pod: pod.priority), None))
+        releases = [each._judge.devices for each in found.proposals if each._judge and each._judge.devices]
+        if releases:
+            packer.free_devices_of(lambda victim: any(each.may_take(victim) for each in releases))
 
     def _in_domain(self, domain: str | None) -> Resumable[Outcome | None]:
         outcome = None
@@ -160,6 +176,7 @@ class Preemptor:
 
     def _candidates(self, cycle: SchedulingCycle) -> list[tuple[str, Victims]]:
         found = self._post_filter(cycle)
+        self.remark = self.remark or why_not_for_devices(self._packer.shared, cycle.pod, cycle.diagnosis)
         if found.preemption is None or not found.candidates or not self._may_preempt:
             return []
         self._cost, self._judge = found.preemption.cost, found.preemption._judge
@@ -291,7 +308,7 @@ class Preemptor:
         short = set(room.lacking_min_resources(packer, domain))
         with packer.trial():
             for name, pods in by_node.items():
-                short.update(lacking(packer.shared, pods[0], name, total_demand(pods)))
+                short |= short_of(packer.shared, packer.devices, pods, name)
         return short
 
     def _cheapest_first(self, options: Sequence[tuple[T, Victims]]) -> list[tuple[T, Victims]]:

@@ -13,6 +13,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import by_shape
 from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
+from scheduler.model.device_slices import RESOURCE_SLICES
 
 Floats = NDArray[np.float64]
 Freed = Callable[[str], Ints] | None
@@ -31,6 +32,10 @@ def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = N
     most = np.full(len(nodes), 2.0**31)
     for resource, amount in counted(packer.shared, pod, {"pods": 1, **pod.requests}).items():
         most = np.minimum(most, nodes.free(resource) / float(min(amount, 2**63)))
+    for resource in _served_by_devices(packer.shared, pod).keys() & pod.requests.keys():
+        if amount := pod.requests[resource]:
+            on_node = np.minimum(most, nodes.free(resource) / float(min(amount, 2**63)))
+            most = np.where(nodes.allocatable(resource) > 0, on_node, most)
     column = np.zeros(table.size)
     # It has passed the filters, whatever the rounding of floats says.
     column[nodes.rows] = np.maximum(most, 1)
@@ -38,9 +43,18 @@ def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = N
 
 
 def counted(shared: SharedState, pod: Pod, amounts: Mapping[str, int]) -> dict[str, int]:
-    """Those of the amounts for which the pod's profile demands room on a node."""
+    """Those of the amounts for which the pod's profile demands room on every node."""
     is_counted = shared.counts_resource.get(pod.scheduler_name, lambda resource: False)
-    return {resource: amount for resource, amount in amounts.items() if amount and is_counted(resource)}
+    served = _served_by_devices(shared, pod)
+    return {
+        name: amount for name, amount in amounts.items() if amount and is_counted(name) and name not in served
+    }
+
+
+def _served_by_devices(shared: SharedState, pod: Pod) -> Mapping[str, str]:
+    """The extended resources that a node need not offer. With no ResourceSlice, there are none."""
+    devices = shared.devices.get(pod.scheduler_name)
+    return devices.classes if devices and shared.cache.store(RESOURCE_SLICES) else {}
 
 
 def _samples(packer: Packer) -> list[tuple[Pod, int]] | None:

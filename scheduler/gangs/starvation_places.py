@@ -7,6 +7,7 @@ import numpy as np
 
 from scheduler.cache.reservation import Place, total_demand
 from scheduler.framework import NodeInfo, Nodes, Pod
+from scheduler.framework.devices import uses_devices
 from scheduler.framework.filters import Reads
 from scheduler.gangs import room
 from scheduler.gangs.backtracking import arrange
@@ -44,16 +45,13 @@ def choose_places(packer: Packer) -> Resumable[tuple[Shapes, dict[str, Place]] |
 
 def _eligible(packer: Packer, pod: Pod, domain: str | None) -> Nodes:
     """The nodes that could take the pod if they were empty."""
-    table = packer.cache.table
-    users = (
-        [each for each in packer.cache.pods if each.node_name and each.resource_claims]
-        if pod.resource_claims
-        else []
-    )
+    table, devices = packer.cache.table, packer.shared.devices_for(pod)
+    placed = (each for each in packer.cache.pods if each.node_name)
+    users = [each for each in placed if uses_devices(each, devices.classes)] if devices else []
     with packer.without(users, for_good=True), packer.trial():
         filters = packer.cycle(pod, domain).filters
         nodes = filters.run(table.all().after_freeing(table.requested), up_to=Reads.ROOM)
-        with_devices = filters.run(nodes, up_to=Reads.PODS) if pod.resource_claims else nodes
+        with_devices = filters.run(nodes, up_to=Reads.PODS) if devices else nodes
         return (with_devices or nodes).after_freeing(None)
 
 
@@ -110,10 +108,12 @@ def _room_if_empty(info: NodeInfo, gang: Gang) -> Counter[str]:
 
 def most_that_fits(gang: Gang, shapes: Shapes, info: NodeInfo) -> Place:
     left, members = _room_if_empty(info, gang), list[Pod]()
+    offered = +Counter(info.node.allocatable if info.node else {})
     for pods, nodes in shapes:
         if info.name in nodes:
-            wanted = +total_demand(pods[:1])
-            fitting = pods[: min(left[name] // amount for name, amount in wanted.items())]
+            # What an eligible node does not offer, devices serve.
+            wanted = {name: n for name, n in total_demand(pods[:1]).items() if n and name in offered}
+            fitting = pods[: min((left[name] // amount for name, amount in wanted.items()), default=0)]
             members += fitting
             left -= total_demand(fitting)
     place = Place.of(members)

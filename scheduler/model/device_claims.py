@@ -95,10 +95,6 @@ class Allocation(Value, frozen=True):
     """The request that each held device or share was given to."""
     shares: tuple[Share, ...] = ()
 
-    @property
-    def has_binding_conditions(self) -> bool:
-        return bool(self.binding_conditions)
-
 
 class DeviceStatus(NamedTuple):
     """An entry of `status.devices`, which the driver writes."""

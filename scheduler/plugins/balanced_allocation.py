@@ -1,5 +1,7 @@
 """NodeResourcesBalancedAllocation: prefers nodes whose resources would be equally full."""
 
+from functools import partial
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from scheduler.framework.experimental import (
 )
 from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
+from scheduler.plugins.scored_amounts import Amounts, with_devices
 
 _Requests = tuple[tuple[str, int, int], ...]  # Each resource, with its weight and the pod's request.
 _HALF = MAX_SCORE // 2
@@ -38,18 +41,22 @@ class NodeResourcesBalancedAllocation(Plugin):
         if not any(request for _, _, request in resources):
             return None
         score = self._change if kubernetes_version(self.handle) >= (1, 36) else self._balance
-        return nodes.cached((score.__name__, resources), lambda some: score(resources, some), reads_pods=True)
+        if amounts := with_devices(self.handle, resources):
+            return score(amounts, resources, nodes)
+        return nodes.cached(
+            (score.__name__, resources), partial(score, self._table, resources), reads_pods=True
+        )
 
-    def _change(self, resources: _Requests, nodes: Nodes) -> Ints:
+    def _change(self, table: Amounts, resources: _Requests, nodes: Nodes) -> Ints:
         """From 50 to 100, and 75 if the pod leaves the balance as it is."""
         nothing = tuple((resource, weight, 0) for resource, weight, _ in resources)
-        gain = self._balance(resources, nodes) - self._balance(nothing, nodes)
+        gain = self._balance(table, resources, nodes) - self._balance(table, nothing, nodes)
         scores: Ints = _HALF + (_HALF + gain) // 2
         return scores
 
-    def _balance(self, resources: _Requests, nodes: Nodes) -> Ints:
+    def _balance(self, table: Amounts, resources: _Requests, nodes: Nodes) -> Ints:
         """The order of the floating-point operations decides the last digit, so it is upstream's."""
-        table, fractions = self._table, []
+        fractions = []
         universal = all(table.all_offer(resource) for resource, _, _ in resources)
         for resource, _, request in resources:
             allocatable = table.allocatable(resource)[nodes.rows]
@@ -59,7 +66,7 @@ class NodeResourcesBalancedAllocation(Plugin):
         if universal and len(resources) == 2:
             deviation = np.abs(fractions[0] - fractions[1]) * 0.5
         else:
-            offered = np.array([nodes.allocatable(resource) > 0 for resource, _, _ in resources])
+            offered = np.array([table.allocatable(resource)[nodes.rows] > 0 for resource, _, _ in resources])
             deviation = _deviation(np.array(fractions), offered)
         scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
         return scores

@@ -1,8 +1,8 @@
 """NodeResourcesFit: a node must have room for the pod's requests, and is scored by how full it would be."""
 
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import accumulate, pairwise
+from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -28,13 +28,18 @@ from scheduler.framework.experimental import (
     IndexedHint,
     Ints,
     Reads,
+    allocates_devices,
     declare_counted_resources,
-    demand,
+    extended_resource_classes,
     node_table,
+    resource_names,
 )
+from scheduler.model.device_slices import DEVICE_CLASSES, DeviceClass
 from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.arithmetic import quotient, rounded
+from scheduler.plugins.node_room import NodeRoom
 from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
+from scheduler.plugins.scored_amounts import Amounts, with_devices
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
 _EXACT_IN_FLOATS = 2**53 // MAX_SCORE
@@ -93,7 +98,11 @@ class NodeResourcesFit(Plugin):
 
     def setup(self) -> None:
         self._table = node_table(self.handle)
-        declare_counted_resources(self.handle, lambda resource: not self._ignores(resource))
+        self._device_classes = (
+            extended_resource_classes(self.handle) if allocates_devices(self.handle) else {}
+        )
+        declare_counted_resources(self.handle, self._counts)
+        self._node_room = NodeRoom(self._table, self._counts, self._device_classes)
         strategy = self.args.scoring_strategy
         self._resources = strategy.resources or CPU_AND_MEMORY
         self._prefers_empty = strategy.type == "LeastAllocated"
@@ -101,7 +110,9 @@ class NodeResourcesFit(Plugin):
         self._curve = ratio.curve() if ratio and strategy.type == "RequestedToCapacityRatio" else None
 
     def hints(self) -> list[Hint]:
+        new_class = Hint(DEVICE_CLASSES, Action.ADD | Action.UPDATE, _answers_to_its_request)
         return [
+            *([new_class] if allocates_devices(self.handle) else []),
             IndexedHint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._made_room, room=self._room),
             IndexedHint(
                 NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough, room=self._room
@@ -113,24 +124,28 @@ class NodeResourcesFit(Plugin):
         yield nodes.free("pods") < 1, _TOO_MANY_PODS
         for resource, request in self._wanted(pod):
             short = nodes.free(resource) < request
+            if resource in self._device_classes:  # DynamicResources judges the nodes that offer none.
+                short &= nodes.allocatable(resource) > 0
             if np.count_nonzero(short):
                 unschedulable, unresolvable = _insufficient(resource)
-                too_small = nodes.allocatable(resource) < request
+                too_small = short & (nodes.allocatable(resource) < request)
                 yield short & ~too_small, unschedulable
                 yield too_small, unresolvable
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         resources = scored(self._resources, pod.incoming_requests)
-        return nodes.cached((self, resources), lambda some: self._score(resources, some), reads_pods=True)
+        if amounts := with_devices(self.handle, resources):
+            return self._score(amounts, resources, nodes)
+        return nodes.cached((self, resources), partial(self._score, self._table, resources), reads_pods=True)
 
-    def _score(self, resources: tuple[tuple[str, int, int], ...], nodes: Nodes) -> Ints:
+    def _score(self, table: Amounts, resources: tuple[tuple[str, int, int], ...], nodes: Nodes) -> Ints:
         """The weighted mean over the resources that each node has."""
         total: Any = 0
         weights: Any = 0  # One number for all nodes, while they agree.
         for resource, weight, request in resources:
-            allocatable = self._table.allocatable(resource)[nodes.rows]
-            counted = True if self._table.all_offer(resource) else allocatable > 0
-            score = self._percentage(resource, request, allocatable, nodes)
+            allocatable = table.allocatable(resource)[nodes.rows]
+            counted = True if table.all_offer(resource) else allocatable > 0
+            score = self._percentage(table, resource, request, allocatable, nodes)
             if self._curve is not None:
                 score = self._curve[score] * counted
                 counted = score > 0
@@ -141,15 +156,17 @@ class NodeResourcesFit(Plugin):
         weights = max(weights, 1) if isinstance(weights, int) else np.maximum(weights, 1)
         return quotient(total, weights) if self._curve is None else rounded(total / weights)
 
-    def _percentage(self, resource: str, request: int, allocatable: Ints, nodes: Nodes) -> Ints:
+    def _percentage(
+        self, table: Amounts, resource: str, request: int, allocatable: Ints, nodes: Nodes
+    ) -> Ints:
         """How much of each node would be left, for LeastAllocated, or else used. 0 if it has none."""
-        largest = self._table.largest_allocatable.get(resource, 0)
+        largest = table.largest_allocatable.get(resource, 0)
         request = min(request, largest, INT64_MAX)
-        left = allocatable - self._table.non_zero_requested(resource)[nodes.rows]
+        left = allocatable - table.non_zero_requested(resource)[nodes.rows]
         np.maximum(left, request, out=left)
         left -= request
         part = left if self._prefers_empty else allocatable - left
-        whole = allocatable if self._table.all_offer(resource) else np.maximum(allocatable, 1)
+        whole = allocatable if table.all_offer(resource) else np.maximum(allocatable, 1)
         if largest < _EXACT_IN_FLOATS:
             part *= MAX_SCORE
             return quotient(part, whole)
@@ -162,6 +179,9 @@ class NodeResourcesFit(Plugin):
             return [(resource, request) for resource, request in wanted if not self._ignores(resource)]
         return wanted
 
+    def _counts(self, resource: str) -> bool:
+        return not self._ignores(resource)
+
     def _ignores(self, resource: str) -> bool:
         group, slash, _ = resource.partition("/")
         extended = bool(slash) and "kubernetes.io/" not in resource
@@ -170,38 +190,17 @@ class NodeResourcesFit(Plugin):
         )
 
     def _made_room(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
-        return self._could_fit(pod, old.node_name)
+        return self._node_room.could_fit(pod, old.node_name)
 
     def _grew_enough(self, pod: Pod, old: Node | None, new: Node) -> bool:
-        return self._could_fit(pod, new.name)
+        return self._node_room.could_fit(pod, new.name)
 
     def _room(self, old: Any, new: Any, resource: str, priorities: Ints) -> Floats | float:
-        """`_could_fit` for many pods at once."""
-        info = self._table.infos.get(old.node_name if isinstance(old, Pod) else new.name)
-        if info is None or info.node is None or self._ignores(resource):
-            return np.inf if self._ignores(resource) else 0.0
-        pods = sorted(info.pods.values(), key=lambda pod: -pod.priority)
-        left = accumulate(
-            (-demand(pod, resource) for pod in pods), initial=info.node.allocatable.get(resource, 0)
-        )
-        staying = np.searchsorted([-pod.priority for pod in pods], -priorities, side="right")
-        return np.array([max(min(amount, INT64_MAX), 0) for amount in left], np.float64)[staying]
+        return self._node_room.most(old.node_name if isinstance(old, Pod) else new.name, resource, priorities)
 
-    def _could_fit(self, pod: Pod, node_name: str) -> bool:
-        """Whether the node has room now, or would have after a preemption."""
-        info = self._table.infos.get(node_name)
-        if info is None or info.node is None:
-            return False
-        allocatable, requested = info.node.allocatable, info.requested
-        for resource, request in (*self._wanted(pod), ("pods", 1)):
-            spare = allocatable.get(resource, 0) - request
-            if spare < 0:
-                return False
-            if requested.get(resource, 0) > spare:
-                staying = (other for other in info.pods.values() if other.priority >= pod.priority)
-                if sum(demand(other, resource) for other in staying) > spare:
-                    return False
-        return True
+
+def _answers_to_its_request(pod: Pod, old: DeviceClass | None, new: DeviceClass) -> bool:
+    return any(resource in pod.requests for resource in resource_names(new))
 
 
 @lru_cache(maxsize=256)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from scheduler.cache.bounded import Bounded
 from scheduler.framework import (
     CycleState,
@@ -22,14 +24,16 @@ from scheduler.framework.diagnosis import fit_message
 from scheduler.framework.filters import Filters, Reads, filters_of
 from scheduler.framework.shared_state import SharedState
 from scheduler.model.victims import start_time
+from scheduler.preemption.devices import DeviceRelease, why_not_for_devices
 from scheduler.preemption.disruption_budgets import DisruptionBudgets
 from scheduler.preemption.judge import Judge
 from scheduler.preemption.known_victims import KnownVictims
-from scheduler.preemption.one_node import lacking
+from scheduler.preemption.one_node import short_of
 from scheduler.preemption.rules import VictimRule
 from scheduler.preemption.search import FORBIDDEN, NO_VICTIMS, Search
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
+_BEING_FREED = "preemption: not needed, since devices that fit are being freed."
 _KINDS_KNOWN = 8
 
 
@@ -41,6 +45,10 @@ class BuiltInPolicy(PreemptionEvaluator):
 
     def further_rules(self) -> list[VictimRule]:
         return []
+
+    def takes_devices(self, pod: Pod, *, by_priority: bool) -> Callable[[Pod], bool] | None:
+        """Which of its victims may be evicted for their devices, given DynamicResources' setting."""
+        return _any_victim if by_priority else None
 
     def in_order_of_search(self, pod: Pod, nodes: Nodes) -> Nodes:
         """On a large cluster, the search stops before it has seen all of them."""
@@ -69,9 +77,40 @@ class Evaluator:
         pod: Pod,
         diagnosis: Diagnosis,
     ) -> Preemption | Status:
-        filters, judge = filters_of(state), self._judge_for(policy, ctx, pod)
+        judge = self._judge_for(policy, ctx, pod)
+        if judge.devices is None:
+            return self._search(policy, ctx, state, judge, diagnosis, diagnosis.resolvable())
+        nodes = judge.devices.worth_searching(self._shared, pod, diagnosis)
+        with self._cache.trial() as trial:
+            if (
+                nodes
+                and judge.devices.release_abandoned(trial)
+                and (name := self._with_room(state, pod, nodes))
+            ):
+                if not isinstance(policy, BuiltInPolicy):  # A user's plugin must name a victim to nominate.
+                    return Status.unschedulable(_BEING_FREED)
+                return Preemption({name: Victims(())}, policy.cost, _judge=judge)
+            return self._search(policy, ctx, state, judge, diagnosis, nodes)
+
+    def _with_room(self, state: CycleState, pod: Pod, nodes: Nodes) -> str | None:
+        """A node that takes the pod with no victim, the nominated one if possible."""
+        nominated = nodes[
+            np.isin(nodes.indices, self._cache.table.named([self._cache.nominated_node(pod)]).indices)
+        ]
+        fitting = filters_of(state).run(nominated) or filters_of(state).run(nodes)
+        return fitting.shuffled_for(pod.key)[0].name if fitting else None
+
+    def _search(
+        self,
+        policy: PreemptionEvaluator,
+        ctx: PreemptionContext,
+        state: CycleState,
+        judge: Judge,
+        diagnosis: Diagnosis,
+        nodes: Nodes,
+    ) -> Preemption | Status:
+        pod, filters, total = judge.preemptor, filters_of(state), len(self._cache.table.all())
         search = Search(self._shared, ctx, filters, judge)
-        total, nodes = len(self._cache.table.all()), diagnosis.resolvable()
         search.failures[_NOT_HELPFUL] = total - len(nodes)
         wanted = max(len(nodes) * policy._percentage // 100, policy._absolute, 1)
         if type(policy).select_victims_on_node is PreemptionEvaluator.select_victims_on_node:
@@ -88,6 +127,8 @@ class Evaluator:
             return Status.error("preemption: the search for victims was cut short")
         diagnosis.implicate(search.plugins | judge.changeable_rules if nodes else search.plugins)
         message = "" if candidates else f"preemption: {fit_message(total, search.failures)}"
+        if message and (remark := why_not_for_devices(self._shared, pod, diagnosis)):
+            message += f" {remark}"
         return Preemption(candidates, policy.cost, message, partial(policy.may_evict, ctx, pod), judge)
 
     def on_node(
@@ -96,6 +137,12 @@ class Evaluator:
         search = Search(self._shared, ctx, filters_of(state), self._judge_for(policy, ctx, pod))
         found = search.candidates(self._cache.table.named((node.name,)), 1, KnownVictims())
         return next((victims for _, victims in found), None)
+
+    def lacks_only_devices(
+        self, policy: PreemptionEvaluator, pod: Pod, diagnosis: Diagnosis, row: int
+    ) -> bool:
+        devices = self._devices_for(policy, pod)
+        return devices is not None and row in devices.needs.rows_lacking(diagnosis)
 
     # For the core
 
@@ -125,7 +172,7 @@ class Evaluator:
 
     def _completed(self, judge: Judge, node_name: str, victims: Victims) -> Victims | None:
         pods = {pod.uid: pod for pod in victims.pods}.values()
-        whole = judge.complete(pods, lacking(self._shared, judge.preemptor, node_name).keys())
+        whole = judge.complete(pods, short_of(self._shared, judge.devices, [judge.preemptor], node_name))
         if whole is None or len(whole.pods) > len(pods):
             return whole
         return Victims(tuple(pods), victims.pdb_violations, whole._broken_gangs)
@@ -140,7 +187,16 @@ class Evaluator:
             return victim.priority <= highest and policy.may_evict(ctx, pod, victim)
 
         rules = self._rules_for(pod) + (policy.further_rules() if isinstance(policy, BuiltInPolicy) else [])
-        return Judge(pod, rules, self.disruption_budgets, permits, policy.importance, highest)
+        devices = self._devices_for(policy, pod)
+        return Judge(pod, rules, self.disruption_budgets, permits, policy.importance, highest, devices)
+
+    def _devices_for(self, policy: PreemptionEvaluator, pod: Pod) -> DeviceRelease | None:
+        if (devices := self._shared.devices_for(pod)) is None:
+            return None
+        may_take: Callable[[Pod], bool] | None = _any_victim if devices.preempt_by_priority else None
+        if isinstance(policy, BuiltInPolicy):
+            may_take = policy.takes_devices(pod, by_priority=devices.preempt_by_priority)
+        return may_take and DeviceRelease(devices, [pod], may_take)
 
     def _judge_like(self, pod: Pod, proposed: Preemption) -> Judge:
         """For a plugin with no evaluator. Its victims' gangs may go along if they have no higher priority."""
@@ -200,6 +256,10 @@ def evaluator_of(shared: SharedState) -> Evaluator:
 
 def add_rule(handle: Handle, rule: VictimRule) -> None:
     evaluator_of(handle._shared).rules.append(rule)
+
+
+def _any_victim(victim: Pod) -> bool:
+    return True
 
 
 def _importance(victim: Pod) -> tuple[int, float]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from scheduler.framework import Pod, Victims
+from scheduler.preemption.devices import DeviceRelease
 from scheduler.preemption.disruption_budgets import DisruptionBudgets
 from scheduler.preemption.rules import Check, VictimRule, VictimUnit
 
@@ -20,7 +21,10 @@ class Judge:
         permits: Callable[[Pod], bool],
         importance: Callable[[Pod], Any],
         highest_priority: int | None,
+        devices: DeviceRelease | None = None,
     ) -> None:
+        self.devices = devices
+        """None unless some victims may be evicted for their devices."""
         self.highest_priority = highest_priority
         """The highest priority that a victim may have.
 
@@ -39,17 +43,18 @@ class Judge:
         self._priced: dict[frozenset[VictimUnit], Victims] = {}
 
     def afresh(self) -> "Judge":
-        return Judge(
-            self.preemptor, self._rules, self._budgets, self._permits, self.importance, self.highest_priority
-        )
+        return self._with(self._permits, self.importance)
 
     def wrapped(self, call: Callable[..., Any]) -> "Judge":
         """The same, with every call into the policy made through `call`."""
-        permits, importance = partial(call, self._permits), partial(call, self.importance)
-        return Judge(self.preemptor, self._rules, self._budgets, permits, importance, self.highest_priority)
+        return self._with(partial(call, self._permits), partial(call, self.importance))
+
+    def _with(self, permits: Callable[[Pod], bool], importance: Callable[[Pod], Any]) -> "Judge":
+        pod, highest = self.preemptor, self.highest_priority
+        return Judge(pod, self._rules, self._budgets, permits, importance, highest, self.devices)
 
     def may_evict(self, victim: Pod) -> bool:
-        return not self._protects(victim) and self._permits(victim)
+        return not victim.unreadable and self._permits(victim) and not self._protects(victim)
 
     def violating(self, pods: Iterable[Pod]) -> set[str]:
         return self._budgets.violating(pods) if self._budgets else set()

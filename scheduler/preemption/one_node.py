@@ -1,16 +1,18 @@
 """Whether a pod would fit one node with some of its pods gone."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from scheduler.cache.cache import Cache
 from scheduler.cache.nodes import Ints, Nodes
-from scheduler.cache.reservation import demand
+from scheduler.cache.reservation import demand, total_demand
 from scheduler.framework import Diagnosis, Pod
 from scheduler.framework.filters import Filters
 from scheduler.framework.shared_state import SharedState
 from scheduler.model.quantity import INT64_MAX
+from scheduler.preemption.devices import DEVICES, DeviceRelease
+from scheduler.preemption.judge import Judge
 
 _STEPS_TO_MOVE_A_POD = 30
 
@@ -24,8 +26,10 @@ def lacking(
     if info is None or info.node is None or is_counted is None:
         return {}
     respected = cache.reservations.respected_by(pod) if info.reservations else None
-    short = {}
+    devices, short = shared.devices.get(pod.scheduler_name), {}
     for resource, amount in (wanted or {"pods": 1, **pod.requests}).items():
+        if devices and resource in devices.classes and not info.node.allocatable.get(resource):
+            continue
         used = info.requested.get(resource, 0) + (info.reserved(resource, respected) if respected else 0)
         excess = used + amount - min(info.node.allocatable.get(resource, 0), INT64_MAX - 1)
         if amount and excess > 0 and is_counted(resource):
@@ -33,17 +37,26 @@ def lacking(
     return short
 
 
+def short_of(
+    shared: SharedState, devices: DeviceRelease | None, pods: Sequence[Pod], node_name: str
+) -> set[str]:
+    """What the node has too little of for these pods together, as the victim rules are told it."""
+    short = set(lacking(shared, pods[0], node_name, total_demand(pods) if len(pods) > 1 else None))
+    return short | {DEVICES} if devices and devices.needs.are_lacking(pods, node_name) else short
+
+
 class OneNode:
     """Most pods matter to the filters only by their requests. Only the others are moved in a trial."""
 
-    def __init__(self, shared: SharedState, filters: Filters, pod: Pod, node: Nodes) -> None:
+    def __init__(self, shared: SharedState, filters: Filters, judge: Judge, node: Nodes) -> None:
         self._cache: Cache = shared.cache
         self._budget = shared.budget
         self._filters = filters
         self._node = node
         self._verdicts: dict[frozenset[str], bool] = {}
         self.name = node[0].name
-        self.lacking = lacking(shared, pod, self.name)
+        self.lacking = lacking(shared, judge.preemptor, self.name)
+        self.devices = judge.devices
 
     def matters_beyond_room(self, other: Pod) -> bool:
         return self._filters.depend_on(other)
@@ -81,4 +94,6 @@ class OneNode:
         with self._cache.trial() as trial:
             for pod in moved:
                 trial.remove(pod)
+            if self.devices:
+                self.devices.release(trial, moved)
             return bool(self._filters.run(self._node.after_freeing(freed if counted else None), diagnosis))

@@ -18,6 +18,7 @@ from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filters import Filters
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import INT64_MAX
+from scheduler.preemption.devices import DeviceRelease
 from scheduler.preemption.one_node import OneNode
 
 _MOVED_AT_ONCE = 4
@@ -44,7 +45,9 @@ def reprieve_on_one_node(
 ) -> list[Pod] | None:
     """Right for any filters."""
     if sum(map(node.matters_beyond_room, pods)) > _MOVED_AT_ONCE:
-        return _reprieve_by_trial(cache, filters, cache.table.named((node.name,)), pods, diagnosis)
+        return _reprieve_by_trial(
+            cache, filters, cache.table.named((node.name,)), pods, diagnosis, node.devices
+        )
     if not node.fits_without(pods, diagnosis):
         return None
     victims: list[Pod] = []
@@ -61,18 +64,27 @@ def reprieve_on_one_node(
 
 
 def _reprieve_by_trial(
-    cache: Cache, filters: Filters, node: Nodes, pods: list[Pod], diagnosis: Diagnosis
+    cache: Cache,
+    filters: Filters,
+    node: Nodes,
+    pods: list[Pod],
+    diagnosis: Diagnosis,
+    devices: DeviceRelease | None = None,
 ) -> list[Pod] | None:
     """Moves each pod twice, and runs the filters once for each."""
     with cache.trial() as trial:
         for pod in pods:
             trial.remove(pod)
+        if devices:
+            devices.release(trial, pods)
         if not filters.run(node, diagnosis):
             return None
         victims = []
         for pod in pods:
             without_it = trial.checkpoint()
             trial.add(pod, pod.node_name)
+            if devices:
+                devices.restore(trial, pod)
             if not filters.run(node):
                 trial.rollback(without_it)
                 victims.append(pod)

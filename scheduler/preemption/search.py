@@ -13,7 +13,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.preemption.backtracking import fewest_victims
 from scheduler.preemption.judge import Judge
 from scheduler.preemption.known_victims import KnownVictims
-from scheduler.preemption.one_node import OneNode, lacking
+from scheduler.preemption.one_node import OneNode, short_of
 from scheduler.preemption.reprieve import evictable_room, reprieve_by_arithmetic, reprieve_on_one_node
 from scheduler.preemption.rules import VictimUnit
 
@@ -124,10 +124,9 @@ class Search:
         self, nodes: Nodes, position: int, victims: list[Pod], evictable: list[Pod], violating: set[str]
     ) -> Victims | None:
         """kube-scheduler's choice stands if it breaks no gang and no rule. Otherwise the search goes back."""
-        if not self._judge.changeable_rules or self._judge.allows(
-            [VictimUnit((pod,)) for pod in victims],
-            lacking(self._shared, self._pod, victims[0].node_name).keys(),
-        ):
+        judge, name = self._judge, nodes[position].name
+        short = short_of(self._shared, judge.devices, [self._pod], name) if judge.changeable_rules else set()
+        if not judge.changeable_rules or judge.allows([VictimUnit((pod,)) for pod in victims], short):
             return Victims(tuple(victims), sum(victim.uid in violating for victim in victims))
         node = self._one(nodes[position : position + 1])
         local = {
@@ -146,7 +145,7 @@ class Search:
         chosen = fewest_victims(
             list(local),
             makes_room=makes_room,
-            allowed=lambda units: self._judge.allows(units, node.lacking.keys()),
+            allowed=lambda units: self._judge.allows(units, short),
             kind_of=kind_of,
             budget=self._shared.budget,
         )
@@ -154,7 +153,7 @@ class Search:
         return self._judge.price(chosen) if chosen else None
 
     def _one(self, node: Nodes) -> OneNode:
-        return OneNode(self._shared, self._filters, self._pod, node)
+        return OneNode(self._shared, self._filters, self._judge, node)
 
     def _note(self, diagnosis: Diagnosis) -> None:
         self.failures.update(diagnosis.counts())

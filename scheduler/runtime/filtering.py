@@ -63,7 +63,11 @@ class PodFilters:
     def _known_for_replicas(self, highest_priority: int) -> dict[int, tuple[int, bool]]:
         pod, plugins = self._pod, tuple(step.plugin for step in self._steps)
         # Default constraints come from Services and controllers, which the key does not cover.
-        if pod.volumes or pod.resource_claims or ("PodTopologySpread" in plugins and not pod.spread):
+        if (
+            pod.volumes
+            or "DynamicResources" in plugins
+            or ("PodTopologySpread" in plugins and not pod.spread)
+        ):
             return {}
         namespaces = self._cache.store(NAMESPACES).version if "InterPodAffinity" in plugins else 0
         key = (

@@ -21,6 +21,7 @@ def complete_claims(objects: Objects) -> None:
             _claim_devices(objects, pod)
     for claim in objects.of(RESOURCE_CLAIMS):
         _default_requests(claim)
+    _reserve_for_bound_pods(objects)
     _default_storage(objects)
     _bind_immediately(objects)
 
@@ -58,6 +59,25 @@ def _claim_devices(objects: Objects, pod: Entry) -> None:
         objects.put(Entry(claim, template.origin))
         statuses = pod.own().setdefault("status", {}).setdefault("resourceClaimStatuses", [])
         statuses.append({"name": own_name, "resourceClaimName": name})
+
+
+def _reserve_for_bound_pods(objects: Objects) -> None:
+    """A manifest that was written by hand cannot know the UID of a pod that uses its claim."""
+    for pod in objects.of(PODS):
+        listed = (
+            *pod.spec.get("resourceClaims", ()),
+            *dig(pod.manifest, "status").get("resourceClaimStatuses", ()),
+        )
+        extended = dig(pod.manifest, "status", "extendedResourceClaimStatus")
+        for each in (*listed, extended) if pod.spec.get("nodeName") and not pod.stored else ():
+            claim = objects.get(RESOURCE_CLAIMS, each.get("resourceClaimName", ""), pod.namespace)
+            if claim and dig(claim.manifest, "status", "allocation"):
+                status = claim.own()["status"]
+                others = [other for other in status.get("reservedFor") or () if other.get("name") != pod.name]
+                status["reservedFor"] = [
+                    *others,
+                    {"resource": "pods", "name": pod.name, "uid": pod.metadata["uid"]},
+                ]
 
 
 def _default_requests(claim: Entry) -> None:

@@ -8,6 +8,7 @@ import msgspec
 from scheduler.config.profile import DEFAULT_NAME
 from scheduler.framework import NODES, PODS, Node
 from scheduler.gangs.native import NATIVE_POD_GROUPS
+from scheduler.model.device_slices import RESOURCE_SLICES
 from scheduler.model.selecting import NAMESPACES
 from scheduler.simulation.admission import Admission
 from scheduler.simulation.claims import complete_claims
@@ -98,6 +99,9 @@ def _gaps(objects: Objects, nodes: list[Node]) -> Iterator[str]:
     if not nodes:
         yield "The input has no nodes. Add some, such as from `kubectl get nodes -o yaml`."
         return
+    devices = (device for each in objects.of(RESOURCE_SLICES) for device in each.spec.get("devices") or ())
+    if any(device.get("bindingConditions") for device in devices):
+        yield "Pods that would wait for the binding conditions of their devices count as placed."
     if closed := [node.name for node in nodes if "pods" not in node.allocatable]:
         yield f"No pod fits a node without `pods` in status.allocatable, such as {closed[0]}."
     pods, names = objects.of(PODS), {"", *(node.name for node in nodes)}

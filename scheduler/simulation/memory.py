@@ -1,24 +1,26 @@
 """The core with no cluster behind it: its effects happen in memory, and its clock is virtual."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from scheduler.cache.cache import Feed
+from scheduler.cache.cache import Cache, Feed
 from scheduler.clock import VirtualClock
 from scheduler.config import Config
 from scheduler.core import Scheduler
 from scheduler.core.decisions import Decision, Placement, Refusal
 from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.gangs.gang import Gang
+from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.resource import Resource
 from scheduler.queue.unit import Place
 from scheduler.runtime.extender_calls import ExtenderCall
 from scheduler.runtime.observer import Observer
 from scheduler.runtime.registry import Registry
+from scheduler.simulation import claim_reservations
 
 Manifest = Mapping[str, Any]
 Outcome = Placement | Refusal
@@ -94,6 +96,8 @@ class MemoryCluster:
         if self.binds:
             waiting = self.cache.assumed[placement.pod.uid]
             self.cache.put_pod(replace(waiting, node_name=placement.node.name, resource_version=""))
+            if self.victims_leave and waiting.resource_claims:
+                self._update_claims(claim_reservations.after_binding, waiting)
 
     def report(self, refusals: Sequence[Refusal], started: float) -> None:
         self._outcomes += refusals
@@ -104,16 +108,29 @@ class MemoryCluster:
     def evict_and_write(self, decision: Decision, done: Callable[[bool], None]) -> None:
         for refusal in decision.refusals if self.victims_leave else ():
             for victim in refusal.victims:
-                self.cache.delete_pod(victim.key)
-        written = [self._patch(write) for write in decision.writes]
+                self.evict(victim)
+        written = [self._write(write) for write in decision.writes]
         done(all(written))
 
-    def _patch(self, write: Write) -> bool:
+    def evict(self, pod: Pod) -> None:
+        """The pod goes at once, and so do its reservations of claims."""
+        self.cache.delete_pod(pod.key)
+        self._update_claims(claim_reservations.after_deletion, pod)
+
+    def _update_claims(self, writes: Callable[[Cache, Pod], Iterable[Write]], pod: Pod) -> None:
+        if (RESOURCE_CLAIMS.api_version, RESOURCE_CLAIMS.kind) in self._feeds:
+            for write in writes(self.cache, pod):
+                self._write(write)
+
+    def _write(self, write: Write) -> bool:
         key = f"{write.namespace}/{write.name}" if write.namespace else write.name
         manifest = self._writable.get((write.resource.api_version, write.resource.kind, key))
-        if manifest is None or write.verb != "patch":
+        if manifest is None or write.verb not in ("patch", "delete"):
             return False
-        self.apply(_merged(manifest, write.body))
+        if write.verb == "delete":
+            self.delete(manifest)
+        else:
+            self.apply(_merged(manifest, write.body))
         return True
 
     def call_extender(self, call: ExtenderCall, done: Callable[[object], None]) -> None:

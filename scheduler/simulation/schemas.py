@@ -108,6 +108,7 @@ _RULE_SELECTOR = dict.fromkeys(("driver", "pool", "device", "deviceClassName"), 
 _RESOURCE_CLAIM = {
     "metadata": _METADATA,
     "spec": {"devices": {"requests": [{"exactly": _DEVICE_REQUEST, "firstAvailable": [_DEVICE_REQUEST]}]}},
+    "status": {"reservedFor": [{"name": _TEXT}]},
 }
 _POD = {
     "metadata": _METADATA,
@@ -153,7 +154,11 @@ _POD = {
         ],
         "resourceClaims": [{"name": _TEXT, "resourceClaimName": _TEXT, "resourceClaimTemplateName": _TEXT}],
     },
-    "status": {"phase": _TEXT, "resourceClaimStatuses": [{"name": _TEXT}]},
+    "status": {
+        "phase": _TEXT,
+        "resourceClaimStatuses": [{"name": _TEXT, "resourceClaimName": _TEXT}],
+        "extendedResourceClaimStatus": {"resourceClaimName": _TEXT},
+    },
 }
 
 

@@ -66,7 +66,7 @@ class Simulation:
         cache = self.scheduler.cache
         populate(self.scheduler, objects)
         for pod in [pod for pod in cache.pods if pod.terminating and pod.preempted]:
-            cache.delete_pod(pod.key)  # A victim of a preemption that was under way.
+            self.scheduler.evict(pod)  # A victim of a preemption that was under way.
         for entry in objects.of(PODS):
             if not entry.spec.get("nodeName"):
                 reason = f"the pod would not be created: {entry.refusal}" if entry.refusal else None

@@ -1,19 +1,21 @@
 """CapacityScheduling: a namespace never exceeds its ElasticQuota's `max`, and can reclaim its `min`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 from typing import Any
 
-from scheduler.cache.events import RESERVATIONS
+from scheduler.cache.events import FREED_DEVICES, RESERVATIONS, FreedDevices
 from scheduler.cache.reservation import Purpose, Reservation
 from scheduler.framework import (
+    NODES,
     OWN_POD,
     PODS,
     Action,
     CycleState,
     Diagnosis,
     Hint,
+    Node,
     Plugin,
     Pod,
     Preemption,
@@ -21,6 +23,7 @@ from scheduler.framework import (
     Status,
     Victims,
 )
+from scheduler.framework.devices import claim_keys
 from scheduler.framework.hints import IndexedHint
 from scheduler.gangs.podgroups import group_of
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
@@ -29,6 +32,7 @@ from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota, format_amount
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.preemption.rules import VictimRule
 from scheduler.runtime.reserved_nodes import until_when
+from scheduler.teams.devices import by_class
 from scheduler.teams.quotas import SYSTEM_CRITICAL, Quotas, governed_by
 from scheduler.teams.reclaim import Reclaim
 from scheduler.teams.status import QuotaStatus
@@ -61,9 +65,15 @@ class CapacityScheduling(Plugin):
             IndexedHint(PODS, Action.ADD | Action.UPDATE_OTHER, _in_another_namespace, self._borrows_more),
         ]
         reclaimable = Hint(PODS, _FREED | Action.UPDATE_POD_TERMINATING, self._may_leave_only_borrowers)
+        more_to_be_had = [
+            Hint(FREED_DEVICES, Action.ALL, self._frees_devices_beside_borrowers),
+            Hint(NODES, Action.UPDATE_NODE_ALLOCATABLE),
+        ]
         evaluator_of(shared).rules += [
             VictimRule("quota-minimums", self._minimums_against, any_use, handle.profile),
-            VictimRule(_MAY_RECLAIM, lambda pod: None, [*any_use, reclaimable], handle.profile),
+            VictimRule(
+                _MAY_RECLAIM, lambda pod: None, [*any_use, reclaimable, *more_to_be_had], handle.profile
+            ),
             VictimRule(_NO_MINIMUM, lambda pod: None, [new_limits, Hint(DEVICE_CLASSES)], handle.profile),
             VictimRule(
                 _ABOVE_MINIMUM, lambda pod: None, self._hints_for(self._room_in_minimum), handle.profile
@@ -75,7 +85,10 @@ class CapacityScheduling(Plugin):
             await self._status.run()
 
     def hints(self) -> list[Hint]:
-        return self._hints_for(self._room_in_maximum)
+        device_plugin = Hint(
+            NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._offers_in_place_of_devices
+        )
+        return [*self._hints_for(self._room_in_maximum), device_plugin]
 
     def _hints_for(self, room: Callable[[Pod, object, str, object], float]) -> list[Hint]:
         """What changes the pod's own standing: under the maximum, or within the minimum."""
@@ -87,24 +100,42 @@ class CapacityScheduling(Plugin):
             ),
             IndexedHint(PODS, _FREED, _in_namespace, same_namespace=True, room=room),
             IndexedHint(RESERVATIONS, Action.ALL, _in_namespace, _is_of_min_resources, same_namespace=True),
-            IndexedHint(RESOURCE_CLAIMS, Action.ALL, _in_namespace, _allocation_differs, same_namespace=True),
+            IndexedHint(
+                RESOURCE_CLAIMS, Action.ALL, self._claim_matters, _allocation_differs, same_namespace=True
+            ),
             Hint(DEVICE_CLASSES, Action.ALL),
             Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
         ]
 
-    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | Set[str] | None:
         quotas = self._quotas.of(pod.namespace)
         for quota in quotas:
             if quota.unreadable:
                 message = f'ElasticQuota "{quota.key}" is not valid: {quota.unreadable}'
                 return Status.unresolvable(message, reason="SchedulerError")
         for quota, short in self._quotas.over_max(pod) if quotas else ():
+            if names := self._nodes_with_device_plugins(pod):
+                return names
             limits = ", ".join(f"{name} {format_amount(name, quota.max[name])}" for name in sorted(short))
             message = (
                 f'ElasticQuota "{quota.key}" would be exceeded (max: {limits}{self._reserved_note(pod)})'
             )
             return Status.unresolvable(message, reason=QUOTA_EXCEEDED)
         return None
+
+    def _served_by_devices(self, pod: Pod) -> list[str]:
+        devices = self.handle._shared.devices_for(pod)
+        return [name for name, n in pod.requests.items() if n and name in devices.classes] if devices else []
+
+    def _nodes_with_device_plugins(self, pod: Pod) -> Set[str]:
+        """Where the pod can still go if only the maximum of its extended resources' classes is used up."""
+        resources = self._served_by_devices(pod)
+        if not resources or self._quotas.over_max(pod, by_device_plugins=True):
+            return frozenset()
+        nodes = self._cache.table.all()
+        for resource in resources:
+            nodes = nodes[nodes.allocatable(resource) > 0]
+        return frozenset(node.name for node in nodes)
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
         if not self._quotas.of(pod.namespace):
@@ -164,8 +195,30 @@ class CapacityScheduling(Plugin):
 
     def _may_leave_only_borrowers(self, pod: Pod, old: Pod, new: Pod | None) -> bool:
         """A departure may leave nothing but borrowed pods in the way on its node."""
-        others = self._cache.pods_on(old.node_name).values()
+        return self._has_other_teams(old.node_name, pod)
+
+    def _frees_devices_beside_borrowers(self, pod: Pod, old: FreedDevices, new: None) -> bool:
+        if self.handle._shared.devices_for(pod) is None:
+            return False
+        info = self._cache.table.by_row[old.rows[0]] if len(old.rows) == 1 else None
+        return info is None or self._has_other_teams(info.name, pod)
+
+    def _has_other_teams(self, node_name: str, pod: Pod) -> bool:
+        others = self._cache.pods_on(node_name).values()
         return any(each.namespace != pod.namespace and self._quotas.of(each.namespace) for each in others)
+
+    def _offers_in_place_of_devices(self, pod: Pod, old: Node | None, new: Node) -> bool:
+        return any(new.allocatable.get(resource) for resource in self._served_by_devices(pod))
+
+    def _claim_matters(self, pod: Pod, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
+        """Another pod's claim helps only if it is counted, and now counts for less."""
+        claim = new or old
+        if claim is None or claim.namespace != pod.namespace:
+            return False
+        if pod.resource_claims and claim.key in claim_keys(pod):
+            return True
+        is_counted = old is not None and self._quotas.counts_claim(old)
+        return is_counted and (new is None or bool(old and by_class(old) - by_class(new)))
 
 
 def _in_namespace(pod: Pod, old: Any, new: Any) -> bool:

@@ -3,44 +3,64 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from scheduler.cache.extended_resources import IMPLICIT_PREFIX, resource_names
 from scheduler.framework import Handle, Pod
+from scheduler.framework.experimental import extended_resource_classes
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import DEVICE_CLASSES
 
-SUFFIX = ".deviceclass.resource.k8s.io/devices"
+_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 _MOST_IN_A_CLAIM = 32
 
 
-def claim_keys(pod: Pod) -> set[str]:
-    generated = {status.name: status.resource_claim_name for status in pod.resource_claim_statuses}
-    names = (claim.resource_claim_name or generated.get(claim.name) for claim in pod.resource_claims)
-    return {f"{pod.namespace}/{name}" for name in names if name}
+def class_named_by(resource: str) -> str | None:
+    """For the two names that are made from a class's own."""
+    if resource.endswith(_SUFFIX):
+        return resource.removesuffix(_SUFFIX)
+    return resource.removeprefix(IMPLICIT_PREFIX) if resource.startswith(IMPLICIT_PREFIX) else None
 
 
 class Devices:
     def __init__(self, handle: Handle) -> None:
         self.claims = handle.watch(RESOURCE_CLAIMS)
         self.classes = handle.watch(DEVICE_CLASSES)
+        self.extended_resources = extended_resource_classes(handle)
+        self._nodes = handle.nodes
 
     def of_claim(self, key: str) -> Counter[str]:
         """By device class."""
         claim = self.claims.get(key)
-        return _by_class(claim) if claim else Counter()
+        return by_class(claim) if claim else Counter()
+
+    def not_offered(self, pod: Pod) -> dict[str, int]:
+        """Its requests for devices that no device plugin serves. For a waiting pod, that may be all."""
+        node = self._nodes.get(pod.node_name)
+        offered = node.allocatable if node else {}
+        return {name: n for name, n in pod.requests.items() if "/" in name and n and not offered.get(name)}
 
     def as_resources(self, by_class: Counter[str]) -> Counter[str]:
         resources: Counter[str] = Counter()
         for name, count in by_class.items():
-            for resource in self._names(name) if count else ():
+            for resource in self.names(name) if count else ():
                 resources[resource] += count
         return resources
 
-    def _names(self, class_name: str) -> Iterator[str]:
-        yield class_name + SUFFIX
-        if (device_class := self.classes.get(class_name)) and device_class.extended_resource_name:
-            yield device_class.extended_resource_name
+    def under_other_names(self, not_offered: dict[str, int]) -> Counter[str]:
+        """Such requests count under their own names already, and their claims are not counted again."""
+        resources: Counter[str] = Counter()
+        for requested, count in not_offered.items():
+            if count and (name := self.extended_resources.get(requested)):
+                resources.update({each: count for each in self.names(name) if each != requested})
+        return resources
+
+    def names(self, class_name: str) -> Iterator[str]:
+        """Those under which a device of the class counts."""
+        yield class_name + _SUFFIX
+        if device_class := self.classes.get(class_name):
+            yield from resource_names(device_class)
 
 
-def _by_class(claim: ResourceClaim) -> Counter[str]:
+def by_class(claim: ResourceClaim) -> Counter[str]:
     """Until a claim is allocated it counts for the most that it could get, as it does in a ResourceQuota."""
     if claim.allocation is not None:
         class_of = {each.name: each.device_class for request in claim.demand.requests for each in request}

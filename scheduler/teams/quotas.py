@@ -1,14 +1,17 @@
 """What each namespace is owed, what it may use at most, and what it has borrowed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from scheduler.cache.reservation import Purpose, Reservation, total_demand
 from scheduler.framework import Handle, Pod
+from scheduler.framework.devices import claim_keys, uses_devices
+from scheduler.framework.experimental import allocates_devices
 from scheduler.gangs.gangs import Gangs
 from scheduler.gangs.podgroups import GroupRef, group_of
+from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota
-from scheduler.teams.devices import SUFFIX, Devices, claim_keys
+from scheduler.teams.devices import Devices, class_named_by
 from scheduler.teams.usage import Totals, Usage
 
 SYSTEM_CRITICAL = 2_000_000_000
@@ -29,20 +32,25 @@ class Quotas:
         self._by_namespace = self._cache.shared_index(
             self.store, "namespace", lambda quota: (quota.namespace,)
         )
-        self._devices = (
-            Devices(handle) if (handle.profile, "filter", "DynamicResources") in shared.enabled else None
-        )
+        self._devices = Devices(handle) if allocates_devices(handle) else None
         self._of_gang: tuple[object, list[str]] = None, []
 
     def of(self, namespace: str) -> Collection[ElasticQuota]:
         return self._by_namespace[namespace]
 
     def minimum(self, namespace: str) -> dict[str, int]:
-        """With an entry, if only of 0, for each resource that is listed."""
+        """With an entry, if only of 0, for each resource that is listed.
+
+        A minimum for a device class holds under the class's other names too, unless they are listed.
+        """
         floor: dict[str, int] = {}
         for quota in self.of(namespace):
             floor |= {name: max(amount, floor.get(name, 0)) for name, amount in quota.min.items()}
-        return floor
+        implied: Counter[str] = Counter()
+        for name, amount in floor.items():
+            if self._devices and (class_name := class_named_by(name)):
+                implied.update(dict.fromkeys(self._devices.names(class_name), amount))
+        return {**implied, **floor} if implied else floor
 
     # Use
 
@@ -51,12 +59,19 @@ class Quotas:
         return self._cache.aggregate(Usage, self._start_counting)
 
     def _start_counting(self) -> Usage:
-        usage = Usage(self._devices)
+        usage = Usage(self._cache, self._devices)
         self._cache.subscribe(usage.on_event, first=True)
         return usage
 
     def used(self, namespace: str) -> Counter[str]:
         return self._as_resources(self._usage.of_all.get(namespace))
+
+    def counts_claim(self, claim: ResourceClaim) -> bool:
+        """Whether a placed pod lists it, or one that has room reserved might."""
+        totals = self._usage.of_all.get(claim.namespace)
+        return bool(totals and claim.key in totals.claims) or bool(
+            self._cache.reservations.in_namespace(claim.namespace)
+        )
 
     def nodes_of(self, namespace: str) -> set[str]:
         """Where the namespace has pods, or room reserved."""
@@ -70,6 +85,20 @@ class Quotas:
         With `beyond_use`, it leaves out claims that the namespace's use includes already.
         """
         total = total_demand(pods)
+        total.update(self._listed_claims(pods, beyond_use=beyond_use))
+        total.update(self._served_by_devices(pods))
+        return total
+
+    def claimed_by(self, pods: Collection[Pod]) -> set[str]:
+        """The names of what they have from DeviceClasses, and not from device plugins."""
+        if self._devices is None:
+            return set()
+        requested = {name for pod in pods for name in self._devices.not_offered(pod)}
+        served = requested & self._devices.extended_resources.keys()
+        return {*self._listed_claims(pods, beyond_use=False), *self._served_by_devices(pods), *served}
+
+    def _listed_claims(self, pods: Collection[Pod], *, beyond_use: bool) -> Counter[str]:
+        total: Counter[str] = Counter()
         keys = {key for pod in pods if pod.resource_claims for key in claim_keys(pod)}
         if keys and self._devices:
             totals = self._usage.of_all.get(next(iter(pods)).namespace) if beyond_use else None
@@ -77,13 +106,34 @@ class Quotas:
                 total.update(self._devices.as_resources(self._devices.of_claim(key)))
         return total
 
+    def _served_by_devices(self, pods: Collection[Pod]) -> Counter[str]:
+        total: Counter[str] = Counter()
+        if self._devices and self._devices.extended_resources:
+            for pod in pods:
+                total.update(self._devices.under_other_names(self._devices.not_offered(pod)))
+        return total
+
+    def size_of(self, pod: Pod) -> Hashable:
+        """Equal for pods that hold the same."""
+        if pod.resource_claims:
+            return pod.uid
+        may_be_served = self._devices and uses_devices(pod, self._devices.extended_resources)
+        return tuple(pod.requests.items()), may_be_served and frozenset(self.claimed_by((pod,)))
+
     def borrowed(self, namespace: str) -> Counter[str]:
         """Use above the minimum, not counting pods that are on their way out."""
         usage = self._usage
         staying = self._as_resources(usage.of_staying.get(namespace))
         victims = (usage.pods.get(uid) for uid in self._cache.evicting - usage.terminating)
         staying.subtract(self.held_by([pod for pod in victims if pod and pod.namespace == namespace]))
-        return staying - Counter(self.minimum(namespace))
+        floor = self.minimum(namespace)
+        borrowed = staying - Counter(floor)
+        for name in list(borrowed):
+            # A class's devices are not borrowed if a minimum for its extended resource covers them.
+            if self._devices and name not in floor and (class_name := class_named_by(name)):
+                listed = [borrowed[each] for each in self._devices.names(class_name) if each in floor]
+                borrowed[name] = min([borrowed[name], *listed])
+        return +borrowed
 
     def borrows(self, namespace: str) -> bool:
         """Whether it may have borrowed anything.
@@ -114,16 +164,23 @@ class Quotas:
         resources = totals.requests.copy()
         if totals.devices and self._devices:
             resources.update(self._devices.as_resources(totals.devices))
+        if totals.not_offered and self._devices:
+            resources.update(self._devices.under_other_names(totals.not_offered))
         return resources
 
     # The maximum
 
-    def over_max(self, pod: Pod) -> list[tuple[ElasticQuota, dict[str, int]]]:
+    def over_max(
+        self, pod: Pod, *, by_device_plugins: bool = False
+    ) -> list[tuple[ElasticQuota, dict[str, int]]]:
         """The quotas that the pod would exceed, each with what it leaves of the resources concerned.
 
-        The first member of a gang answers for the gang's minResources.
+        The first member of a gang answers for the gang's minResources. The pod's extended resources count as
+        devices of their classes too, unless they are to be served `by_device_plugins`.
         """
         ref, asked = group_of(pod), self.held_by((pod,), beyond_use=True)
+        if by_device_plugins:
+            asked.subtract(self._served_by_devices((pod,)))
         if ref and (group := self._members.group(ref)) and not self._members.placed(ref):
             asked |= Counter(self._members.outstanding(ref, group))
         total = self.committed(pod.namespace, pod.priority, (pod.uid, ref))
@@ -186,6 +243,6 @@ class Quotas:
 def governed_by(minimum: Mapping[str, int], resources: Iterable[str]) -> set[str]:
     """A device that the minimum does not list is borrowed. Unlisted cpu or memory is just not governed.
 
-    A claim's devices have up to two names, and count under those that are listed.
+    A claim's devices have several names, and count under those that are listed.
     """
-    return {name for name in resources if name in minimum or (is_device(name) and not name.endswith(SUFFIX))}
+    return {name for name in resources if name in minimum or (is_device(name) and not class_named_by(name))}

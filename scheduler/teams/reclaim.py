@@ -1,12 +1,12 @@
 """The policy by which a pod within its namespace's minimum takes back what others have borrowed."""
 
 from collections import Counter
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from scheduler.cache.reservation import demand
 from scheduler.framework import Handle, Nodes, Pod, PreemptionContext, Victims
 from scheduler.framework.post_filter_results import disruption
 from scheduler.preemption.evaluator import BuiltInPolicy
@@ -49,14 +49,29 @@ class Reclaim(BuiltInPolicy):
 
         return [VictimRule("reclaim", check_for)]
 
+    def takes_devices(self, pod: Pod, *, by_priority: bool) -> Callable[[Pod], bool] | None:
+        """It says only who has such devices. Whether they are borrowed is for the victim rule to judge."""
+        owed, quotas = self._quotas.claimed_by((pod,)).intersection(self._owed), self._quotas
+
+        def may_take(victim: Pod) -> bool:
+            if by_priority and self._outranks(pod, victim.priority):
+                return True
+            is_of_another_team = victim.namespace != pod.namespace and bool(quotas.of(victim.namespace))
+            return is_of_another_team and not owed.isdisjoint(quotas.claimed_by((victim,)))
+
+        return may_take if owed or by_priority else None
+
     def importance(self, victim: Pod) -> Any:
         return not self._is_borrowers(victim), self._holds_owed_device(victim), super().importance(victim)
 
     def _holds_owed_device(self, victim: Pod) -> bool:
-        devices = [(name, amount) for name, amount in victim.requests.items() if is_device(name)]
+        devices = [(name, amount) for name, amount in self._held_by(victim).items() if is_device(name)]
         if devices and victim.namespace not in self._borrowed:
             self._borrowed[victim.namespace] = self._quotas.borrowed(victim.namespace)
         return any(self._borrowed[victim.namespace][name] < amount for name, amount in devices)
+
+    def _held_by(self, victim: Pod) -> Mapping[str, int]:
+        return self._quotas.held_by((victim,)) if victim.resource_claims else victim.requests
 
     def cost(self, victims: Victims) -> Any:
         """Of equal victims, those on the node with least left to reclaim.
@@ -87,4 +102,5 @@ class Reclaim(BuiltInPolicy):
 
     def _reclaimable_on(self, node_name: str) -> int:
         pods = (pod for pod in self._cache.pods_on(node_name).values() if not self._cache.is_leaving(pod))
-        return sum(demand(pod, self._scarcest) for pod in pods if self._is_borrowers(pod))
+        held = (self._held_by(pod) for pod in pods if self._is_borrowers(pod))
+        return sum(each.get(self._scarcest, self._scarcest == "pods") for each in held)

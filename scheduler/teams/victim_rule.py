@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Hashable, Sequence, Set
 
 from scheduler.cache.cache import Cache
 from scheduler.framework import Pod
+from scheduler.framework.devices import claim_keys
 from scheduler.gangs.podgroups import group_of
+from scheduler.preemption.devices import DEVICES
 from scheduler.preemption.rules import Check, VictimUnit
 from scheduler.teams.quotas import Quotas, governed_by, is_device
 
@@ -38,14 +40,14 @@ class MinimumCheck(Check):
         """A gang's member is judged with its gang, since another member may be the one that has borrowed."""
         if not self._is_guarded(victim) or group_of(victim):
             return False
-        key = victim.namespace, victim.priority, _size_of(victim)
+        key = victim.namespace, victim.priority, self._quotas.size_of(victim)
         if key not in self._protected:
             borrowed = self._borrowed_by(victim.namespace)
             self._protected[key] = not self._has_ground(VictimUnit((victim,)), borrowed, frozenset())
         return self._protected[key]
 
     def kind_of(self, victim: Pod) -> object:
-        return self._cache.is_leaving(victim), victim.resource_claims and victim.uid
+        return self._cache.is_leaving(victim), self._quotas.size_of(victim)
 
     def allows(self, victims: Sequence[VictimUnit], short: Set[str]) -> bool:
         by_namespace: dict[str, list[VictimUnit]] = {}
@@ -53,9 +55,9 @@ class MinimumCheck(Check):
             if self._is_guarded(unit.pods[0]):
                 by_namespace.setdefault(unit.pods[0].namespace, []).append(unit)
         for namespace, units in by_namespace.items():
-            key = namespace, frozenset(short), tuple((unit.priority, _key_of(unit)) for unit in units)
+            key = namespace, frozenset(short), tuple((unit.priority, self._key_of(unit)) for unit in units)
             if key not in self._allowed:
-                self._allowed[key] = self._can_go_in_turn(namespace, units, short)
+                self._allowed[key] = self._can_go_in_turn(namespace, _joined_by_claims(units), short)
             if not self._allowed[key]:
                 return False
         return True
@@ -86,7 +88,10 @@ class MinimumCheck(Check):
     def _has_ground(self, unit: VictimUnit, borrowed: Counter[str], short: Set[str]) -> bool:
         held = self._held_by(unit)
         owed = [name for name in self._owed if held[name]]
-        if _are_borrowed(owed, short, lambda name: borrowed[name] > 0):
+        # Devices that the preemptor is not owed are not reclaimed along with CPU that it is owed.
+        claimed = self._quotas.claimed_by(unit.pods) if DEVICES in short else set()
+        short, is_owed = claimed.union(short), not claimed or not claimed.isdisjoint(owed)
+        if is_owed and _are_borrowed(owed, short, lambda name: borrowed[name] > 0):
             return True
         governed = governed_by(self._quotas.minimum(unit.pods[0].namespace), +held)
         if not self._outranks(unit.priority):
@@ -101,19 +106,31 @@ class MinimumCheck(Check):
         return self._borrowed[namespace]
 
     def _held_by(self, unit: VictimUnit) -> Counter[str]:
-        key = _key_of(unit)
+        key = self._key_of(unit)
         if key not in self._held:
             self._held[key] = self._quotas.held_by(unit.pods)
         return self._held[key]
 
+    def _key_of(self, unit: VictimUnit) -> Hashable:
+        """Equal for replicas, so that a search judges them once."""
+        return unit if unit.is_gang or len(unit.pods) > 1 else self._quotas.size_of(unit.pods[0])
 
-def _size_of(pod: Pod) -> Hashable:
-    """Equal for replicas, so that a search judges them once."""
-    return pod.uid if pod.resource_claims else tuple(pod.requests.items())
 
-
-def _key_of(unit: VictimUnit) -> Hashable:
-    return unit if unit.is_gang else _size_of(unit.pods[0])
+def _joined_by_claims(units: list[VictimUnit]) -> list[VictimUnit]:
+    """Victims that share a claim give its devices back once, and only together. So they are judged as one."""
+    joined: list[tuple[set[str], VictimUnit]] = []
+    alone = []
+    for unit in units:
+        keys = {key for pod in unit.pods if pod.resource_claims for key in claim_keys(pod)}
+        if not keys:
+            alone.append(unit)
+            continue
+        sharing = [each for each in joined if not keys.isdisjoint(each[0])]
+        for each in sharing:
+            joined.remove(each)
+            keys, unit = keys | each[0], VictimUnit((*each[1].pods, *unit.pods))
+        joined.append((keys, unit))
+    return alone + [unit for _, unit in joined]
 
 
 def _are_borrowed(held: Collection[str], short: Set[str], is_borrowed: Callable[[str], bool]) -> bool:

@@ -100,7 +100,7 @@ def test_random_histories():
         for verb, manifest in history(Dice(seed), 120):
             getattr(checker, verb)(manifest)
             check_against_a_fresh_look(checker.scheduler)
-        cured += checker.cured["DynamicResources"]
+        cured += sum(count for name, count in checker.cured.items() if name.startswith("DynamicResources"))
     assert cured > 50
 
 

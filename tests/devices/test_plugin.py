@@ -80,7 +80,6 @@ def test_a_claim_from_a_template_must_be_the_pods_own(berth):
         (claim("p", request(capacity={"limits": {"m": "1"}})), "cannot evaluate limits"),
         (claim("p", constraints=[{"nearAttribute": "a/b"}]), "cannot evaluate nearAttribute"),
         (claim("p", {"name": "r", "someday": {"a": 1}}), "cannot evaluate someday"),
-        (allocated(claim("p"), "a", "d0", bindingConditions=["Up"]), "cannot evaluate bindingConditions"),
         (allocated(claim("p"), "a", "d0", reserved_for=map(str, range(256))), "resourceclaim in use"),
     ],
 )

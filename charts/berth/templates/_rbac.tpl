@@ -68,6 +68,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaims/binding, resourceclaims/status]
     verbs: [patch]
+  # berth makes the claim of a pod whose extended resources are served by devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create, delete]
   # Gangs and quota
   - apiGroups: [batch]
     resources: [jobs]

@@ -7,6 +7,7 @@ whose reply was lost can never be applied once the claim has changed.
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -15,15 +16,10 @@ import msgspec
 from scheduler.framework import Handle, Node, Pod, Write, WriteError
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.plugins.devices.assume_cache import AssumeCache
+from scheduler.plugins.devices.claim_writes import DEALLOCATED, FINALIZER, ClaimChanged, is_in_doubt, patch
 
-_FINALIZER = "resource.kubernetes.io/delete-protection"
 _TRIES = 6
 _MAX_BACKOFF = 10.0
-DEALLOCATED: dict[str, Any] = {"allocation": None, "reservedFor": None, "devices": None}
-
-
-class ClaimChanged(Exception):
-    """The claim is no longer what the decision rested on."""
 
 
 class SentWrite(NamedTuple):
@@ -41,12 +37,6 @@ class _LockedClaim:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-def patch(claim: ResourceClaim, status: dict[str, Any] | None = None, **metadata: Any) -> Write:
-    metadata = {"uid": claim.uid, "resourceVersion": claim.resource_version, **metadata}
-    body = {"metadata": metadata, "status": status} if status else {"metadata": metadata}
-    return Write("patch", RESOURCE_CLAIMS, body, claim.name, claim.namespace, "status" if status else "")
-
-
 class ClaimBinder:
     def __init__(self, handle: Handle, assume_cache: AssumeCache) -> None:
         handle.need(RESOURCE_CLAIMS, "patch")
@@ -59,8 +49,11 @@ class ClaimBinder:
         self._locks: WeakValueDictionary[str, _LockedClaim] = WeakValueDictionary()
         self._rollbacks: set[asyncio.Task[None]] = set()
 
-    async def bind(self, claim: ResourceClaim, pod: Pod, node: Node, log: list[SentWrite]) -> None:
-        """Raises `ClaimChanged` or `WriteError`. `log` is complete even if this is cancelled."""
+    async def bind(self, claim: ResourceClaim, pod: Pod, node: Node, log: list[SentWrite]) -> ResourceClaim:
+        """Returns the claim as written. Raises `ClaimChanged` or `WriteError`.
+
+        `log` is complete even if this is cancelled.
+        """
         locked = self._locks.setdefault(claim.uid, _LockedClaim(claim))
         async with locked.lock:
             for tries in range(1, _TRIES + 1):
@@ -68,11 +61,12 @@ class ClaimBinder:
                     if tries > 1:
                         await self._read(locked)
                     await self._bind(locked, pod, node, log)
-                    return
+                    break
                 except WriteError as error:
-                    if tries == _TRIES or not (error.code == 409 or _is_in_doubt(error)):
+                    if tries == _TRIES or not (error.code == 409 or is_in_doubt(error)):
                         raise
                     await asyncio.sleep(0 if error.code == 409 else 0.1 * tries)
+            return locked.claim
 
     def roll_back(self, pod: Pod, claims: Sequence[ResourceClaim], log: Sequence[SentWrite]) -> None:
         """In the background, undo what was sent for a pod, and resolve writes whose outcome is unknown."""
@@ -86,8 +80,8 @@ class ClaimBinder:
 
     async def _bind(self, locked: _LockedClaim, pod: Pod, node: Node, log: list[SentWrite]) -> None:
         claim = self._usable(locked, pod, node)
-        if claim.allocation is None and _FINALIZER not in claim.finalizers:
-            await self._send(locked, patch(claim, finalizers=[*claim.finalizers, _FINALIZER]))
+        if claim.allocation is None and FINALIZER not in claim.finalizers:
+            await self._send(locked, patch(claim, finalizers=[*claim.finalizers, FINALIZER]))
             return await self._bind(locked, pod, node, log)
         others = [each for each in claim.reserved_for if each.get("uid") != pod.uid]
         status: dict[str, Any] = {
@@ -98,10 +92,12 @@ class ClaimBinder:
         if assumed is None:
             return await self._send(locked, patch(claim, status))
         before, assumed.sent_at = assumed.sent_at, claim.revision
+        now = f"{datetime.fromtimestamp(self._handle.now(), UTC):%Y-%m-%dT%H:%M:%SZ}"
+        status["allocation"] = {**assumed.document, "allocationTimestamp": now}
         try:
-            return await self._send(locked, patch(claim, {**status, "allocation": assumed.document}))
+            return await self._send(locked, patch(claim, status))
         except WriteError as error:
-            if not _is_in_doubt(error):
+            if not is_in_doubt(error):
                 assumed.sent_at = before
                 log.pop()
                 self._assume_cache.forget_if_obsolete(claim.key, wake=True)
@@ -126,7 +122,7 @@ class ClaimBinder:
                 raise ClaimChanged(f"a device chosen for claim {claim.key} was allocated elsewhere meanwhile")
             allocation = assumed.allocation
         selector = allocation.node_selector
-        if allocation.has_binding_conditions or (selector and not selector.matches(node.name, node.labels)):
+        if selector and not selector.matches(node.name, node.labels):
             raise ClaimChanged(f"claim {claim.key} was allocated elsewhere meanwhile")
         return claim
 
@@ -143,7 +139,7 @@ class ClaimBinder:
                 return
             except WriteError as error:
                 assumed = self._assume_cache.assumption(claim)
-                if not (error.code in (409, 429) or _is_in_doubt(error) or (assumed and assumed.sent_at)):
+                if not (error.code in (409, 429) or is_in_doubt(error) or (assumed and assumed.sent_at)):
                     self._handle.log.warning("cannot release a claim", claim=claim.key, error=str(error))
                     return
             await asyncio.sleep(pause)
@@ -155,13 +151,14 @@ class ClaimBinder:
             if users or assumed is None or assumed.sent_at != claim.revision:
                 return None
             # The allocation may still be on its way. Any change to the claim makes it conflict.
-            return patch(claim, finalizers=[each for each in claim.finalizers if each != _FINALIZER])
+            return patch(claim, finalizers=[each for each in claim.finalizers if each != FINALIZER])
         current = self._handle.pods.get(pod.key)
         if not claim.is_reserved_for(pod.uid) or (current and current.uid == pod.uid and current.node_name):
             return None
         others = [each for each in claim.reserved_for if each.get("uid") != pod.uid]
         # No controller frees an allocation whose last consumer it did not remove itself.
-        unwanted = (allocated or current is None or current.uid != pod.uid) and not others and not users
+        is_gone = current is None or current.uid != pod.uid
+        unwanted = (allocated or is_gone or claim.allocation.binding_conditions) and not others and not users
         return patch(claim, DEALLOCATED if unwanted else {"reservedFor": others})
 
     async def _read(self, locked: _LockedClaim) -> None:
@@ -180,7 +177,3 @@ class ClaimBinder:
         if claim.uid != locked.claim.uid:
             raise ClaimChanged(f"claim {claim.key} was replaced")
         locked.claim = claim
-
-
-def _is_in_doubt(error: WriteError) -> bool:
-    return error.code == 0 or error.code >= 500

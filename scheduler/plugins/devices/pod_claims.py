@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 
 from scheduler.framework import Handle, Pod, Status
+from scheduler.framework.experimental import extended_resource_classes, shared_index
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES
 from scheduler.plugins.devices.assume_cache import AssumeCache
+from scheduler.plugins.devices.claim_writes import FINALIZER
+from scheduler.plugins.devices.extended_claims import ExtendedRequests, owner_of
+from scheduler.plugins.devices.unallocated import Unallocated
 
 _MAX_RESERVED_FOR = 256
 
@@ -20,10 +24,6 @@ def claim_names(pod: Pod) -> Iterator[tuple[str, bool]]:
             yield name, True
 
 
-def claim_keys(pod: Pod) -> set[str]:
-    return {f"{pod.namespace}/{name}" for name, _ in claim_names(pod) if name}
-
-
 def not_created(pod: Pod) -> Status:
     return Status.unresolvable(f'pod "{pod.key}": ResourceClaim not created yet')
 
@@ -32,6 +32,8 @@ class PodClaims:
     def __init__(self, handle: Handle, assume_cache: AssumeCache) -> None:
         self._claims = handle.watch(RESOURCE_CLAIMS)
         self._classes = handle.watch(DEVICE_CLASSES)
+        self._by_owner = shared_index(handle, self._claims, "extended resources of", owner_of)
+        self._extended_resources = extended_resource_classes(handle)
         self._assume_cache = assume_cache
 
     def lacks_generated_claim(self, pod: Pod) -> bool:
@@ -40,7 +42,7 @@ class PodClaims:
         )
 
     def of(self, pod: Pod) -> list[ResourceClaim] | Status:
-        """The pod's claims, or why one of them is missing."""
+        """The claims that the pod lists, or why one of them is missing."""
         claims = self._find(pod)
         if isinstance(claims, Status) and not self._classes:
             return Status.unresolvable(f"{claims.message} (the cluster has no DeviceClass of {API_VERSION})")
@@ -62,11 +64,31 @@ class PodClaims:
             claims[name] = claim
         return list(claims.values())
 
+    def extended_requests(self, pod: Pod) -> ExtendedRequests | None:
+        classes = self._extended_resources
+        asks = any(amount and resource in classes for resource, amount in pod.requests.items())
+        return ExtendedRequests(pod, classes) if asks else None
+
+    def leftovers(self, pod: Pod) -> list[ResourceClaim]:
+        """The claims that earlier attempts have made for the pod's extended resources."""
+        return [
+            claim
+            for claim in self._by_owner[pod.uid]
+            if claim.namespace == pod.namespace and (not claim.terminating or FINALIZER in claim.finalizers)
+        ]
+
+    def unallocated(self, pod: Pod) -> Unallocated | None:
+        """None if the pod's claims rule it out on every node."""
+        claims = self.of(pod)
+        if isinstance(claims, Status) or any(self.problem(claim, pod) for claim in claims):
+            return None
+        claims = [claim for claim in claims if self._assume_cache.allocation(claim) is None]
+        has_its_claim = any(claim.allocation for claim in self.leftovers(pod))
+        return Unallocated(claims, None if has_its_claim else self.extended_requests(pod))
+
     def problem(self, claim: ResourceClaim, pod: Pod) -> str | None:
         """What rules the claim out on every node."""
-        if allocation := self._assume_cache.allocation(claim):
-            if allocation.has_binding_conditions:
-                return f"berth cannot evaluate bindingConditions in the allocation of claim {claim.key}"
+        if self._assume_cache.allocation(claim):
             others = self._assume_cache.consumers(claim) - {pod.uid}
             return "resourceclaim in use" if len(others) >= _MAX_RESERVED_FOR else None
         if claim.demand.unsupported:

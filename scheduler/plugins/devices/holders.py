@@ -1,0 +1,134 @@
+"""Which devices would come free if some pods were gone.
+
+A claim is deallocated by kube-controller-manager, some time after the last pod that reserves it has gone.
+A trial does that at once.
+"""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from scheduler.framework import PODS, Action, Handle, Pod
+from scheduler.framework.experimental import (
+    PENDING_PODS,
+    Event,
+    Trial,
+    claims_by_consumer,
+    current_budget,
+    is_leaving,
+    subscribe,
+)
+from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation, ResourceClaim
+from scheduler.plugins.devices.assume_cache import AssumeCache
+from scheduler.plugins.devices.tracker import DeviceTracker
+
+_STEPS_TO_MOVE_A_CLAIM = 40
+
+
+class Holders:
+    def __init__(self, handle: Handle, tracker: DeviceTracker, assume_cache: AssumeCache) -> None:
+        self._handle = handle
+        self._tracker = tracker
+        self._assume_cache = assume_cache
+        self._claims = handle.watch(RESOURCE_CLAIMS)
+        self._by_consumer = claims_by_consumer(handle)
+        # Both are UIDs of pods, by the key of a claim that is still reserved for them.
+        self._gone: dict[str, set[str]] = {}
+        self._given_up: dict[str, set[str]] = {}
+        # These two are empty outside a trial.
+        self._evicted: set[str] = set()
+        self._released: dict[str, Allocation] = {}
+        subscribe(handle, self._on_event)
+
+    # In a trial
+
+    def release(self, trial: Trial, pods: Iterable[Pod], keep: Collection[str] = ()) -> None:
+        uids = [pod.uid for pod in pods if pod.uid not in self._evicted]
+        self._evicted.update(uids)
+        trial.on_rollback(partial(self._evicted.difference_update, uids))
+        for key in dict.fromkeys(key for uid in uids for key in self._keys_of(uid)):
+            if key not in keep:
+                self._release_if_unused(trial, key)
+
+    def restore(self, trial: Trial, pod: Pod) -> None:
+        if pod.uid not in self._evicted:
+            return
+        self._evicted.remove(pod.uid)
+        trial.on_rollback(partial(self._evicted.add, pod.uid))
+        for key in self._keys_of(pod.uid):
+            if key in self._released:
+                trial.on_rollback(partial(self._free, key, self._released[key]))
+                self._take_back(key)
+
+    def release_abandoned(self, trial: Trial, keep: Collection[str]) -> bool:
+        return sum(self._release_if_unused(trial, key) for key in self._gone if key not in keep) > 0
+
+    def _keys_of(self, uid: str) -> list[str]:
+        return [*(claim.key for claim in self._by_consumer[uid]), *self._assume_cache.claims_of(uid)]
+
+    def _release_if_unused(self, trial: Trial, key: str) -> bool:
+        allocation, consumers = self._assume_cache.held_under(key)
+        staying = consumers - self._evicted - self._gone.get(key, set())
+        if allocation is None or staying or key in self._released:
+            return False
+        self._free(key, allocation)
+        trial.on_rollback(partial(self._take_back, key))
+        return True
+
+    def _free(self, key: str, allocation: Allocation) -> None:
+        self._released[key] = allocation
+        self._tracker.release(allocation)
+        current_budget(self._handle).spent += _STEPS_TO_MOVE_A_CLAIM
+
+    def _take_back(self, key: str) -> None:
+        self._tracker.hold(self._released.pop(key))
+        current_budget(self._handle).spent += _STEPS_TO_MOVE_A_CLAIM
+
+    # Claims on their way to being deallocated
+
+    def is_being_freed(self, claim: ResourceClaim) -> bool:
+        """Whether every pod that reserves the claim has gone or is leaving."""
+        consumers = self._assume_cache.consumers(claim)
+        staying = consumers - self._gone.get(claim.key, set())
+        named = [self._handle.pods.get(each.get("name", ""), claim.namespace) for each in claim.reserved_for]
+        leaving = {pod.uid for pod in named if pod and is_leaving(self._handle, pod)}
+        return bool(consumers) and staying <= leaving
+
+    def note_given_up(self, pod: Pod, claims: Iterable[ResourceClaim]) -> None:
+        """The pod still exists, but its binding was called off and these reservations are being undone."""
+        for claim in claims:
+            self._given_up.setdefault(claim.key, set()).add(pod.uid)
+            self._review(claim.key)
+
+    def _on_event(self, event: Event) -> None:
+        if event.resource is RESOURCE_CLAIMS:
+            self._review((event.new or event.old).key)
+        elif (
+            (event.resource is PODS or event.resource is PENDING_PODS)
+            and self._claims
+            and event.action in (Action.ADD, Action.DELETE)
+        ):
+            for claim in self._by_consumer[(event.new or event.old).uid]:
+                self._review(claim.key)
+
+    def _review(self, key: str) -> None:
+        """Events come only outside trials, so a pod that is missing here is really gone."""
+        self._gone.pop(key, None)
+        claim, given_up = self._claims.get(key), self._given_up.pop(key, set())
+        if claim is None:
+            return
+        listed = {each.get("uid", ""): each for each in claim.reserved_for if _is_pod(each)}
+        if self._assume_cache.assumption(claim) is None:  # Else a write of the reservation may yet show.
+            given_up &= listed.keys()
+        gone = given_up - listed.keys()
+        for uid, consumer in listed.items():
+            pod = self._handle.pods.get(consumer.get("name", ""), claim.namespace)
+            if pod is None or pod.uid != uid or (uid in given_up and not pod.node_name):
+                gone.add(uid)
+        if given_up:
+            self._given_up[key] = given_up
+        if gone:
+            self._gone[key] = gone
+
+
+def _is_pod(consumer: dict[str, str]) -> bool:
+    return consumer.get("resource") == "pods" and not consumer.get("apiGroup")

@@ -1,0 +1,54 @@
+"""For QueueingHints: whether a node has room for a pod now, or would have after a preemption."""
+
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+
+import numpy as np
+
+from scheduler.framework import Pod
+from scheduler.framework.experimental import Floats, Ints, NodeTable, demand
+from scheduler.model.quantity import INT64_MAX
+
+
+class NodeRoom:
+    def __init__(
+        self, table: NodeTable, is_counted: Callable[[str], bool], device_classes: Mapping[str, str]
+    ) -> None:
+        self._table = table
+        self._is_counted = is_counted
+        self._device_classes = device_classes
+
+    def could_fit(self, pod: Pod, node_name: str) -> bool:
+        info = self._table.infos.get(node_name)
+        if info is None or info.node is None:
+            return False
+        allocatable, requested = info.node.allocatable, info.requested
+        for resource, request in (*pod.requests.items(), ("pods", 1)):
+            if not request or not self._needs_room(resource, allocatable):
+                continue
+            spare = allocatable.get(resource, 0) - request
+            if spare < 0:
+                return False
+            if requested.get(resource, 0) > spare:
+                staying = (other for other in info.pods.values() if other.priority >= pod.priority)
+                if sum(demand(other, resource) for other in staying) > spare:
+                    return False
+        return True
+
+    def most(self, node_name: str, resource: str, priorities: Ints) -> Floats | float:
+        """`could_fit` for many pods at once: what a pod of each priority could get."""
+        info = self._table.infos.get(node_name)
+        if info is None or info.node is None:
+            return 0.0
+        if not self._needs_room(resource, info.node.allocatable):
+            return np.inf
+        pods = sorted(info.pods.values(), key=lambda pod: -pod.priority)
+        left = accumulate(
+            (-demand(pod, resource) for pod in pods), initial=info.node.allocatable.get(resource, 0)
+        )
+        staying = np.searchsorted([-pod.priority for pod in pods], -priorities, side="right")
+        return np.array([max(min(amount, INT64_MAX), 0) for amount in left], np.float64)[staying]
+
+    def _needs_room(self, resource: str, allocatable: Mapping[str, int]) -> bool:
+        by_devices = resource in self._device_classes and not allocatable.get(resource)
+        return not by_devices and self._is_counted(resource)
