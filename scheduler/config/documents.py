@@ -99,7 +99,7 @@ def read_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
     """The documents in `data`, without the empty ones."""
     if len(data) > limits.size:
         raise DocumentError(f"{source}: {_too_large(limits)}")
-    text = _decode(data, source)
+    text = decode(data, source)
     spellings: _Spellings = {}
     try:
         values = _read_json(text, source, limits.depth)
@@ -119,7 +119,7 @@ def _is_broken_json(error: json.JSONDecodeError) -> bool:
     return error.pos > _SURELY_JSON and not error.doc.startswith(("---", "...", "#"), error.pos)
 
 
-def _decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
