@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+MAX_JOB_PODS = 100_000
+MAX_TRACE_PODS = 10_000_000
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
