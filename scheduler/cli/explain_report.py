@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from scheduler.cli.terminal import counted, notes, say, section, some_of
+from scheduler.cli.terminal import notes, say, section
 from scheduler.explanation.explanation import Explanation, NodeVerdict
+from scheduler.report.figures import counted, some_of
 
 _BEST_NODES = 3
 _GROUPS = 6

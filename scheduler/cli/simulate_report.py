@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from scheduler.cache.cache import Cache
-from scheduler.cli.terminal import counted, notes, say, section, some_of, text
+from scheduler.cli.terminal import notes, say, section, text
+from scheduler.report.figures import counted, some_of
 from scheduler.simulation.simulation import Result
 from scheduler.simulation.summary import Summary, Usage, is_gpu
 

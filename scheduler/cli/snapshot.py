@@ -1,13 +1,12 @@
 """`berth snapshot`."""
 
-import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from scheduler.cli.files import write_whole
 from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, PluginDir, fail, printable
 from scheduler.cli.simulate import offline_work
 
@@ -53,27 +52,6 @@ def snapshot(
     if file is None or file == Path("-"):
         sys.stdout.buffer.writelines(pieces)
     else:
-        try:
-            _write_whole(file, pieces)
-        except OSError as error:
-            fail(f"cannot write {file}: {error.strerror}", FAILURE)
+        write_whole(file, pieces, private=True)
     for note in notes:
         typer.echo(f"Note: {printable(note)}", err=True)
-
-
-def _write_whole(file: Path, pieces: list[bytes]) -> None:
-    """The file is either as it was or complete, and only its owner can read it."""
-    if file.exists() and not file.is_file():  # A pipe or a device must not be replaced.
-        with file.open("wb") as stream:
-            stream.writelines(pieces)
-        return
-    file = file.resolve()
-    descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=".berth-snapshot-")
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            stream.writelines(pieces)
-            stream.flush()
-            os.fsync(descriptor)
-        Path(name).replace(file)
-    finally:
-        Path(name).unlink(missing_ok=True)

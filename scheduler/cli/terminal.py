@@ -71,15 +71,6 @@ def log_line(_logger: object, level: str, event: Mapping[str, Any]) -> str:
     return f"{line}\n{printable(str(event.get('exception', '')))}".rstrip()
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
 def print_json(value: Any) -> None:
     """In ASCII, so that no character of the cluster's reaches a terminal."""
     sys.stdout.write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")

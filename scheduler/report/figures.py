@@ -1,0 +1,81 @@
+"""The names and the wording of figures, which are the same in a terminal and on a page."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+MISSING = "-"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def whole(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def number(value: float) -> str:
+    return whole(value) if value >= 99.95 or not value else f"{value:.1f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 99.5:
+        return f"{seconds:.2g} s"
+    if seconds < 99.5 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 99.95 * 3600 else f"{seconds / 86400:,.1f} d"
+
+
+@dataclass(frozen=True)
+class Figure(Generic[T]):
+    label: str
+    of: Callable[[T], float | None]
+    wording: Callable[[float], str] = whole
+    best: Callable[[Iterable[float]], float] | None = min
+    """None if neither more nor less is better."""
+
+    def text(self, source: T | None) -> str:
+        value = None if source is None else self.of(source)
+        return MISSING if value is None else self.wording(value)
+
+    def change(self, first: T, other: T) -> str:
+        """In percent of the first, or as a difference if that is 0 or a percentage itself."""
+        before, after = self.of(first), self.of(other)
+        if before is None or after is None or self.text(first) == self.text(other):
+            return ""
+        if self.wording is percent:
+            return f"{(after - before) * 100:+.1f} points"
+        if self.wording is whole or not before:
+            return ("+" if after > before else "-") + self.wording(abs(after - before))
+        return f"{after / before - 1:+,.0%}"
+
+    def winners(self, sources: Sequence[T]) -> list[bool]:
+        """Which read as the best value does. None does if all read alike."""
+        values = [value for each in sources if (value := self.of(each)) is not None]
+        texts = [self.text(each) for each in sources]
+        best = self.wording(self.best(values)) if self.best and values and len(set(texts)) > 1 else None
+        return [each == best for each in texts]
+
+
+def notes_of(labels: Sequence[str], notes: Sequence[Sequence[str]]) -> list[str]:
+    """Each note once. One that does not hold for every config names those for which it does."""
+    holders: dict[str, list[str]] = {}
+    for label, lines in zip(labels, notes, strict=True):
+        for line in dict.fromkeys(lines):
+            holders.setdefault(line, []).append(label)
+    return [
+        line if len(names) == len(labels) else f"With {', '.join(names)}: {line}"
+        for line, names in holders.items()
+    ]
