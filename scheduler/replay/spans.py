@@ -38,7 +38,8 @@ class Spans:
         np.add.at(changes, times.searchsorted(self.start), self.amount)
         np.subtract.at(changes, times.searchsorted(self.end), self.amount)
         # Shares of a card do not cancel exactly, and an empty cluster must come to 0.
-        return changes[:-1].cumsum().round(6) + 0.0
+        held: Floats = np.abs(changes[:-1].cumsum().round(6))
+        return held
 
     def means(self, edges: Floats) -> Floats:
         """The mean amount from each of some ascending times to the next."""

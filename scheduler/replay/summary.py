@@ -13,9 +13,7 @@ from scheduler.replay.history import History, JobHistory
 from scheduler.replay.spans import Spans
 
 _STEPS = 48
-_SLOWDOWN_BOUND = (
-    60  # Seconds. A shorter job counts as this long, or the shortest jobs would decide the mean.
-)
+_SLOWDOWN_BOUND = 60  # A job of fewer seconds counts as this long, or such jobs would decide the mean.
 _HOUR = 3600
 
 SIZES = ("0", "<1", "1", "2-7", "8-31", "32+")

@@ -23,6 +23,8 @@ def whole(value: float) -> str:
 
 
 def number(value: float) -> str:
+    if 0 < value < 0.05:
+        return "<0.1"
     return whole(value) if value >= 99.95 or not value else f"{value:.1f}"
 
 
