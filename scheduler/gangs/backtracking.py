@@ -9,7 +9,7 @@ from scheduler.cache.nodes import Ints
 from scheduler.cache.trial import Trial
 from scheduler.framework import Nodes, Pod
 from scheduler.gangs import room
-from scheduler.gangs.gang import Quorum, by_shape, shape
+from scheduler.gangs.gang import Quorum, shape
 from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
@@ -62,7 +62,9 @@ def _has_second_topology(packer: Packer, pod: Pod) -> bool:
 
 def _order_is_immaterial(packer: Packer) -> bool:
     """Members that are all alike, and indifferent to each other, fit in any order if they fit in one."""
-    return len(by_shape(packer.members)) == 1 and all(_is_indifferent(packer, pod) for pod in packer.members)
+    return (
+        len(packer.alike) == 1 and _is_indifferent(packer, packer.members[0]) and not packer.extender_results
+    )
 
 
 def _search(packer: Packer, trial: Trial, domain: str | None) -> list[Assignment] | None:
@@ -102,7 +104,7 @@ def _most_constrained_first(packer: Packer, domain: str | None) -> Sequence[Pod]
     """One that fits nowhere yet goes last, as it may be waiting for another."""
     nowhere = len(packer.cache.nodes) + 1
     ranked = sorted(
-        by_shape(packer.members),
+        packer.alike,
         key=lambda pods: len(packer.feasible(packer.cycle(pods[0], domain))) or nowhere,
     )
     return [pod for pods in ranked for pod in pods]

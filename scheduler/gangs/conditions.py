@@ -88,7 +88,7 @@ class GroupConditions:
         if any(name not in self._cache.scheduler_names for name in members.scheduler_names(ref)):
             return
         bound = sum(pod.uid not in self._cache.assumed for pod in members.placed(ref))
-        is_scheduled = bound + members.successes(ref, group) >= max(group.rules.min_member, 1)
+        is_scheduled = bound + members.successes(ref, group).count >= max(group.rules.min_member, 1)
         was_told = before.get(_PREEMPTED.type, {}).get("message") == _PREEMPTED.message
         if was_told and bound and is_scheduled and ref not in self._preempted:
             yield _BACK

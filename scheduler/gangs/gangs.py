@@ -33,6 +33,7 @@ class Gangs:
         self.deciding: Gang | None = None
         """The gang whose decision is running at this moment."""
         self._failed_bindings: Bounded[str, str] = Bounded(16_384)
+        self._to_wake: dict[GroupRef, None] = {}
         self._refused: set[GroupRef] = set()
         self.members = members_of(cache)
         self.starvation = Starvation(shared, self.members, self._args)
@@ -117,17 +118,15 @@ class Gangs:
 
     def _ranks_ahead(self, pod: Pod, reservation: Reservation) -> bool:
         ref = self.key_of(pod)
-        if ref is None or (group := self.members.group(ref)) is None:
-            return False
-        if ref == reservation.owner:
-            return True
+        if ref is None or ref == reservation.owner:
+            return ref is not None
         if reservation.purpose is Purpose.PLACEMENT:
             return False
         # A gang that has started frees its room only once it has all its members, so keeping it out could
         # deadlock.
         if self._is_really_broken(pod, ref):
             return True
-        if reservation.purpose is not Purpose.STARVATION:
+        if reservation.purpose is not Purpose.STARVATION or (group := self.members.group(ref)) is None:
             return False
         is_older = self.starvation.ranks_behind(rank_of(pod.priority, group))
         return is_older or self._cache.reservations.get(Purpose.MIN_RESOURCES, ref) is not None
@@ -146,8 +145,8 @@ class Gangs:
             before, after = (pod and (groups_of(pod), pod.terminating, pod.disrupted) for pod in (old, new))
             if before != after or resource is FINISHED_PODS:
                 for ref in dict.fromkeys(ref for each in (before, after) if each for ref in each[0]):
-                    if self._is_news(ref, old, new):
-                        self._wake(ref)
+                    if ref not in self._to_wake and self._is_news(ref, old, new):
+                        self._wake_soon(ref)
         if resource is PODS or resource is PENDING_PODS:
             if (native := native_group_of(new or old)) and self._is_judged_otherwise(native):
                 self._wake(native)
@@ -172,16 +171,28 @@ class Gangs:
             return False
         if old is None and pod.uid in self._cache.assumed:
             # Of berth's own placements, only the one that reaches the minimum is news to the others.
-            return not self.members.quorum(ref, group).missing and self.members.falls_short(
-                ref, group, {pod.uid}
-            )
+            before, now = self.members.quorum(ref, group, (pod,)), self.members.quorum(ref, group)
+            return before.missing > 0 and not now.missing
         rules = group.rules
-        if rules.min_by_task or (rules.min_member and self.members.quorum(ref, group).total >= 0):
+        if rules.min_member and self.members.quorum(ref, group, (pod,)).missing:
             return True
         # With members to spare each waiting pod is decided alone, and only the domain ties it to the others.
         host = self._cache.nodes.get(pod.node_name)
         domain = host.labels.get(rules.topology_key) if host else None
         return rules.topology_required and self.members.domains(ref, rules.topology_key) != [domain]
+
+    def _wake_soon(self, ref: GroupRef) -> None:
+        """Before the next decision, so that a burst of departures goes through the waiting members once."""
+        if self.deciding is not None:  # The core holds these back until it knows the outcome.
+            self._wake(ref)
+        elif self.members.unplaced(ref):
+            self._to_wake[ref] = None
+            self._shared.waker.call_at(self._shared.clock.now(), self._wake_all)
+
+    def _wake_all(self) -> None:
+        refs, self._to_wake = self._to_wake, {}
+        for ref in refs:
+            self._wake(ref)
 
     def _wake(self, ref: GroupRef) -> None:
         if waiting := self.members.unplaced(ref):

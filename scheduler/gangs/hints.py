@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from scheduler.cache.nodes import Ints
-from scheduler.cache.reservation import demand
 from scheduler.framework import Pod
 from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.gangs import room
@@ -33,9 +32,9 @@ def for_whole_gang(packer: Packer) -> tuple[str, Mapping[str, int]] | None:
             replace(hint, room=in_domain) if isinstance(hint, IndexedHint) else hint
             for hint in framework.hints[plugin]
         ]
-    members, needed = packer.members, gang.quorum.missing
-    resources = room.counted(packer.shared, members[0], {"pods": 1, **members[0].requests})
-    return name, {each: sum(sorted(demand(pod, each) for pod in members)[:needed]) for each in resources}
+    lead = packer.members[0]
+    resources = room.counted(packer.shared, lead, {"pods": 1, **lead.requests})
+    return name, {resource: packer.least_needed(resource) for resource in resources}
 
 
 def _room_in_domain(

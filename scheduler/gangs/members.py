@@ -9,8 +9,8 @@ from scheduler.cache.reservation import demand
 from scheduler.framework import Handle, Index, NodeInfo, Pod
 from scheduler.gangs.gang import Quorum
 from scheduler.gangs.groups import Groups
-from scheduler.gangs.podgroups import GroupRef, PodGroup, groups_of
-from scheduler.gangs.roster import has_succeeded
+from scheduler.gangs.podgroups import GroupRef, PodGroup, groups_of, task_of
+from scheduler.gangs.roster import Successes
 
 
 @dataclass(slots=True)
@@ -19,6 +19,7 @@ class _Bound:
 
     pods: dict[str, Pod] = field(default_factory=dict)
     requests: dict[str, int] = field(default_factory=dict)
+    by_task: Counter[str] | None = None
     domains: Counter[str | None] | None = None
     domains_of: tuple[str, int] = ("", 0)
     """The label that `domains` counts by, and the version of the nodes that it was read from."""
@@ -26,6 +27,8 @@ class _Bound:
     def count(self, pod: Pod, node: NodeInfo, sign: int) -> None:
         for resource in self.requests:
             self.requests[resource] += sign * demand(pod, resource)
+        if self.by_task is not None:
+            self.by_task[task_of(pod)] += sign
         if self.domains is not None:
             self.domains[node.node.labels.get(self.domains_of[0]) if node.node else None] += sign
 
@@ -91,45 +94,30 @@ class Members:
         """Those of the present run."""
         return self._groups.roster(ref).finished(group)
 
-    def succeeded(self, ref: GroupRef, group: PodGroup) -> list[Pod]:
-        return list(filter(has_succeeded, self.finished(ref, group)))
-
-    def successes(self, ref: GroupRef, group: PodGroup) -> int:
-        """The number of `succeeded`, without going through them."""
+    def successes(self, ref: GroupRef, group: PodGroup) -> Successes:
         return self._groups.roster(ref).successes(group)
 
-    def quorum(self, ref: GroupRef, group: PodGroup) -> Quorum:
-        """What the gang still lacks."""
-        rules, placed = group.rules, self.placed(ref)
+    def quorum(self, ref: GroupRef, group: PodGroup, without: Collection[Pod] = ()) -> Quorum:
+        """What the gang still lacks, or would lack without these placed members."""
+        rules, successes = group.rules, self.successes(ref, group)
+        total = rules.min_member - len(self.placed(ref)) - successes.count + len(without)
         if not rules.min_by_task:
-            return Quorum(rules.min_member - len(placed) - self.successes(ref, group), {})
-        return Quorum(rules.min_member, rules.min_by_task).after([*self.succeeded(ref, group), *placed])
-
-    def falls_short(self, ref: GroupRef, group: PodGroup, without: Collection[str]) -> bool:
-        """Whether the gang would be below its minimum without these placed members, given by UID."""
-        rules, placed = group.rules, self.placed(ref)
-        if not rules.min_by_task:
-            return len(placed) - len(without) + self.successes(ref, group) < rules.min_member
-        staying = [pod for pod in placed if pod.uid not in without]
-        return (
-            Quorum(rules.min_member, rules.min_by_task).after([*self.succeeded(ref, group), *staying]).missing
-            > 0
-        )
+            return Quorum(total, {})
+        present = self._placed_by_task(ref) + successes.by_task - Counter(map(task_of, without))
+        return Quorum(total, Counter(rules.min_by_task) - present)
 
     def outstanding(self, ref: GroupRef, group: PodGroup) -> dict[str, int]:
         """What minResources asks for beyond what bound members hold and succeeded ones have stood for."""
         wanted = group.rules.min_resources
         if not wanted:
             return {}
-        bound, succeeded, left = self._bound.get(ref) or _Bound(), self.succeeded(ref, group), {}
+        bound, successes, left = self._bound.get(ref) or _Bound(), self.successes(ref, group), {}
         for resource, amount in wanted.items():
             if self.comes_by_claim(resource, bound.pods.values()):
                 continue
             if resource not in bound.requests:
                 bound.requests[resource] = sum(demand(pod, resource) for pod in bound.pods.values())
-            left[resource] = (
-                amount - bound.requests[resource] - sum(demand(pod, resource) for pod in succeeded)
-            )
+            left[resource] = amount - bound.requests[resource] - successes.requests[resource]
         return {resource: amount for resource, amount in left.items() if amount > 0}
 
     def comes_by_claim(self, resource: str, pods: Collection[Pod]) -> bool:
@@ -150,6 +138,14 @@ class Members:
             bound.domains, bound.domains_of = counts, version
         held = (domain for domain, count in counts.items() if domain is not None and count > 0)
         return sorted(held, key=lambda domain: (-counts[domain], domain))
+
+    def _placed_by_task(self, ref: GroupRef) -> Counter[str]:
+        bound = self._bound.get(ref)
+        if bound is None or self._loses_members(ref):
+            return Counter(map(task_of, self.placed(ref)))
+        if bound.by_task is None:
+            bound.by_task = Counter(map(task_of, bound.pods.values()))
+        return bound.by_task
 
     def _count_domains(self, pods: Collection[Pod], key: str) -> Counter[str | None]:
         hosts = (self._cache.nodes.get(pod.node_name) for pod in pods)

@@ -2,17 +2,17 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
-from scheduler.cache.reservation import Place, Purpose, Reservation, total_demand
+from scheduler.cache.reservation import Place, Purpose, Reservation, demand, total_demand
 from scheduler.cache.trial import Trial
 from scheduler.framework import CycleState, Node, Nodes, Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
-from scheduler.gangs.gang import Gang, GangTrial
+from scheduler.gangs.gang import Gang, GangTrial, by_shape
 from scheduler.gangs.plans import Assignment, Findings
 from scheduler.preemption.devices import DeviceRelease
 from scheduler.preemption.evaluator import evaluator_of
@@ -65,6 +65,19 @@ class Packer:
         self._preferred = {pod.uid: name for pod in self._nominees if (name := preferred_node(pod))}
         self.members = sorted(gang.waiting, key=self._order)
         """In the order in which they choose."""
+        self._least: dict[str, int] = {}
+
+    @cached_property
+    def alike(self) -> Sequence[Sequence[Pod]]:
+        """The members by shape."""
+        return by_shape(self.members)
+
+    def least_needed(self, resource: str) -> int:
+        """By any members that make up the minimum."""
+        if resource not in self._least:
+            demands = sorted(demand(pod, resource) for pod in self.members)
+            self._least[resource] = sum(demands[: self.gang.quorum.missing])
+        return self._least[resource]
 
     def _order(self, pod: Pod) -> tuple[object, ...]:
         """Those that have a node in mind first, then the highest priority, then the largest."""

@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cache.nodes import Ints
-from scheduler.cache.reservation import demand
 from scheduler.framework import Diagnosis, Nodes, Pod
 from scheduler.framework.filters import Reads
 from scheduler.framework.shared_state import SharedState
-from scheduler.gangs.gang import by_shape
 from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
 from scheduler.model.device_slices import RESOURCE_SLICES
@@ -59,7 +57,7 @@ def _served_by_devices(shared: SharedState, pod: Pod) -> Mapping[str, str]:
 
 def _samples(packer: Packer) -> list[tuple[Pod, int]] | None:
     """One member of each shape with their number, or None if there are too many shapes to be worth it."""
-    alike = by_shape(packer.members)
+    alike = packer.alike
     return [(pods[0], len(pods)) for pods in alike] if len(alike) <= _MOST_SHAPES else None
 
 
@@ -79,11 +77,7 @@ def might_fit(packer: Packer, domain: str | None) -> bool:
         resources = counted(
             packer.shared, samples[0][0], {name: 1 for pod, _ in samples for name in pod.requests}
         )
-        return all(
-            sum(sorted(demand(pod, resource) for pod in packer.members)[:missing])
-            <= _total_free(usable, resource)
-            for resource in resources
-        )
+        return all(packer.least_needed(resource) <= _total_free(usable, resource) for resource in resources)
 
 
 def domains(packer: Packer, freed: Freed = None) -> list[str]:
@@ -97,7 +91,7 @@ def domains(packer: Packer, freed: Freed = None) -> list[str]:
 
     if gang.home is not None:
         return [gang.home]
-    alike = by_shape(packer.members)
+    alike = packer.alike
     with packer.trial():
         for pods in alike[:_MOST_SHAPES]:
             now = copies(packer, pods[0])

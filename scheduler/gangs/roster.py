@@ -13,9 +13,11 @@ finished pod whose workload has no live pod is of an earlier run if it shows two
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from scheduler.gangs.podgroups import PodGroup
+from scheduler.cache.reservation import total_demand
+from scheduler.gangs.podgroups import PodGroup, task_of
 from scheduler.model.pod import Pod
 
 K = TypeVar("K")
@@ -28,12 +30,39 @@ _JOBSET_LABELS = (
 )
 
 
-class _Earlier(NamedTuple):
-    uids: frozenset[str]
-    successes: int
+@dataclass
+class Successes:
+    """Sums over the members that have done their part."""
+
+    count: int = 0
+    by_task: Counter[str] = field(default_factory=Counter)
+    requests: Counter[str] = field(default_factory=Counter)
+
+    def add(self, pod: Pod, sign: int) -> None:
+        if has_succeeded(pod):
+            self.count += sign
+            self.by_task[task_of(pod)] += sign
+            self.requests.update({name: sign * amount for name, amount in total_demand((pod,)).items()})
 
 
-_NONE_EARLIER = _Earlier(frozenset(), 0)
+class _Present(NamedTuple):
+    """All that the four signs read, beside the pod itself."""
+
+    workloads: frozenset[Hashable]
+    """Those of the live pods. None stands for pods without a controller."""
+    others_are_enough: bool
+    stretch: int
+    unseen_came_first: bool
+    """The third sign, for pods that had finished before berth looked."""
+    group_created: float
+
+
+class _Run(NamedTuple):
+    """The finished pods of the present run. It is kept up to date until `present` changes."""
+
+    present: _Present
+    finished: dict[str, Pod]
+    successes: Successes
 
 
 class Roster:
@@ -48,14 +77,16 @@ class Roster:
         self._live_workloads: Counter[Hashable] = Counter()
         self._finished: dict[str, Pod] = {}
         self._finished_workloads: Counter[Hashable] = Counter()
-        self._successes = 0
+        self._successes = Successes()
         # A stretch lasts for as long as the group has live pods, and resumes if one of its workloads returns.
         self._stretch = 0
         self._stretch_workloads: set[Hashable] = set()
         self._first_created = math.inf
         self._finished_in: dict[str, int] = {}
         """By UID, the stretch of each pod that was seen to finish."""
-        self._verdict: tuple[Hashable, _Earlier] | None = None
+        self._last_start: dict[Hashable, float] = {}
+        """By workload, among the pods that were not."""
+        self._run: _Run | None = None
 
     def __bool__(self) -> bool:
         return bool(self._live or self._finished)
@@ -82,12 +113,17 @@ class Roster:
         self._finished[pod.uid] = pod
         if just_now:
             self._finished_in[pod.uid] = self._stretch
+        else:
+            workload = _workload(pod)
+            self._last_start[workload] = max(self._last_start.get(workload, 0), pod.started or pod.created)
         self._count_finished(pod, 1)
 
     def drop_finished(self, uid: str) -> None:
-        self._finished_in.pop(uid, None)
         if pod := self._finished.pop(uid, None):
             self._count_finished(pod, -1)
+            self._finished_in.pop(uid, None)
+            if _workload(pod) not in self._finished_workloads:
+                self._last_start.pop(_workload(pod), None)
 
     def _count_live(self, pod: Pod, sign: int) -> None:
         _count(self.scheduler_names, pod.scheduler_name, sign)
@@ -97,52 +133,63 @@ class Roster:
 
     def _count_finished(self, pod: Pod, sign: int) -> None:
         _count(self._finished_workloads, _workload(pod), sign)
-        self._successes += sign * has_succeeded(pod)
-        if not self._is_live(_workload(pod)):
-            self._verdict = None
+        self._successes.add(pod, sign)
+        if self._run is not None:
+            self._count_in_run(self._run, pod, sign)
 
     # The present run
 
     def finished(self, group: PodGroup) -> Collection[Pod]:
         """Without those of an earlier run, once the next run has pods."""
-        if earlier := self._earlier(group).uids:
-            return [pod for uid, pod in self._finished.items() if uid not in earlier]
-        return self._finished.values()
+        run = self._present_run(group)
+        return (run.finished if run else self._finished).values()
 
-    def successes(self, group: PodGroup) -> int:
-        return self._successes - self._earlier(group).successes
+    def successes(self, group: PodGroup) -> Successes:
+        run = self._present_run(group)
+        return run.successes if run else self._successes
 
-    def _is_live(self, workload: Hashable) -> bool:
-        return workload is not None and workload in self._live_workloads
-
-    def _earlier(self, group: PodGroup) -> _Earlier:
-        if not self._live or all(map(self._is_live, self._finished_workloads)):
-            self._verdict = None
-            return _NONE_EARLIER
-        workloads = frozenset(self._live_workloads)
-        facts = group.created, group.rules.min_member, self._stretch, self._first_created, workloads
-        if self._verdict is None or self._verdict[0] != facts:
-            pods = self._of_earlier_runs(group)
-            self._verdict = facts, _Earlier(frozenset(pod.uid for pod in pods), sum(map(has_succeeded, pods)))
-        return self._verdict[1]
-
-    def _of_earlier_runs(self, group: PodGroup) -> list[Pod]:
-        others = [pod for pod in self._finished.values() if not self._is_live(_workload(pod))]
-        are_enough = len(others) >= group.rules.min_member
-        # For pods that finished before berth looked, only timestamps are left. Theirs are whole seconds.
-        last_start = max(pod.started or pod.created for pod in others)
+    def _present_run(self, group: PodGroup) -> _Run | None:
+        """None if no finished pod could be an earlier run's."""
+        if not (self._live and self._finished):
+            return None
+        others = [
+            each for each in self._finished_workloads if each is None or each not in self._live_workloads
+        ]
+        if not others:
+            return None
+        are_enough = sum(self._finished_workloads[each] for each in others) >= group.rules.min_member
+        last_start = max(self._last_start.get(each, 0) for each in others)
+        # Timestamps are whole seconds, so equal ones tell nothing, and then the number decides.
         came_first = last_start < self._first_created or (last_start == self._first_created and are_enough)
+        present = _Present(
+            frozenset(self._live_workloads), are_enough, self._stretch, came_first, group.created
+        )
+        if self._run is None or self._run.present != present:
+            self._run = _Run(present, {}, Successes())
+            for pod in self._finished.values():
+                self._count_in_run(self._run, pod, 1)
+        return self._run
 
-        def signs(pod: Pod) -> tuple[bool, ...]:
-            stretch = self._finished_in.get(pod.uid)
-            return (
-                _workload(pod) is not None and None not in self._live_workloads,
-                are_enough,
-                came_first if stretch is None else stretch != self._stretch,
-                pod.started is not None and pod.started < group.created,
-            )
+    def _count_in_run(self, run: _Run, pod: Pod, sign: int) -> None:
+        if self._is_of_earlier_run(pod, run.present):
+            return
+        run.successes.add(pod, sign)
+        if sign > 0:
+            run.finished[pod.uid] = pod
+        else:
+            del run.finished[pod.uid]
 
-        return [pod for pod in others if sum(signs(pod)) >= 2]
+    def _is_of_earlier_run(self, pod: Pod, present: _Present) -> bool:
+        workload, stretch = _workload(pod), self._finished_in.get(pod.uid)
+        if workload is not None and workload in present.workloads:
+            return False
+        signs = (
+            workload is not None and None not in present.workloads,
+            present.others_are_enough,
+            present.unseen_came_first if stretch is None else stretch != present.stretch,
+            pod.started is not None and pod.started < present.group_created,
+        )
+        return sum(signs) >= 2
 
 
 def has_succeeded(pod: Pod) -> bool:

@@ -11,7 +11,7 @@ from scheduler.framework.devices import uses_devices
 from scheduler.framework.filters import Reads
 from scheduler.gangs import room
 from scheduler.gangs.backtracking import arrange
-from scheduler.gangs.gang import Gang, by_shape
+from scheduler.gangs.gang import Gang
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
 from scheduler.gangs.podgroups import group_of
@@ -20,7 +20,7 @@ from scheduler.runtime.extender_calls import Resumable
 _DOMAINS_TRIED = 4
 _SPARE_NODES = 16
 
-Shapes = list[tuple[list[Pod], frozenset[str]]]
+Shapes = list[tuple[Sequence[Pod], frozenset[str]]]
 """The members of each shape, and the nodes that could take one if they were empty."""
 
 
@@ -32,7 +32,7 @@ def choose_places(packer: Packer) -> Resumable[tuple[Shapes, dict[str, Place]] |
     for domain in domains:
         if room.lacking_min_resources(packer, domain, empty):
             continue
-        shapes = [(pods, _eligible(packer, pods[0], domain)) for pods in by_shape(packer.members)]
+        shapes = [(pods, _eligible(packer, pods[0], domain)) for pods in packer.alike]
         named = [(pods, frozenset(node.name for node in nodes)) for pods, nodes in shapes]
         if assignments := (yield from _once_vacated(packer, domain, shapes)):
             by_node: dict[str, list[Pod]] = {}
@@ -62,7 +62,7 @@ def _nearest_first(nodes: Nodes, pod: Pod) -> Nodes:
 
 
 def _once_vacated(
-    packer: Packer, domain: str | None, shapes: list[tuple[list[Pod], Nodes]]
+    packer: Packer, domain: str | None, shapes: list[tuple[Sequence[Pod], Nodes]]
 ) -> Resumable[list[Assignment] | None]:
     """Empty more and more nodes, those nearest to having room first, until the gang fits."""
     nearest = (_nearest_first(nodes, pods[0])[: len(pods) + _SPARE_NODES].infos() for pods, nodes in shapes)

@@ -74,9 +74,9 @@ class _Check(Check):
     def _falls_short(self, gang: VictimUnit, without: list[Pod]) -> bool:
         key = (gang, *sorted(map(task_of, without)))
         if key not in self._breaks:
-            uids = {pod.uid for pod in without}
             self._breaks[key] = any(
-                group.rules.disruption is Disruption.ALL or self._members.falls_short(group.ref, group, uids)
+                group.rules.disruption is Disruption.ALL
+                or self._members.quorum(group.ref, group, without).missing
                 for group in self._ties_of(without[0]).groups
             )
         return self._breaks[key]

@@ -40,7 +40,7 @@ def only_against_quotas(self, pod):
 # The number is a seed that is known to show the fault. If it no longer does, the next ones are tried.
 FAULTS_FOR_THE_ORACLE = {
     "an evicted member that exits with 0 counts": (roster, "has_succeeded", exited_with_zero, 25),
-    "an earlier run counts": (roster.Roster, "_of_earlier_runs", returning([]), 0),
+    "an earlier run counts": (roster.Roster, "_is_of_earlier_run", returning(False), 0),
     "victims are judged one at a time": (quota_rule.MinimumCheck, "allows", one_at_a_time, 53),
     "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 15),
     "a pod with no quota evicts within a min": (
