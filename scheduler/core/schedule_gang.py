@@ -25,7 +25,7 @@ from scheduler.framework import Node, Pod, Status
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.extender_calls import GangExtenderCalls
-from scheduler.gangs.gang import INCOMPLETE, PLUGIN, Gang, GangTrial, by_shape
+from scheduler.gangs.gang import INCOMPLETE, PLUGIN, Gang, GangTrial
 from scheduler.gangs.gangs import GANG, Gangs
 from scheduler.gangs.hints import for_whole_gang
 from scheduler.gangs.packing import Packer
@@ -205,7 +205,9 @@ class GangScheduler:
             starvation.end(gang)
         if unfinished:
             retry = replace(retry, within=0, full_backoff=True)
-        elif not (gang.placed or self._extenders or starvation.has_had_reservation(gang)):
+        elif found.reason != INCOMPLETE and not (
+            gang.placed or self._extenders or starvation.has_had_reservation(gang)
+        ):
             framework = self._frameworks[gang.waiting[0].scheduler_name]
             shape = shape_of_refusal(framework, gang.waiting, retry.plugins, gang)
             retry = replace(retry, shape=shape and (shape, retry.requests is None), rank=gang.rank)
@@ -226,7 +228,7 @@ class GangScheduler:
     def _retry(self, packer: Packer) -> Retry:
         plugins, samples = frozenset((PLUGIN, GANG, RESERVED, *packer.findings.plugins)), packer.members
         if self._frameworks[samples[0].scheduler_name].judges_by_shape and not reads_labels(plugins):
-            samples = [pods[0] for pods in by_shape(samples)]
+            samples = [pods[0] for pods in packer.alike]
         return Retry(plugins, samples=samples, full_backoff=len(packer.members) > _LARGE)
 
     def _refuse_all(self, gang: Gang, message: str, reason: str, retry: Retry) -> Decision | None:

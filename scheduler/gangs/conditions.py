@@ -85,7 +85,7 @@ class GroupConditions:
         ref, members = group.ref, self._members
         if ref in self._preempted:
             yield _PREEMPTED
-        if any(name not in self._cache.scheduler_names for name in members.scheduler_names(ref)):
+        if any(name not in self._cache.scheduler_names for name in members.roster(ref).scheduler_names):
             return
         bound = sum(pod.uid not in self._cache.assumed for pod in members.placed(ref))
         is_scheduled = bound + members.successes(ref, group).count >= max(group.rules.min_member, 1)

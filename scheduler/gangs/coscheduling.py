@@ -119,7 +119,9 @@ class Coscheduling(Plugin):
 
     def _two_gangs(self, own: GroupRef, group: PodGroup) -> str:
         """A pod is decided with its own gang, which can answer for a second one only if it lies within it."""
-        if group.ref == own or group.rules.min_member <= 1 or self._members.is_within(own, group.ref):
+        if group.ref == own or group.rules.min_member <= 1:
+            return ""
+        if self._members.roster(own).native_groups.keys() == {group.name}:
             return ""
         return f'berth cannot evaluate its minCount, as it has only some of the pods of the gang "{own}"'
 

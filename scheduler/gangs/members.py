@@ -43,6 +43,7 @@ class Members:
         self._bound: dict[GroupRef, _Bound] = {}
         self._groups = Groups(cache)
         self.group = self._groups.get
+        self.roster = self._groups.roster
 
     def watch(self, handle: Handle) -> None:
         cache = self._cache
@@ -69,14 +70,6 @@ class Members:
     def any_placed(self) -> bool:
         return bool(self._bound) and self._groups.are_watched
 
-    def scheduler_names(self, ref: GroupRef) -> Collection[str]:
-        """Those of the members that have not finished and are not terminating."""
-        return self._groups.roster(ref).scheduler_names
-
-    def is_within(self, ref: GroupRef, native: GroupRef) -> bool:
-        """Whether all those members are in this native PodGroup too."""
-        return self._groups.roster(ref).native_groups.keys() == {native.name}
-
     def bound(self, ref: GroupRef) -> Collection[Pod]:
         """Bound or being bound, and not terminating."""
         return self._bound[ref].pods.values() if ref in self._bound else ()
@@ -92,10 +85,10 @@ class Members:
 
     def finished(self, ref: GroupRef, group: PodGroup) -> Collection[Pod]:
         """Those of the present run."""
-        return self._groups.roster(ref).finished(group)
+        return self.roster(ref).finished(group)
 
     def successes(self, ref: GroupRef, group: PodGroup) -> Successes:
-        return self._groups.roster(ref).successes(group)
+        return self.roster(ref).successes(group)
 
     def quorum(self, ref: GroupRef, group: PodGroup, without: Collection[Pod] = ()) -> Quorum:
         """What the gang still lacks, or would lack without these placed members."""

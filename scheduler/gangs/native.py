@@ -73,9 +73,12 @@ def _rules(fields: _Fields, annotations: dict[str, str]) -> GroupRules:
         unknown.append(f"more than one required topology ({', '.join(required)})")
     if not unknown and (policy.basic is None) == (policy.gang is None):
         raise ValueError("schedulingPolicy needs either `basic` or `gang`")
+    topology_key = required[0] if required else annotations.get(PREFERRED_TOPOLOGY, "")
+    # A basic group's first pod settles the domain, so it is planned as a gang of one, with the rest in view.
+    minimum = policy.gang.min_count if policy.gang else 1 if topology_key else 0
     return GroupRules(
-        min_member=policy.gang.min_count if policy.gang else 0,
-        topology_key=required[0] if required else annotations.get(PREFERRED_TOPOLOGY, ""),
+        min_member=minimum,
+        topology_key=topology_key,
         topology_required=bool(required),
         # A parent may tie this group's eviction to that of others.
         disruption=Disruption.UNKNOWN if fields.get("parentCompositePodGroupName") else disruption,

@@ -81,7 +81,10 @@ def might_fit(packer: Packer, domain: str | None) -> bool:
 
 
 def domains(packer: Packer, freed: Freed = None) -> list[str]:
-    """The values of the gang's topology key that might hold it, from the least room now to the most."""
+    """The values of the gang's topology key that might hold it, from the least room now to the most.
+
+    In free room, those with places for more of the members come first, since the spare ones must follow.
+    """
     gang = packer.gang
     label = packer.cache.table.label(gang.group.rules.topology_key)
     places, whole, room = (np.zeros(len(label.values)) for _ in range(3))
@@ -102,7 +105,8 @@ def domains(packer: Packer, freed: Freed = None) -> list[str]:
             room += by_domain(now)
     places += sum(map(len, alike[_MOST_SHAPES:]))
     possible = [number for number in (places >= gang.quorum.missing).nonzero()[0].tolist() if number]
-    return [label.values[n] for n in sorted(possible, key=lambda n: (whole[n], room[n], label.values[n]))]
+    possible.sort(key=lambda n: (0 if freed else -places[n], whole[n], room[n], label.values[n]))
+    return [label.values[number] for number in possible]
 
 
 def open_nodes(shared: SharedState, topology_key: str, domain: str | None) -> Nodes:

@@ -111,7 +111,7 @@ class _Check(Check):
         return (
             rules.priority is not None
             and rules.priority >= self._preemptor.priority
-            and any(pod.priority < rules.priority for pod in self._members.placed(group.ref))
+            and any(priority < rules.priority for priority in self._members.roster(group.ref).priorities)
         )
 
 

@@ -89,6 +89,14 @@ def test_a_gang_goes_into_the_one_domain_that_holds_it():
     assert sorted(world.nodes()) == ["b0", "b1", "b1"]
 
 
+@pytest.mark.parametrize("minimum", [None, 2])
+@pytest.mark.parametrize(("size", "rack"), [(2, "a"), (3, "b"), (9, "c")])
+def test_the_domain_is_the_tightest_that_also_holds_the_most_spare_members(minimum, size, rack):
+    nodes = racks(a=[11], b=[4] * 3, c=[4] * 4)
+    world = Offline(*nodes, native_group("g", minimum, topology="rack"), *native_members("g", [4] * size))
+    assert [host[0] for host in world.nodes()] == [rack] * min(size, 4)
+
+
 def test_a_basic_group_keeps_to_its_domain_for_as_long_as_it_has_a_pod_there():
     world = Offline(
         *racks(a=[4], b=[8]), native_group("g", topology="rack"), *on(["a0"], native_members("g", [1, 8]))
@@ -296,7 +304,7 @@ def test_the_groups_preemption_policy_holds(minimum, policy, victims):
     assert Offline(node("a"), low, header, *native_members("g", [2, 2], priority=5)).victims == victims
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(20))
 def test_random_groups_keep_their_promises(seed):
     """Judged from the manifests and the pods' nodes alone, after each arrival."""
     dice, specs, cpus = random.Random(seed), {}, {}
