@@ -38,7 +38,7 @@ async def server_version(client: Client) -> KubernetesVersion:
 def decode_version(body: bytes) -> KubernetesVersion:
     """The release that the server acts as, which is older than its binary if it emulates one."""
     info = msgspec.json.decode(body, type=_VersionInfo)
-    # Before 1.33 a server gave the emulated release as `minor`. Some vendors' builds leave that empty.
+    # Servers before 1.33 do not tell what they emulate, and some vendors' builds leave `minor` empty.
     for major, minor in ((info.emulation_major, info.emulation_minor), (info.major, info.minor)):
         if major and minor:
             return KubernetesVersion.parse(f"{major}.{minor}")

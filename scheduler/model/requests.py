@@ -59,8 +59,28 @@ _decode_requirements = msgspec.json.Decoder(_Requirements | None).decode
 _decode_quantities = msgspec.json.Decoder(Quantities | None).decode
 
 
-class _Containers(NamedTuple):
-    """One reading of what each container takes."""
+class _Sizes(NamedTuple):
+    """A `Sizing`, parsed. What the status lacks is None."""
+
+    asked: _Nanos
+    allocated: _Nanos | None
+    in_force: _Nanos | None
+    sidecar: bool
+
+    @classmethod
+    def of(cls, sizing: Sizing) -> "_Sizes":
+        allocated = None if sizing.allocated == _NULL else _nanos(_decode_quantities(sizing.allocated))
+        in_force = None if sizing.status == _NULL else _requested(sizing.status)
+        return cls(_requested(sizing.spec), allocated, in_force, sizing.sidecar)
+
+    def largest(self, resize_infeasible: bool) -> _Nanos:
+        if self.in_force is None:
+            return self.asked
+        return _max((self.in_force, self.allocated or {}, {} if resize_infeasible else self.asked))
+
+
+class _Reading(NamedTuple):
+    """One size for each container."""
 
     main: list[_Nanos]
     init: list[tuple[_Nanos, bool]]
@@ -87,63 +107,54 @@ def pod_requests(
     overhead: bytes,
     resize_infeasible: bool,
 ) -> Sums:
-    def read(size: Callable[[Sizing], _Nanos]) -> _Containers:
-        return _Containers(list(map(size, containers)), [(size(i), i.sidecar) for i in init_containers])
-
-    def asked(sizing: Sizing) -> _Nanos:
-        return {} if resize_infeasible else _requested(sizing.spec)
-
-    declared = _requested(pod_level.spec)
+    main, init, pod = [*map(_Sizes.of, containers)], [*map(_Sizes.of, init_containers)], _Sizes.of(pod_level)
     whole = {
         resource: nanos
-        for resource, nanos in _held(pod_level, resize_infeasible).items()
-        if resource in declared and (resource in ("cpu", "memory") or resource.startswith("hugepages-"))
+        for resource, nanos in pod.largest(resize_infeasible).items()
+        if resource in pod.asked and (resource in ("cpu", "memory") or resource.startswith("hugepages-"))
     }
     extra = _nanos(_decode_quantities(overhead))
-    largest_of_each = _Containers(
-        [_held(sizing, resize_infeasible) for sizing in containers],
-        [
-            (_held(sizing, resize_infeasible) if sizing.sidecar else _requested(sizing.spec), sizing.sidecar)
-            for sizing in init_containers
-        ],
+    largest_of_each = _Reading(
+        [each.largest(resize_infeasible) for each in main],
+        [(each.largest(resize_infeasible) if each.sidecar else each.asked, each.sidecar) for each in init],
     )
     older = _total([largest_of_each], [], whole, extra)
-    sizings = (*containers, *init_containers, pod_level)
-    if not resize_infeasible and all(sizing.status == sizing.allocated == _NULL for sizing in sizings):
+    readings, totals = _readings_from_1_37(main, init, pod, resize_infeasible)
+    if not totals and all(reading == largest_of_each for reading in readings):
         return Sums(older, older)
-
-    readings, totals = [read(asked)], [_allocated(pod_level), _requested(pod_level.status)]
-    if not all(totals):  # The kubelet has not added them up.
-        totals = []
-        readings.append(read(lambda each: _allocated(each) or asked(each)))
-        readings.append(read(lambda each: _requested(each.status) or _allocated(each) or asked(each)))
     newer = _total(readings, totals, whole, extra)
     return Sums(older, older if newer == older else newer)
 
 
-def _total(readings: list[_Containers], totals: list[_Nanos], whole: _Nanos, overhead: _Nanos) -> Requests:
+def _readings_from_1_37(
+    main: list[_Sizes], init: list[_Sizes], pod: _Sizes, resize_infeasible: bool
+) -> tuple[list[_Reading], list[_Nanos]]:
+    """The readings of the containers, and the kubelet's own totals if it gives both."""
+
+    def read(size: Callable[[_Sizes], _Nanos]) -> _Reading:
+        return _Reading([size(each) for each in main], [(size(each), each.sidecar) for each in init])
+
+    def asked(sizes: _Sizes) -> _Nanos:
+        return {} if resize_infeasible else sizes.asked
+
+    if pod.allocated and pod.in_force:
+        return [read(asked)], [pod.allocated, pod.in_force]
+    allocated = read(lambda each: each.allocated or asked(each))
+    in_force = read(lambda each: each.in_force or each.allocated or asked(each))
+    return [read(asked), allocated, in_force], []
+
+
+def _total(readings: list[_Reading], totals: list[_Nanos], whole: _Nanos, overhead: _Nanos) -> Requests:
     """The largest of the readings and the totals, unless the pod as a `whole` asks for the resource."""
 
     def total(defaults: _Nanos, replaced: _Nanos) -> dict[str, int]:
-        largest = _max((*(reading.peak(defaults) for reading in readings), *totals))
+        largest = _max([*(reading.peak(defaults) for reading in readings), *totals])
         summed = _sum((largest | replaced, overhead))
         return {intern(resource): amount(resource, nanos) for resource, nanos in summed.items()}
 
     actual = total({}, whole)
     defaults = {key: nanos for key, nanos in _SCORING_DEFAULTS.items() if not whole or key not in actual}
     return Requests(actual, total(defaults, whole), total(_SCORING_DEFAULTS, {}))
-
-
-def _held(sizing: Sizing, resize_infeasible: bool) -> _Nanos:
-    """During a resize, the larger of what is asked and what is in force."""
-    if sizing.status == _NULL:
-        return _requested(sizing.spec)
-    in_force = [_requested(sizing.status), _allocated(sizing)]
-    return _max(in_force if resize_infeasible else (*in_force, _requested(sizing.spec)))
-
-
-def _allocated(sizing: Sizing) -> _Nanos:
-    return _nanos(_decode_quantities(sizing.allocated))
 
 
 def _requested(json: bytes) -> _Nanos:

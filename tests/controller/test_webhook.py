@@ -4,17 +4,22 @@ The test cluster's Service addresses are on loopback, so the controller can list
 """
 
 import base64
+import contextlib
+import http.client
 import itertools
 import json
 import socket
+import ssl
 from datetime import UTC, datetime
 
 import pytest
 
 from hack.controlplane import ControlPlane
 from hack.process import free_port
+from scheduler.controller.webhook import why_berth_would_refuse
 from tests.chart.helm import Release
 from tests.chart.kubelet import Container
+from tests.faults.test_newer_fields import REFUSED
 from tests.harness import objects
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
@@ -62,6 +67,22 @@ class Webhook:
     def create(self, namespace="team", **fields):
         pod = objects.pod(f"pod-{next(_serial)}", namespace=namespace, **{"schedulerName": None, **fields})
         return self.cluster.create(pod)
+
+    def review(self, pod):
+        request = {
+            "uid": "1",
+            "operation": "CREATE",
+            "resource": {"group": "", "version": "v1", "resource": "pods"},
+            "userInfo": {"username": "someone"},
+            "object": pod,
+        }
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+        authority = base64.b64decode(self.release.get("Secret", "-webhook-tls")["data"]["ca.crt"]).decode()
+        context = ssl.create_default_context(cadata=authority)
+        context.check_hostname = False  # The certificate names the Service.
+        with contextlib.closing(http.client.HTTPSConnection(*self._address, context=context)) as connection:
+            connection.request("POST", "/scheduler-name", json.dumps(review))
+            return json.load(connection.getresponse())["response"]
 
     def scheduler_of(self, namespace="team", **fields):
         return self.create(namespace, **fields)["spec"]["schedulerName"]
@@ -128,6 +149,28 @@ def owned_by(kind):
 )
 def test_which_pods_are_taken(webhook, fields, expected):
     assert webhook.scheduler_of(**fields) == expected
+
+
+def test_a_pod_that_berth_would_refuse_is_left_alone(webhook):
+    """This API server admits no such pod, so the test sends the review that a later one would."""
+    response = {}
+    for protocol in ("TCP", "QUIC"):
+        ports = [{"containerPort": 1, "hostPort": 1, "protocol": protocol}]
+        pod = objects.pod(
+            "p", namespace="team", schedulerName=None, containers=[objects.container(ports=ports)]
+        )
+        response[protocol] = webhook.review(pod)
+    assert "patch" in response["TCP"] and "patch" not in response["QUIC"]
+    assert response["QUIC"]["allowed"]
+    assert "berth cannot evaluate spec.containers.ports.protocol=QUIC" in response["QUIC"]["warnings"][0]
+
+
+def test_every_refusal_is_foreseen_and_nothing_raises():
+    for name, spec in REFUSED.items():
+        assert name in why_berth_would_refuse(objects.pod("p", **spec))
+    for odd in ({"spec": {"containers": 1}}, {"metadata": ["name"]}, {"spec": {"overhead": {"cpu": "lots"}}}):
+        assert "cannot read" in why_berth_would_refuse(odd)
+    assert why_berth_would_refuse({"metadata": {"generateName": "p-"}, "spec": {"hostUsers": False}}) is None
 
 
 @pytest.mark.parametrize("namespace", ["kube-system", "berth"])
