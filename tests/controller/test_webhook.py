@@ -157,7 +157,7 @@ def test_a_pod_that_berth_would_refuse_is_left_alone(webhook):
     for protocol in ("TCP", "QUIC"):
         ports = [{"containerPort": 1, "hostPort": 1, "protocol": protocol}]
         pod = objects.pod(
-            "p", namespace="team", schedulerName=None, containers=[objects.container(ports=ports)]
+            "p", namespace="team", schedulerName=DEFAULT, containers=[objects.container(ports=ports)]
         )
         response[protocol] = webhook.review(pod)
     assert "patch" in response["TCP"] and "patch" not in response["QUIC"]
