@@ -109,7 +109,6 @@ class LiveEffects:
         metrics.sli_seconds(attempts).observe(now - (queued.ready_since or started))
         if unit.flushed:
             metrics.rescues.inc()
-            metrics.scheduled_after_flush.inc()
             self._log.warning("no hint woke a pod that fits", pod=pod.key, plugins=sorted(unit.plugins))
         self._log.info("bound", pod=pod.key, node=node_name, profile=pod.scheduler_name)
         self.recorder.scheduled(pod, node_name)

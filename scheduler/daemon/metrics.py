@@ -98,9 +98,6 @@ class Metrics(Observer, Collector):
         self._permit_wait_seconds = histogram(
             "scheduler_permit_wait_duration_seconds", "Time that a pod waited at Permit.", latency, "result"
         ).labels
-        self.scheduled_after_flush = counter(
-            "scheduler_pod_scheduled_after_flush", "Pods bound after the periodic flush woke them."
-        )
         self.rest_requests = cache(
             counter("rest_client_requests", "Requests to the API server.", "code", "method", "host").labels
         )

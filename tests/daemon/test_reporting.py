@@ -145,7 +145,7 @@ def test_metrics_have_kube_schedulers_names_labels_and_buckets(cluster, berth, m
         scheduling_algorithm_duration_seconds_bucket framework_extension_point_duration_seconds_bucket
         pod_scheduling_attempts_bucket preemption_victims_bucket pod_scheduling_sli_duration_seconds_bucket
         plugin_execution_duration_seconds_bucket pending_pods queue_incoming_pods_total unschedulable_pods
-        cache_size""",
+        cache_size goroutines""",
     )
 
     def agree():
