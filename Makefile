@@ -48,6 +48,7 @@ parity: tools
 parity-claims: tools
 	$(BIN)/python -m tests.volumes $(ARGS)
 	$(BIN)/python -m tests.devices.parity $(ARGS)
+	$(BIN)/python -m tests.devices.parity --gates $(ARGS)
 	$(BIN)/python -m tests.devices.selector_parity $(ARGS)
 
 test-versions: $(VENV)

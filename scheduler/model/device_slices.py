@@ -282,11 +282,7 @@ decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def _unreadable(attributes: tuple[Attribute, ...]) -> Iterator[str]:
-    for _, kind, value in attributes:
-        if kind not in _SCALARS:
-            yield f"attributes of type {kind}"
-        elif isinstance(value, str) and "\0" in value:  # The CEL runtime would cut the string there.
-            yield "attributes that hold a NUL character"
+    return (f"attributes of type {kind}" for _, kind, _ in attributes if kind not in _SCALARS)
 
 
 def _device(json: Raw, spec: _SliceSpec, node_selection: NodeSelection) -> Device:

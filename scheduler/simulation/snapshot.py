@@ -32,7 +32,9 @@ async def take(client: Client, kinds: Iterable[Resource[Any]], notes: list[str])
                 raise
             forbidden.append(f"  {Permission('list', kind.group, kind.plural)}")
     if forbidden:
-        raise KubeError("\n".join(["a snapshot needs these permissions, in all namespaces:", *forbidden]))
+        raise KubeError(
+            "\n".join(["a snapshot needs these permissions, in all namespaces:", *dict.fromkeys(forbidden)])
+        )
     head = {"apiVersion": "v1", "kind": "List"}
     try:
         head[VERSION_KEY] = str(await discovery.server_version(client))

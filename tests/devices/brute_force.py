@@ -97,7 +97,7 @@ class World:
                 (f"{request['name']}/{wish['name']}", 8 - index) if "name" in wish else (request["name"], 0)
             )
             picks = [Pick(claim, name, wish, points, each) for each in offers if self._selects(wish, each)]
-            picks = [each for each in picks if self._has_capacity([each])]
+            picks = [each for each in picks if _is_large_enough(each)]
             if "count" in wish:
                 yield from itertools.combinations(picks, wish["count"])
             elif picks and not flaws:
@@ -186,6 +186,11 @@ def consumed_by(pick):
         name: _rounded(asked.get(name), each) for name, each in capacity.items() if pick.offer.is_shared
     }
     return None if None in amounts.values() else amounts
+
+
+def _is_large_enough(pick):
+    consumed, capacity = consumed_by(pick), pick.offer.device["capacity"]
+    return consumed is not None and all(consumed[n] <= parse_quantity(capacity[n]["value"]) for n in consumed)
 
 
 def _rounded(amount, capacity):

@@ -145,7 +145,7 @@ class Sharing:
             selector["selectors"] = [*selector.get("selectors", ()), *manifests.selectors(WHOLE)]
         return manifests.taint_rule(name, self._taint(), version, **selector)
 
-    def claim(self, name, *, is_first=True):
+    def claim(self, name):
         dice = self._dice
         kind = dice.choice(["matchAttribute", "distinctAttribute"]) if dice.chance(0.25) else None
         requests = []
@@ -155,8 +155,8 @@ class Sharing:
                 requests.append({"name": f"r{number}", "firstAvailable": alternatives})
                 continue
             wish = self._wish(kind, may_take_all=not kind) | dice.fields(adminAccess=(0.06, lambda: True))
-            # For `All`, 1.34 overlooks the capacity that the pod's earlier requests take.
-            if "count" not in wish and (number or not is_first) and not self._later:
+            # 1.34 leaves a device that is too full out of `All`. Later releases refuse the node.
+            if "count" not in wish and not self._later:
                 wish["selectors"] += manifests.selectors(UNSHARED)
             requests.append({"name": f"r{number}", "exactly": wish})
         scope = dice.fields(requests=(0.3, lambda: dice.some([each["name"] for each in requests], 2)))

@@ -122,8 +122,7 @@ def record_gated_world(cluster, seed, decisions=PER_GATED_WORLD):
     def pods():
         for number in range(decisions):
             own = [f"claim-{number}-{n}" for n in range(dice.choice([1, 1, 1, 2]))]
-            claims = [make.claim(name, is_first=name == own[0]) for name in own]
-            yield manifests.user(f"pod-{number}", *own), claims
+            yield manifests.user(f"pod-{number}", *own), list(map(make.claim, own))
 
     return {"seed": seed, "plain": plain, "steps": record(cluster, surroundings, pods())}
 

@@ -4,8 +4,10 @@ from collections import Counter
 
 import pytest
 
+from scheduler.model.device_capacity import Capacity
 from scheduler.model.device_slices import DeviceProperties
 from scheduler.plugins.devices import results
+from scheduler.plugins.devices.picks import Picks
 from tests.devices import expressions, parity
 from tests.devices.manifests import claim, device_class, request, resource_slice, user
 from tests.harness import objects
@@ -48,3 +50,16 @@ def test_kube_scheduler_gives_the_listed_selectors_their_listed_values(planes):
     with planes.lend() as plane:
         steps = [step for step in parity.record(Cluster(plane), surroundings, pods) if "pod" in step]
     assert dict(zip(expected, map(parity.kind_of, steps), strict=True)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.gated_cluster
+def test_with_the_gates_on_claims_agree_until_the_allocator_is_spoiled(cluster):
+    recording = parity.record_gated_world(cluster, 1)
+    kinds = Counter(parity.kind_of(step) for step in recording["steps"] if "pod" in step)
+    assert min(kinds["placed"], kinds["refused"]) > 15
+    assert [str(found) for found in parity.disagreements(recording)] == []
+    for spoiling in ((Capacity, "consumed_by", lambda *_: 0), (Picks, "has_counters", lambda *_: True)):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(*spoiling)
+            assert parity.disagreements(recording)

@@ -94,7 +94,6 @@ def test_a_claim_that_cannot_be_met_is_named(berth, wanted, message):
         ({"consumesCounters": [{"counterSet": "s", "compatibilityGroups": ["g"]}]}, "compatibilityGroups"),
         ({"nodeAllocatableResources": {"cpu": {}}}, "nodeAllocatableResources"),
         ({"attributes": {"numa": {"ints": [0, 1]}}}, "attributes of type ints"),
-        ({"attributes": {"model": {"string": "a\0b"}}}, "attributes that hold a NUL character"),
     ],
 )
 def test_a_device_with_a_feature_that_is_not_evaluated_is_never_allocated(berth, fields, name, mode):

@@ -149,3 +149,11 @@ def test_a_gang_takes_shares_of_one_card_or_leaves_it_whole():
     assert berth.add(share("rest", memory="70")).outcome(user("rest")) == ["a"]
     assert berth.add(claim("x")).drain() == {f"m{n}": "a" for n in range(4)}
     assert result_for(berth, share("late", memory="1")) is None
+
+
+def test_all_leaves_out_a_device_that_is_too_small_but_not_one_that_is_too_full():
+    berth = with_devices(shared("small", memory="8"), shared("d", memory="80"))
+    every = request(allocationMode="All", capacity={"requests": {"memory": "50"}})
+    assert result_for(berth, claim("p", every)) and berth.devices_of("p") == ["d"]
+    berth.add(resource_slice("more", [shared("empty", memory="80")], nodeName="a"))
+    assert result_for(berth, claim("q", every)) is None

@@ -112,7 +112,7 @@ class _Search:
         return found
 
     def _matching(self, alternative: Alternative) -> list[_Candidate]:
-        """What `All` means: the selected devices, except those that have too little capacity left."""
+        """What `All` means: the selected devices, except those that would be too small even if unused."""
         found = []
         for pool in self._pools:
             if pool.incomplete:
@@ -123,7 +123,7 @@ class _Search:
                 selected = alternative.selects(device, self._limit)
                 if isinstance(selected, AllocationError):
                     raise selected
-                if selected and self._picks.has_capacity(alternative, device):
+                if selected and alternative.share_of(device) is not None:
                     found.append(_Candidate(device, pool))
         return [] if any(pool.invalid for pool in self._pools) else found
 

@@ -23,7 +23,7 @@ class DeviceTable:
     """A node's entries are next to each other, in the order in which its devices are tried.
 
     When its pools change it gets new entries. The old ones are never available again, and are dropped once
-    they are the greater part. Arrays may be longer than the table, and must not be written to.
+    they are the greater part. Arrays may be longer than `length`, and must not be written to.
     """
 
     def __init__(self, reads: tuple[str, ...] | None, tracker: DeviceTracker) -> None:
@@ -35,6 +35,8 @@ class DeviceTable:
     def _reset(self) -> None:
         self.types: list[Device] = []
         """A device of each type. Those of one type differ only in their use, and in what is not read."""
+        self.length = 0
+        """The number of entries."""
         self.row: Ints = np.zeros(0, np.int64)
         """By entry, the row of its node."""
         self.type: Ints = np.zeros(0, np.int64)
@@ -47,13 +49,7 @@ class DeviceTable:
         self._stale: Mask = np.zeros(0, np.bool_)
         self._type_numbers: dict[Hashable, int] = {}
         self._nodes: dict[int, tuple[tuple[Pool, ...], int, list[Device]]] = {}  # With the first entry.
-        self._length = self._obsolete = self._bytes = 0
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __bool__(self) -> bool:
-        return True
+        self._obsolete = self._bytes = 0
 
     @property
     def size(self) -> int:
@@ -62,7 +58,7 @@ class DeviceTable:
 
     def update(self, rows: Ints, limit: StepLimit) -> None:
         """Catch up on these nodes, as far as the steps go."""
-        if self._obsolete > max(_SMALL, self._length // 2):
+        if self._obsolete > max(_SMALL, self.length // 2):
             self._reset()
         changed_at = self.tracker.changed_at()
         if missing := len(changed_at) - len(self._stale):
@@ -84,7 +80,7 @@ class DeviceTable:
         if pools is not known_pools:
             self.available[first : first + len(devices)] = False
             self._obsolete += len(devices)
-            _, first, devices = self._nodes[row] = pools, self._length, self._devices_to_list(pools)
+            _, first, devices = self._nodes[row] = pools, self.length, self._devices_to_list(pools)
             self._append(row, devices, limit)
         for entry, device in enumerate(devices, first):
             self.available[entry] = not held.is_taken(device)
@@ -105,14 +101,14 @@ class DeviceTable:
         return devices if any(device.allow_multiple_allocations for device in devices) else []
 
     def _append(self, row: int, devices: list[Device], limit: StepLimit) -> None:
-        first, self._length = self._length, self._length + len(devices)
-        if self._length > len(self.row):
-            more = 0, 2 * self._length - len(self.row)
+        first, self.length = self.length, self.length + len(devices)
+        if self.length > len(self.row):
+            more = 0, 2 * self.length - len(self.row)
             self.row, self.type = np.pad(self.row, more), np.pad(self.type, more)
             self.available = np.pad(self.available, more)
             self.free = {name: np.pad(column, more) for name, column in self.free.items()}
-        self.row[first : self._length] = row
-        self.type[first : self._length] = [self._type_of(device) for device in devices]
+        self.row[first : self.length] = row
+        self.type[first : self.length] = [self._type_of(device) for device in devices]
         limit.charge(sum(4 + device.properties.count // 8 for device in devices))
 
     def _type_of(self, device: Device) -> int:

@@ -7,7 +7,7 @@ from scheduler.model.device_slices import Device, DeviceClass
 from scheduler.model.taints import untolerated
 from scheduler.plugins.devices.limits import StepLimit
 from scheduler.plugins.devices.node_groups import Grouping
-from scheduler.plugins.devices.selectors import Selector, SelectorCache
+from scheduler.plugins.devices.selectors import Selector, SelectorCache, names_read
 
 MAX_DEVICES = 32
 """In one claim."""
@@ -78,14 +78,15 @@ class Alternative:
         return 1 + taints + capacities + len(self.selectors) * (3 + device.properties.count // 8)
 
     def share_of(self, device: Device) -> tuple[int, ...] | None:
-        """What it takes of each `consumable` capacity. None if the device's capacities rule it out."""
+        """What it takes of each `consumable` capacity. None if even an unused device could not give that."""
         if self._capacity:
             has = {each.name: each.value for each in device.properties.capacity}
             if not all(name in has and amount <= has[name] for name, amount in self.request.capacity):
                 return None
         share = []
         for capacity in device.consumable:
-            if (amount := capacity.consumed_by(self._capacity.get(capacity.name))) is None:
+            amount = capacity.consumed_by(self._capacity.get(capacity.name))
+            if amount is None or amount > capacity.value:
                 return None
             share.append(amount)
         return tuple(share)
@@ -141,15 +142,10 @@ class PodRequests:
         """In bytes, roughly."""
 
     def _names_read(self, selectors: Sequence[Selector]) -> tuple[str, ...] | None:
-        names = {name.rpartition("/")[2] for name in self._matched}
-        names.update(
-            name.rpartition("/")[2] for each in self.alternatives for name, _ in each.request.capacity
-        )
-        for selector in selectors:
-            if selector.reads is None:
-                return None
-            names.update(selector.reads)
-        return tuple(sorted(names))
+        if (names := names_read(selectors)) is None:
+            return None
+        capacities = (name for each in self.alternatives for name, _ in each.request.capacity)
+        return tuple(sorted(names.union(name.rpartition("/")[2] for name in (*self._matched, *capacities))))
 
     def _enough_devices(self) -> int | None:
         if any(each.request.count is None or each.request.admin_access for each in self.alternatives):

@@ -71,7 +71,7 @@ class _Needs:
 
     def devices_with_room(self, table: DeviceTable) -> Ints:
         """By row, how many there are."""
-        entries = slice(len(table))
+        entries = slice(table.length)
         types = table.type[entries]
         has_room = table.available[entries] & _by_entry(self.usable, types)
         for name, amounts in self.amounts.items():
@@ -106,13 +106,13 @@ class ShareFilter:
 
     def judge(self, table: DeviceTable, rows: Ints, limit: StepLimit) -> tuple[Mask, Mask, Ints]:
         """For each node, whether counting settles it; and if so whether it fits, and its points."""
-        steps = (30 + len(table) // _ENTRIES_PER_STEP) * len(self._requests.alternatives)
+        steps = (30 + table.length // _ENTRIES_PER_STEP) * len(self._requests.alternatives)
         if steps > _STEPS_OF_A_SEARCH * len(rows) or not self._prepare(table, rows, limit):
             return np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.int64)
         limit.charge(steps)
         settled = table.listed[rows]
         for needs in (each for request in self._needs for each in request if each.needs_search.any()):
-            entries = needs.needs_search[table.type[: len(table)]].nonzero()[0]
+            entries = needs.needs_search[table.type[: table.length]].nonzero()[0]
             settled &= np.bincount(table.row[entries], minlength=len(table.listed))[rows] == 0
         possible, certain, points = self._count(table, rows)
         return settled & (certain | ~possible), certain, points * certain
