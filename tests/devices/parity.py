@@ -19,7 +19,7 @@ from kubernetes.utils import parse_quantity
 from hack.controlplane import GATED_FLAGS
 from scheduler.framework.status_error import StatusError
 from tests.devices import generated, manifests
-from tests.devices.generated_sharing import Sharing
+from tests.devices.generated_sharing import UNSHARED, Sharing
 from tests.devices.offline import Offline
 from tests.harness import objects
 from tests.harness.cluster import Cluster, SharedControlPlane
@@ -30,6 +30,7 @@ from tests.volumes.reference import reference
 PER_WORLD = 40
 PER_GATED_WORLD = 75
 _MOST_PICKS = 21
+_EXTENDED = "example.com/gpu"
 _ADMIN = {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}}
 
 
@@ -55,7 +56,9 @@ def record(cluster, surroundings, pods):
             steps += [{"apply": cluster.create(claim)} for claim in claims]
             stored, key = cluster.create(pod), f"default/{pod['metadata']['name']}"
             log.read_until(lambda k=key, c=claims: k in log.finished or (may_wait and _waits(cluster, c)))
-            after, placed = [cluster.get(claim) for claim in claims], cluster.get(pod)
+            placed = cluster.get(pod)
+            made = placed["status"].get("extendedResourceClaimStatus", {}).get("resourceClaimName")
+            after = [cluster.get(claim) for claim in [*claims, *([manifests.claim(made)] if made else [])]]
             if key not in log.finished:  # It will be bound there when its devices are ready, which is never.
                 log.attempts[key]["node"] = placed["spec"]["nodeName"] = placed["status"]["nominatedNodeName"]
             steps.append({"pod": stored, "claims": after, **log.attempts[key]})
@@ -106,14 +109,17 @@ def record_world(cluster, seed, decisions=PER_WORLD):
 def record_gated_world(cluster, seed, decisions=PER_GATED_WORLD):
     dice, plain = Dice(seed), seed % 3 > 0
     make, names = Sharing(dice, for_1_34=True), [f"n{number}" for number in range(12)]
-    surroundings = [*make.classes(), *map(objects.node, names)]
+    surroundings, extended = [*make.classes(), *map(objects.node, names)], seed % 2 == 0
+    if extended:  # On one more node, a device plugin serves the resource.
+        surroundings.append(manifests.device_class("whole", UNSHARED, extendedResourceName=_EXTENDED))
+        surroundings.append(objects.node("plugin", extra={_EXTENDED: 4}))
     surroundings += [make.rule(f"rule-{number}", [*names, "far"]) for number in range(dice.randint(0, 3))]
     surroundings.append(make.spanning_slice("far", names[:2] if plain else names, 12))
     for name in names[2:]:
         surroundings += make.local_slices(name, 8 if plain else 4)
         if not plain and dice.chance(0.5):
             surroundings += make.local_slices(name, 3, driver=generated.NIC, pool=f"{name}-nics")
-        if dice.chance(0.2):
+        if not extended and dice.chance(0.3):
             surroundings.append(make.waiting_slice(name))
 
     for each in surroundings:
@@ -122,7 +128,11 @@ def record_gated_world(cluster, seed, decisions=PER_GATED_WORLD):
     def pods():
         for number in range(decisions):
             own = [f"claim-{number}-{n}" for n in range(dice.choice([1, 1, 1, 2]))]
-            yield manifests.user(f"pod-{number}", *own), list(map(make.claim, own))
+            amounts = {_EXTENDED: dice.choice([1, 1, 2])} if extended and dice.chance(0.3) else {}
+            pod = manifests.user(f"pod-{number}", *own, requests=amounts)
+            if amounts and dice.chance(0.6):
+                pod["spec"]["resourceClaims"] = own = []
+            yield pod, list(map(make.claim, own))
 
     return {"seed": seed, "plain": plain, "steps": record(cluster, surroundings, pods())}
 
@@ -182,7 +192,8 @@ def _differences(berth, step, plain):
     yield from differences
     if plain and step["node"] and not differences:
         placement = berth.reserve(pod, step["node"])
-        for claim in step["claims"]:
+        # The claim for extended resources does not exist yet. Later pods' feasible nodes depend on it.
+        for claim in (each for each in step["claims"] if "generateName" not in each["metadata"]):
             theirs, assumed = claim["status"]["allocation"], berth.assumed(claim["metadata"]["name"])
             if _comparable(theirs) != _comparable(assumed):
                 yield "allocation", f"kube-scheduler {theirs}, berth {assumed}, for {claim['spec']}"
@@ -205,9 +216,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.devices.parity", description=__doc__)
     parser.add_argument("--decisions", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="that of the first cluster")
-    parser.add_argument(
-        "--gates", action="store_true", help="shares, partitions, taints and binding conditions"
-    )
+    parser.add_argument("--gates", action="store_true", help="with the features of later releases")
     options = parser.parse_args()
     outcomes, differing = Counter(), 0
     record_one, per_world = (
