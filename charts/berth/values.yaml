@@ -17,6 +17,9 @@ gangJobs:
 preemptionTaint:
   enabled: true
 
+# Defaults for a kind of cluster, under whatever config says. gpu is for a GPU cluster that teams share.
+preset: ""
+
 # Fill busy nodes first. The default spreads pods out.
 binPacking: false
 

@@ -12,6 +12,7 @@ from scheduler.cli.options import (
     Kubeconfig,
     KubernetesVersionFlag,
     PluginDir,
+    PresetFlag,
     fail,
     kubernetes_version_of,
 )
@@ -31,6 +32,7 @@ def explain(
         typer.Option("--snapshot", "-f", metavar="FILE", help="Read this, not the cluster. May be repeated."),
     ] = None,
     config: ConfigFile = None,
+    preset: PresetFlag = None,
     plugin_dir: PluginDir = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -61,7 +63,13 @@ def explain(
         credentials = Credentials.load(kubeconfig, context)
         async with Client(credentials) as client:
             return await cases.from_cluster(
-                client, namespace or credentials.namespace or "default", name, config, registry, version
+                client,
+                namespace or credentials.namespace or "default",
+                name,
+                config,
+                registry,
+                version,
+                preset,
             )
 
     try:
@@ -69,7 +77,9 @@ def explain(
             # A config from the cluster must not choose what code runs with the caller's credentials.
             registry = load_registry(plugin_dir, entry_points=False)
             if snapshot:
-                case = cases.from_files(snapshot, namespace or "default", name, config, registry, version)
+                case = cases.from_files(
+                    snapshot, namespace or "default", name, config, registry, version, preset
+                )
             else:
                 case = uvloop.run(from_cluster(registry))
             case.notes += config_notes(case.policy.config)

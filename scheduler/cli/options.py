@@ -15,6 +15,11 @@ FAILURE = 1
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration.")
 ]
+PresetName = Literal["gpu"]  # Not read from the table of presets, whose import would slow --help.
+PresetFlag = Annotated[
+    PresetName | None,
+    typer.Option("--preset", help="Defaults for a shared GPU cluster, under what the config says."),
+]
 Kubeconfig = Annotated[
     Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig to use.")
 ]

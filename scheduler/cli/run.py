@@ -19,6 +19,7 @@ from scheduler.cli.options import (
     Kubeconfig,
     LogLevel,
     PluginDir,
+    PresetFlag,
     address,
     fail,
     listening_socket,
@@ -49,6 +50,7 @@ _EXIT_TIMEOUT = 3.0
 
 def run(
     config: ConfigFile = None,
+    preset: PresetFlag = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     listen: Listen = _DEFAULT_LISTEN,
@@ -74,11 +76,12 @@ def run(
 
     # Nearly all that berth allocates is freed by reference counting.
     gc.set_threshold(50_000, 20, 20)
-    _with_daemon(serve, config, kubeconfig, context, plugin_dir, log_level, options)
+    _with_daemon(serve, config, preset, kubeconfig, context, plugin_dir, log_level, options)
 
 
 def check(
     config: ConfigFile = None,
+    preset: PresetFlag = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     listen: Listen = _DEFAULT_LISTEN,
@@ -117,12 +120,13 @@ def check(
         typer.echo("The config, the plugins and the permissions are in order.")
         return 0
 
-    _with_daemon(review, config, kubeconfig, context, plugin_dir, log_level, options)
+    _with_daemon(review, config, preset, kubeconfig, context, plugin_dir, log_level, options)
 
 
 def _with_daemon(
     use: Callable[["Daemon"], Awaitable[int]],
     config_file: Path | None,
+    preset: str | None,
     kubeconfig: Path | None,
     context: str | None,
     plugin_dir: Path | None,
@@ -144,7 +148,7 @@ def _with_daemon(
 
     async def main() -> int:
         registry = load_registry(plugin_dir)
-        config = load_config(config_file, registry.catalog())
+        config = load_config(config_file, registry.catalog(), preset=preset)
         longest = longest_bind_timeout(config.leader_election)
         if config.leader_election.leader_elect and (options.bind_timeout or 0) > longest:
             fail(

@@ -9,10 +9,21 @@ from typing import Annotated, Literal
 
 import typer
 
-from scheduler.cli.options import ConfigFile, KubernetesVersionFlag, PluginDir, fail, kubernetes_version_of
+from scheduler.cli.options import (
+    ConfigFile,
+    KubernetesVersionFlag,
+    PluginDir,
+    PresetFlag,
+    fail,
+    kubernetes_version_of,
+)
+from scheduler.cli.policies import COMPARE_HELP, policies
 
 Output = Annotated[
     Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
+]
+DefaultNamespace = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name none.")
 ]
 
 
@@ -22,13 +33,10 @@ def simulate(
         typer.Argument(metavar="FILE...", help="Manifests, dumps or folders; - is standard input."),
     ],
     config: ConfigFile = None,
-    compare: Annotated[
-        Path | None, typer.Option(metavar="OTHER-CONFIG", help="Run this config too, and compare the two.")
-    ] = None,
+    preset: PresetFlag = None,
+    compare: Annotated[str | None, typer.Option(metavar="OTHER", help=COMPARE_HELP)] = None,
     plugin_dir: PluginDir = None,
-    namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name none.")
-    ] = "default",
+    namespace: DefaultNamespace = "default",
     kubernetes_version: KubernetesVersionFlag = None,
     output: Output = "text",
 ) -> None:
@@ -36,35 +44,32 @@ def simulate(
     import msgspec
 
     from scheduler.cli import simulate_report, terminal
-    from scheduler.config import load_config
     from scheduler.loading import load_registry
     from scheduler.simulation import cluster, kinds, reading
     from scheduler.simulation.simulation import Simulation
 
     version = kubernetes_version_of(kubernetes_version)
-    configs = [config, compare] if compare else [config]
+    compared = policies(config, preset, [compare] if compare else [])
     with offline_work() as progress:
         registry = load_registry(plugin_dir)
-        simulations = [
-            Simulation(load_config(each, registry.catalog(), offline=True), registry) for each in configs
-        ]
+        simulations = [Simulation(each.load(registry), registry) for each in compared]
         objects = reading.read(
             files, kinds.needed_by(each.scheduler for each in simulations), namespace or "default", version
         )
         cluster.complete(objects)
         results = [each.run(objects, progress) for each in simulations]
     if output == "json":
-        compared = {"compared": results[1]} if compare else {}
-        terminal.print_json(msgspec.to_builtins(results[0]) | compared)
+        other = {"compared": results[1]} if compare else {}
+        terminal.print_json(msgspec.to_builtins(results[0]) | other)
     elif compare:
-        simulate_report.compare(terminal.console(), [str(config or "default"), str(compare)], *results)
+        simulate_report.compare(terminal.console(), [str(each) for each in compared], *results)
     else:
         cache = simulations[0].scheduler.cache
         simulate_report.report(terminal.console(), results[0], cache, wide=output == "wide")
 
 
 @contextlib.contextmanager
-def offline_work() -> Iterator[Callable[[int, int], None]]:
+def offline_work(doing: str = "Scheduling {:,} of {:,} pods") -> Iterator[Callable[[int, int], None]]:
     """Shows progress on a terminal, keeps what plugins print out of the result, and exits on bad input."""
     import structlog
     from rich.console import Console
@@ -89,7 +94,7 @@ def offline_work() -> Iterator[Callable[[int, int], None]]:
     task = bar.add_task("Reading", total=None)
 
     def advance(done: int, total: int) -> None:
-        bar.update(task, description=f"Scheduling {done:,} of {total:,} pods", completed=done, total=total)
+        bar.update(task, description=doing.format(done, total), completed=done, total=total)
 
     try:
         with contextlib.redirect_stdout(sys.stderr), bar if shown else contextlib.nullcontext():

@@ -10,6 +10,7 @@ from scheduler.config.convert import convert
 from scheduler.config.documents import Document, DocumentError, read_documents, read_file
 from scheduler.config.errors import FieldError, FieldPath, show, spell
 from scheduler.config.locate import KIND, LIMITS, find_config
+from scheduler.config.presets import PRESETS, Preset
 from scheduler.config.profile import (
     API_VERSION,
     DEFAULT_NAME,
@@ -60,36 +61,45 @@ class _File(msgspec.Struct, frozen=True, rename="camel"):
         return [name for name, value in values.items() if value is not None]
 
 
-def load_config(path: Path | None, catalog: Catalog, *, offline: bool = False) -> Config:
+def load_config(
+    path: Path | None, catalog: Catalog, *, preset: str | None = None, offline: bool = False
+) -> Config:
     """The configuration in a file, or the default one. `offline` says that the caller takes no Lease."""
     if path is None:
-        return parse_config({}, catalog)
+        return parse_config({}, catalog, preset=preset)
     try:
-        return _from_documents(read_file(path, LIMITS), catalog, str(path), offline)
+        return _from_documents(read_file(path, LIMITS), catalog, str(path), preset, offline)
     except DocumentError as error:
         raise ConfigError(str(error)) from None
 
 
 def parse_config(
-    data: Mapping[str, Any] | bytes, catalog: Catalog, source: str = "<config>", *, offline: bool = False
+    data: Mapping[str, Any] | bytes,
+    catalog: Catalog,
+    source: str = "<config>",
+    *,
+    preset: str | None = None,
+    offline: bool = False,
 ) -> Config:
     """The configuration in a file's content, or in a mapping, which may omit `apiVersion` and `kind`."""
     try:
         if isinstance(data, bytes):
-            return _from_documents(read_documents(data, source, LIMITS), catalog, source, offline)
-        return _resolve(data, catalog, (), offline)
+            return _from_documents(read_documents(data, source, LIMITS), catalog, source, preset, offline)
+        return _resolve(data, catalog, (), preset, offline)
     except DocumentError as error:
         raise ConfigError(str(error)) from None
     except FieldError as error:
         raise ConfigError(f"{source}: {error}") from None
 
 
-def _from_documents(documents: Sequence[Document], catalog: Catalog, source: str, offline: bool) -> Config:
+def _from_documents(
+    documents: Sequence[Document], catalog: Catalog, source: str, preset: str | None, offline: bool
+) -> Config:
     document, passed_over = find_config(documents, source)
     try:
         if not isinstance(document.value, dict):
             raise FieldError((), f"expected a {KIND}, got {show(document.value)}")
-        config = _resolve(document.value, catalog, passed_over, offline)
+        config = _resolve(document.value, catalog, passed_over, preset, offline)
         for key, value in (("apiVersion", API_VERSION), ("kind", KIND)):
             if not document.value.get(key):
                 raise FieldError((key,), f"required; set it to {value}")
@@ -98,7 +108,9 @@ def _from_documents(documents: Sequence[Document], catalog: Catalog, source: str
     return config
 
 
-def _resolve(data: Mapping[str, Any], catalog: Catalog, ignored: Sequence[str], offline: bool) -> Config:
+def _resolve(
+    data: Mapping[str, Any], catalog: Catalog, ignored: Sequence[str], preset: str | None, offline: bool
+) -> Config:
     file = convert(check_type_meta(data, KIND), _File)
     if not offline:
         _check_lease(file.leader_election)
@@ -114,6 +126,7 @@ def _resolve(data: Mapping[str, Any], catalog: Catalog, ignored: Sequence[str], 
             r.name for e in file.extenders for r in e.managed_resources if r.ignored_by_scheduler
         ],
         ignore=ignore,
+        preset=PRESETS[preset] if preset else Preset(),
     )
     profiles = resolver.profiles(file.profiles)
     return Config(

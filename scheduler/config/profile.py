@@ -9,6 +9,7 @@ import msgspec
 from scheduler.config.convert import convert
 from scheduler.config.errors import FieldError, FieldPath, nearest, show, suggest
 from scheduler.config.other_releases import GROUP_POINTS, NO_GROUP_POINTS, RELEASE_PLUGINS
+from scheduler.config.presets import Preset
 from scheduler.config.scheduler_plugins import ABSENT_PLUGINS, OTHER_POINTS, UNUSED_ARGS, translate
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
@@ -117,6 +118,7 @@ class Resolver:
     """What extenders ask NodeResourcesFit to ignore."""
     ignore: Callable[[FieldPath, str], None]
     """Is told of each field that is accepted but has no effect, and of the reason unless that is plain."""
+    preset: Preset
 
     def profiles(self, written: Sequence[WrittenProfile]) -> tuple[Profile, ...]:
         profiles: dict[str, Profile] = {}
@@ -144,10 +146,11 @@ class Resolver:
         named = {point: sets[point].named(sets[_MULTI_POINT]) for point in POINTS}
         sets = {point: each.only(self.catalog.plugins) for point, each in sets.items()}
         shared = self._multi_point(sets[_MULTI_POINT])
+        orders = {point: self._order(point, sets[point], shared) for point in POINTS}
+        unused = self.preset.unused_scores - named["score"]
+        orders["score"] = tuple(plugin for plugin in orders["score"] if plugin not in unused)
         plugins = translate(
-            {point: self._order(point, sets[point], shared) for point in POINTS},
-            named,
-            lambda point, reason: self.ignore((*path, "plugins", point), reason),
+            orders, named, lambda point, reason: self.ignore((*path, "plugins", point), reason)
         )
         if len(sorters := plugins["queueSort"]) != 1:
             cause = f"exactly one queueSort plugin must be enabled, got {' and '.join(sorters) or 'none'}"
@@ -240,7 +243,7 @@ class Resolver:
         return {name: args[name] for name in enabled if name in args}
 
     def _args(self, name: str, kind: type, written: Mapping[str, Any], path: FieldPath) -> object:
-        data = check_type_meta(written, f"{name}Args", path)
+        data = {**self.preset.args.get(name, {}), **check_type_meta(written, f"{name}Args", path)}
         for key, reason in UNUSED_ARGS.get(name, {}).items():
             if data.pop(key, None) is not None:
                 self.ignore((*path, key), reason)

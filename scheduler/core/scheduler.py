@@ -48,6 +48,7 @@ class Scheduler:
         *,
         extenders: Sequence[Extender] = (),
         observer: Observer | None = None,
+        least_wait: Callable[[Unit], float] = lambda unit: 0,
     ) -> None:
         """Sets up the plugins. Raises `SetupError`."""
         self.clock = clock
@@ -83,6 +84,7 @@ class Scheduler:
             on_move=effects.moved,
             gang_key=self.gangs.key_of,
             urgent=self.gangs.is_broken,
+            least_wait=least_wait,
         )
         self.cache.subscribe(self.queue.on_event)
         for extender in config.extenders if extenders else ():

@@ -59,8 +59,9 @@ def from_files(
     config: Path | None,
     registry: Registry,
     version: KubernetesVersion | None = None,
+    preset: str | None = None,
 ) -> Case:
-    policy = from_file(config, registry)
+    policy = from_file(config, registry, preset)
     scheduler = MemoryCluster(policy.config, registry, VirtualClock(0.0))
     objects = reading.read(files, kinds.needed_by([scheduler]), namespace, version)
     cluster.complete(objects)
@@ -89,13 +90,14 @@ async def from_cluster(
     config: Path | None,
     registry: Registry,
     version: KubernetesVersion | None = None,
+    preset: str | None = None,
 ) -> Case:
     """Reads with the caller's permissions. What those do not allow is listed in `gaps`."""
-    policy, gaps = from_file(config, registry), list[str]()
+    policy, gaps = from_file(config, registry, preset), list[str]()
     manifest = await _get_pod(client, namespace, name)
     scheduler_name = _scheduler_name(manifest)
     if config is None and scheduler_name != _KUBE_SCHEDULER:
-        releases, gaps = await installed(client, registry)
+        releases, gaps = await installed(client, registry, preset)
         if serving := next((each for each in releases if each.serves(scheduler_name)), None):
             policy, gaps = serving, []
     case = Case(

@@ -1,6 +1,7 @@
 """The config that `explain` uses: a file's, an installed release's, or the default one."""
 
 import copy
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,15 @@ import msgspec
 
 from scheduler.config import Config, ConfigError, load_config, parse_config
 from scheduler.config.documents import Document, DocumentError, read_documents, read_file
+from scheduler.config.errors import show
 from scheduler.config.locate import LIMITS, find_config
+from scheduler.config.presets import PRESETS
 from scheduler.framework import resource
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
 from scheduler.runtime.registry import Registry
 from scheduler.simulation.kinds import DEPLOYMENTS
-from scheduler.simulation.objects import dig
+from scheduler.simulation.objects import Manifest, dig
 
 _CONFIG_MAPS = resource("v1", "ConfigMap", "configmaps")
 _RELEASES = "app.kubernetes.io/name=berth,app.kubernetes.io/component=scheduler"
@@ -41,19 +44,23 @@ class Policy:
         ]
 
 
-def from_file(file: Path | None, registry: Registry) -> Policy:
+def from_file(file: Path | None, registry: Registry, preset: str | None = None) -> Policy:
     """With no file, the default. Raises `ConfigError`."""
     try:
-        pruned = _pruned(read_file(file, LIMITS), str(file), registry) if file else None
+        pruned = _pruned(read_file(file, LIMITS), str(file), registry, preset) if file else None
     except DocumentError as error:
         raise ConfigError(str(error)) from None
-    return pruned or Policy(
-        load_config(file, registry.catalog(), offline=True), str(file or "the default profile")
-    )
+    source = str(file or (f"the preset {preset}" if preset else "the default profile"))
+    return pruned or Policy(load_config(file, registry.catalog(), preset=preset, offline=True), source)
 
 
-async def installed(client: Client, registry: Registry) -> tuple[list[Policy], list[str]]:
-    """The configs of the cluster's releases, and a sentence for each that could not be read."""
+async def installed(
+    client: Client, registry: Registry, preset: str | None = None
+) -> tuple[list[Policy], list[str]]:
+    """The configs of the cluster's releases, and a sentence for each that could not be read.
+
+    Each has its release's preset, unless one is given.
+    """
     advice = "Give the scheduler's config with --config."
     try:
         body = await client.request("GET", path(DEPLOYMENTS), params={"labelSelector": _RELEASES})
@@ -71,14 +78,26 @@ async def installed(client: Client, registry: Registry) -> tuple[list[Policy], l
             try:
                 found = msgspec.json.decode(await client.request("GET", path(_CONFIG_MAPS, namespace, name)))
                 data = dig(found, "data").get("config.yaml", "").encode()
-                pruned = _pruned(read_documents(data, source, LIMITS), source, registry)
-                policies.append(pruned or Policy(parse_config(data, registry.catalog(), source), source))
+                own = preset or _preset_of(deployment)
+                pruned = _pruned(read_documents(data, source, LIMITS), source, registry, own)
+                policies.append(
+                    pruned or Policy(parse_config(data, registry.catalog(), source, preset=own), source)
+                )
             except (ApiError, ConfigError, DocumentError) as error:
                 gaps.append(f"The installed config in {source} was not read: {error}. {advice}")
     return policies, gaps
 
 
-def _pruned(documents: list[Document], source: str, registry: Registry) -> Policy | None:
+def _preset_of(deployment: Manifest) -> str | None:
+    containers = dig(deployment, "spec", "template", "spec").get("containers", ())
+    words = [word for each in containers for arg in each.get("args", ()) for word in arg.split("=", 1)]
+    name: str | None = dict(itertools.pairwise(words)).get("--preset")
+    if name and name not in PRESETS:
+        raise ConfigError(f"this version of berth does not know its preset {show(name)}")
+    return name
+
+
+def _pruned(documents: list[Document], source: str, registry: Registry, preset: str | None) -> Policy | None:
     """The config without the plugins that the registry lacks, or None if it names none."""
     data = copy.deepcopy(find_config(documents, source).document.value)
     known, left_out = registry.catalog().plugins, set[str]()
@@ -102,7 +121,9 @@ def _pruned(documents: list[Document], source: str, registry: Registry) -> Polic
     if not left_out:
         return None
     return Policy(
-        parse_config(data, registry.catalog(), source, offline=True), source, tuple(sorted(left_out))
+        parse_config(data, registry.catalog(), source, preset=preset, offline=True),
+        source,
+        tuple(sorted(left_out)),
     )
 
 

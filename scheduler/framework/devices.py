@@ -10,7 +10,7 @@ from scheduler.cache.store import Index
 from scheduler.cache.trial import Trial
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.hints import Hint
-from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
+from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation, ResourceClaim
 from scheduler.model.pod import Pod
 
 PLUGIN = "DynamicResources"
@@ -18,6 +18,9 @@ PLUGIN = "DynamicResources"
 
 class Holders(Protocol):
     """Which pods hold which devices. Claims whose keys are in `keep` stay allocated."""
+
+    def allocations_of(self, pod: Pod) -> Sequence[Allocation]:
+        """Those of a placed pod's claims."""
 
     def release(self, trial: Trial, pods: Iterable[Pod], keep: Collection[str] = ()) -> None:
         """Take these pods to be gone, and free each claim that nobody else has reserved."""

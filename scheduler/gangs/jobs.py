@@ -111,16 +111,16 @@ class Job(Described):
         Succeeded pods count as members only while they exist. Once they are cleaned up, a last wave that is
         smaller than the others would wait for ever.
         """
-        return max(1, min(self.full_size, self._left_to_run + succeeded_members))
+        return max(1, min(self.full_size, self.left_to_run + succeeded_members))
 
     @property
     def wanted_at_once(self) -> int:
         """How many pods the Job controller keeps running."""
         no_new_pods = self.spec.completions is None and self.status.succeeded
-        return 0 if no_new_pods else min(self.spec.parallelism, self._left_to_run)
+        return 0 if no_new_pods else min(self.spec.parallelism, self.left_to_run)
 
     @property
-    def _left_to_run(self) -> int:
+    def left_to_run(self) -> int:
         spec, status = self.spec, self.status
         if spec.completions is not None:
             return spec.completions - status.succeeded - _count(status.failed_indexes)

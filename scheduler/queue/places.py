@@ -23,6 +23,7 @@ class Places:
         on_move: Callable[[Place, str, int], None],
         urgent: Callable[[Pod], bool],
         order_changes: bool,
+        least_wait: Callable[[Unit], float],
     ) -> None:
         def make_heap() -> Heap[Unit]:
             return ChangingOrder(self._current_key) if order_changes else Heap()
@@ -30,6 +31,7 @@ class Places:
         self._clock = clock
         self._on_move = on_move
         self._urgent = urgent
+        self._least_wait = least_wait
         self.active = ActiveUnits(make_heap)
         self.unschedulable = UnschedulableUnits(urgent)
         self.in_flight_events = InFlightEvents()
@@ -67,6 +69,9 @@ class Places:
                 self.enqueue(each, "UnschedulableTimeout")
                 each.flushed = each.place is not Place.GATED
 
+    def _flush_time(self, unit: Unit) -> float:
+        return self._clock.now() + max(FLUSH_AFTER, self._least_wait(unit))
+
     def offer_room(self) -> None:
         for unit, cause in self.unschedulable.offers() if self.unschedulable.has_offers else ():
             self.wake_with_equals(unit, cause)
@@ -101,7 +106,8 @@ class Places:
         unit.only_grew &= before is Place.BACKOFF
         gate = unit.policy.gate(unit.pod) if unit.gang is None else None
         if gate:
-            unit.retry, unit.flush_at = Retry(frozenset((gate,))), now + FLUSH_AFTER
+            unit.retry = Retry(frozenset((gate,)))
+            unit.flush_at = self._flush_time(unit)
             unit.retry_at, unit.tried_after = unit.flush_at, self.unschedulable.event_number
         elif (first := next(iter(unit.members.values()))).ready_since is None:
             first.ready_since = now
@@ -118,7 +124,7 @@ class Places:
         self._remove(unit)
         self._on_move(Place.UNSCHEDULABLE, "ScheduleAttemptFailure", len(unit.members))
         unit.tried_after = self.unschedulable.event_number
-        unit.flush_at, shape = self._clock.now() + FLUSH_AFTER, unit.retry.shape
+        unit.flush_at, shape = self._flush_time(unit), unit.retry.shape
         equals = self._equals.get(shape) if shape is not None else None
         if equals is None:
             if shape is not None:

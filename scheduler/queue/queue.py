@@ -36,10 +36,12 @@ class SchedulingQueue:
         on_move: Callable[[Place, str, int], None],
         gang_key: Callable[[Pod], Hashable | None],
         urgent: Callable[[Pod], bool],
+        least_wait: Callable[[Unit], float],
     ) -> None:
         """`on_move` hears of pods that enter a queue: what moved them, and how many.
 
-        `urgent` pods go first.
+        `urgent` pods go first. `least_wait` may put off the retries that no change has asked for: the flush,
+        and those after an error.
         """
         self._policies = policies
         self._clock = clock
@@ -48,7 +50,9 @@ class SchedulingQueue:
         self._gang_key = gang_key
         self._unit_of: dict[str, Unit] = {}
         self._gangs: dict[Hashable, Unit] = {}
-        self._places = Places(clock, on_move, urgent, any(each.order_changes for each in policies.values()))
+        self._least_wait = least_wait
+        order_changes = any(each.order_changes for each in policies.values())
+        self._places = Places(clock, on_move, urgent, order_changes, least_wait)
         self.flush = self._places.flush
         self.next_due = self._places.next_due
         self.end_backoffs = self._places.end_backoffs
@@ -237,9 +241,9 @@ class SchedulingQueue:
         unit.errors = 0 if retry.plugins else unit.errors + 1
         unit.rejections = 0 if is_cheap else unit.rejections + bool(retry.plugins)
         doublings = min((unit.errors or unit.rejections) - 1, 32)
-        unit.backoff_until = (
-            0.0 if is_cheap else now + min(self._initial_backoff * 2**doublings, self._max_backoff)
-        )
+        backoff = min(self._initial_backoff * 2**doublings, self._max_backoff)
+        backoff = max(backoff, self._least_wait(unit)) if unit.errors else backoff
+        unit.backoff_until = 0.0 if is_cheap else now + backoff
         unit.may_go_early = not unit.errors and not retry.full_backoff
         unit.retry_at = math.inf if retry.within is None else now + retry.within
         if not retry.plugins or self._places.in_flight_events.wake(unit):

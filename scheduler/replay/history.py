@@ -12,6 +12,9 @@ class Place(msgspec.Struct, omit_defaults=True):
     gpus: float = 0
     cards: tuple[int, ...] | None = None
     """Indexes on the node, if its GPUs are devices."""
+    start: float | None = None
+    end: float | None = None
+    """These two are given only where they are not the run's."""
 
 
 class Run(msgspec.Struct):

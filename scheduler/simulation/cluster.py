@@ -23,12 +23,12 @@ _LAST = datetime(9999, 1, 1, tzinfo=UTC)
 _SETTLED_AFTER = 10.0  # Seconds after the newest pod, by when controllers have made what they were going to.
 
 
-def complete(objects: Objects) -> None:
+def complete(objects: Objects, *, every_wave: bool = False) -> None:
     """Do what the API server and the controllers would. Raises `InputError`."""
     for entry in objects:
         _check_encoding(entry)
     nodes = [_default_node(entry) for entry in objects.of(NODES)]
-    Expansion(objects, nodes).run()
+    Expansion(objects, nodes, every_wave=every_wave).run()
     admission = Admission(objects)
     for pod in objects.of(PODS):
         admission.admit(pod)

@@ -16,7 +16,7 @@ from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.gangs.gang import Gang
 from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.resource import Resource
-from scheduler.queue.unit import Place
+from scheduler.queue.unit import Place, Unit
 from scheduler.runtime.extender_calls import ExtenderCall
 from scheduler.runtime.observer import Observer
 from scheduler.runtime.registry import Registry
@@ -45,7 +45,9 @@ class MemoryCluster:
         self._callbacks: deque[Callable[[], None]] = deque()
         self._writable: dict[tuple[str, str, str], Manifest] = {}
         self.clock = clock or VirtualClock()
-        self.scheduler = Scheduler(self.clock, self, config, registry, observer=observer)
+        self.scheduler = Scheduler(
+            self.clock, self, config, registry, observer=observer, least_wait=self.least_wait
+        )
         self.cache, self.queue, self.frameworks = (
             self.scheduler.cache,
             self.scheduler.queue,
@@ -86,6 +88,10 @@ class MemoryCluster:
         self.scheduler.schedule(pod)
         return self._outcomes[:]
 
+    def least_wait(self, unit: Unit) -> float:
+        """For the queue. Retries come when they would in a cluster."""
+        return 0
+
     # The core's effects
 
     def decided(self, decision: Decision, seconds: float) -> None:
@@ -115,6 +121,9 @@ class MemoryCluster:
     def evict(self, pod: Pod) -> None:
         """The pod goes at once, and so do its reservations of claims."""
         self.cache.delete_pod(pod.key)
+        self.release_claims(pod)
+
+    def release_claims(self, pod: Pod) -> None:
         self._update_claims(claim_reservations.after_deletion, pod)
 
     def _update_claims(self, writes: Callable[[Cache, Pod], Iterable[Write]], pod: Pod) -> None:

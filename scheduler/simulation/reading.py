@@ -24,7 +24,7 @@ STANDARD_INPUT = Path("-")
 VERSION_KEY = "kubernetesVersion"
 """Beside the `items` of a snapshot. The first release wrote none."""
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+SUFFIXES = (".yaml", ".yml", ".json")
 _OBJECT_KEYS = ("kind", "metadata", "spec", "items")
 _MISSPELT = 0.88  # A letter or two off. PersistentVolume and PersistentVolumeClaim are less alike.
 _INSTALL_HOOKS = {"pre-install", "post-install"}
@@ -127,11 +127,11 @@ def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
         files = [
             file
             for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in _SUFFIXES and file.is_file()
+            if file.suffix.lower() in SUFFIXES and file.is_file()
             if not any(part.startswith(".") for part in file.relative_to(path).parts)
         ]
         if not files:
-            raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} files")
+            raise InputError(f"{path}: holds no {', '.join(SUFFIXES)} files")
     for file in files:
         yield str(file), read_bytes(file, LIMITS)
 

@@ -37,7 +37,9 @@ _DAEMONS_TOLERATE = {
 
 
 class Expansion:
-    def __init__(self, objects: Objects, nodes: list[Node]) -> None:
+    def __init__(self, objects: Objects, nodes: list[Node], *, every_wave: bool) -> None:
+        """With `every_wave`, a Job gets a pod for each of its completions, and not only the first few."""
+        self._every_wave = every_wave
         self._objects = objects
         self._nodes = nodes
         self._pods = self._bytes = 0
@@ -184,7 +186,8 @@ class Expansion:
             if dig(pod.manifest, "status").get("phase") != "Failed"
         }
         indexes = (str(index) for index in itertools.count() if str(index) not in taken)
-        for name in itertools.islice(self._free_names(workload), self._missing(workload, job.wanted_at_once)):
+        wanted = job.left_to_run if self._every_wave and job.wanted_at_once else job.wanted_at_once
+        for name in itertools.islice(self._free_names(workload), self._missing(workload, wanted)):
             index = {_INDEX: next(indexes)} if spec.get("completionMode") == "Indexed" else {}
             self._add(workload, name, labels | index, index, **joining)
 
@@ -231,7 +234,7 @@ class Expansion:
         )
         if model.unreadable:
             raise workload.origin.error(model.unreadable, ("spec", "template"))
-        served = {_daemon_node(pod) for pod in self._active(workload)}
+        served = {daemon_node(pod) for pod in self._active(workload)}
         required = model.node_affinity.required
         nodes = [
             node.name
@@ -251,7 +254,7 @@ class Expansion:
             self._add(workload, name, {}, {}, tolerations=tolerations, affinity=affinity)
 
 
-def _daemon_node(pod: Entry) -> str:
+def daemon_node(pod: Entry) -> str:
     terms = dig(pod.spec, "affinity", "nodeAffinity", REQUIRED).get("nodeSelectorTerms", ())
     pinned = (
         name for term in terms for each in term.get("matchFields", ()) for name in each.get("values", ())

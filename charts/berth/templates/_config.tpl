@@ -4,6 +4,9 @@
 {{- if has $name (list "default-scheduler" "kube-scheduler") -}}
   {{- fail (printf "schedulerName: %s belongs to the cluster's own scheduler; choose another name" $name) -}}
 {{- end -}}
+{{- if and .Values.preset .Values.binPacking -}}
+  {{- fail "preset and binPacking are both set, and binPacking would replace the preset's packing by GPUs; remove binPacking" -}}
+{{- end -}}
 {{- $config := deepCopy (.Values.config | default dict) -}}
 {{- $config = merge $config (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration") -}}
 

@@ -96,6 +96,9 @@ spec:
 {{/* The flags that `berth run` and `berth check` share. */}}
 {{- define "berth.schedulerFlags" -}}
 - --config=/etc/berth/config.yaml
+{{- with .Values.preset }}
+- --preset={{ . }}
+{{- end }}
 {{- if .Values.plugins }}
 - --plugin-dir=/etc/berth
 {{- end }}

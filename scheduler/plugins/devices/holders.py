@@ -39,6 +39,10 @@ class Holders:
         self._released: dict[str, Allocation] = {}
         subscribe(handle, self._on_event)
 
+    def allocations_of(self, pod: Pod) -> list[Allocation]:
+        held = (self._assume_cache.held_under(key)[0] for key in dict.fromkeys(self._keys_of(pod.uid)))
+        return [allocation for allocation in held if allocation]
+
     # In a trial
 
     def release(self, trial: Trial, pods: Iterable[Pod], keep: Collection[str] = ()) -> None:
