@@ -133,7 +133,7 @@ def test_random_histories(seeds, monkeypatch):
 @pytest.mark.parametrize(
     "fault",
     [
-        (share_filter.ShareFilter, "_most_taken", lambda *_: 0),
+        (share_filter, "_most_taken", lambda *_: 0),
         (share_filter.ShareFilter, "_reaches_beyond_table", lambda *_: False),
         (tracker.DeviceTracker, "_forget_pool", lambda *_: None),
         (picks.Picks, "_consumes_counters", lambda _, device: bool(device.counters)),

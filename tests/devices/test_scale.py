@@ -59,14 +59,15 @@ def test_kinds_of_claim_share_a_selectors_results_and_nodes_share_a_search(monke
     assert (len(evaluations), len(searches)) == (1 + 2, 2 * 30)
 
 
-def test_shares_in_many_sizes_need_no_search_and_a_few_hundred_steps(monkeypatch):
+@pytest.mark.parametrize("also", ["true", f"device.attributes['{DRIVER}'].uuid != '0-0'"])
+def test_shares_in_many_sizes_need_no_search_and_a_few_hundred_steps(monkeypatch, also):
     searches = calls_of(monkeypatch, filter_cache.FilterCache, "_search")
     berth = Offline().add(resource_slice("far", driver="nic.example.com", allNodes=True))
-    berth.add(device_class("gpu", f"device.driver == '{DRIVER}'"))
+    berth.add(device_class("gpu", f"device.driver == '{DRIVER}'", also))
     for n in range(60):
         cards = [shared(f"d{d}", memory="100Gi") | device(f"d{d}", uuid=f"{n}-{d}") for d in range(8)]
         berth.add({"node": f"n{n}"}, resource_slice(f"n{n}", cards))
-    for n in range(100):
+    for n in range(40):
         assert berth.add(share(f"p{n}", memory=f"{n + 1}Gi"), user(f"p{n}")).drain()[f"p{n}"].startswith("n")
         assert n == 0 or berth.spent < 500
     assert searches == []

@@ -1,8 +1,10 @@
 """Arrays with an entry for each local device of the nodes that share devices, and what is free of it."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.framework import Mask
 from scheduler.framework.experimental import Ints
@@ -10,13 +12,42 @@ from scheduler.model.device_slices import Device
 from scheduler.model.quantity import INT64_MAX, NANO
 from scheduler.plugins.devices.limits import OutOfSteps, StepLimit
 from scheduler.plugins.devices.pools import Pool
+from scheduler.plugins.devices.requests import Alternative
+from scheduler.plugins.devices.sized_cache import SizedCache
 from scheduler.plugins.devices.tracker import DeviceTracker
 
 UNIT = NANO // 1000
-"""Columns count thousandths, rounded down, since 10Gi in billionths would not fit 64 bits."""
+"""Free capacity is in thousandths, rounded down, since 10Gi in billionths would not fit 64 bits."""
 
-_MAX_COLUMNS = 32
+_MAX_CAPACITIES = 32
 _SMALL = 1024
+_SELECTION_BYTES = 4 << 20
+_NOT_SELECTED, _SELECTED, _FAILED = range(3)
+
+
+class Column:
+    """Some property of each entry, as a small number, so that each value of it is judged only once."""
+
+    def __init__(self) -> None:
+        self.samples: list[Device] = []
+        """By number, one of the devices that have that value."""
+        self._numbers: dict[Hashable, int] = {}
+        self._entries: list[int] = []
+        self._array: Ints = np.zeros(0, np.int64)
+
+    def append(self, value: Hashable, device: Device) -> None:
+        number = self._numbers.setdefault(value, len(self.samples))
+        if number == len(self.samples):
+            self.samples.append(device)
+        self._entries.append(number)
+
+    def by_entry(self, by_number: NDArray[Any]) -> NDArray[Any]:
+        """With a single value, as in a cluster of one model, the result is of length 1, to be broadcast."""
+        if len(by_number) == 1:
+            return by_number
+        if self._entries:
+            self._array, self._entries = np.concatenate((self._array, self._entries)), []
+        return by_number.take(self._array)
 
 
 class DeviceTable:
@@ -33,28 +64,47 @@ class DeviceTable:
         self._reset()
 
     def _reset(self) -> None:
-        self.types: list[Device] = []
-        """A device of each type. Those of one type differ only in their use, and in what is not read."""
+        self.numbering = object()
+        """Replaced when the entries are numbered anew, which voids whatever is kept by number."""
         self.length = 0
-        """The number of entries."""
         self.row: Ints = np.zeros(0, np.int64)
         """By entry, the row of its node."""
-        self.type: Ints = np.zeros(0, np.int64)
         self.available: Mask = np.zeros(0, np.bool_)
         """By entry, whether no allocation has all of the device."""
         self.free: dict[str, Ints] = {}
         """By the name of a consumable capacity, and by entry. It is zero for a device that lacks it."""
+        self.shapes = Column()
+        """All but selectors that decides whether an unused device serves a request."""
         self.listed: Mask = np.zeros(0, np.bool_)
         """By row, whether the node's local devices are in the table, and are up to date."""
         self._stale: Mask = np.zeros(0, np.bool_)
-        self._type_numbers: dict[Hashable, int] = {}
+        self._visible = Column()  # What selectors read.
+        self._selections: SizedCache[Hashable, bytearray] = SizedCache(_SELECTION_BYTES)
         self._nodes: dict[int, tuple[tuple[Pool, ...], int, list[Device]]] = {}  # With the first entry.
-        self._obsolete = self._bytes = 0
+        self._obsolete = 0
 
     @property
     def size(self) -> int:
         """In bytes, roughly."""
-        return 1000 + self._bytes + 200 * len(self._nodes) + (25 + 8 * len(self.free)) * len(self.row)
+        values = len(self.shapes.samples) + len(self._visible.samples)
+        arrays = (35 + 8 * len(self.free)) * len(self.row)
+        return 1000 + 400 * values + 200 * len(self._nodes) + arrays + self._selections.size
+
+    def count_by_row(self, entries: Mask) -> Ints:
+        return np.bincount(self.row[: self.length][entries], minlength=len(self.listed))
+
+    def selection(self, alternative: Alternative, limit: StepLimit) -> tuple[Mask, Mask]:
+        """The entries that its selectors select, and those on which one fails. Raises `OutOfSteps`."""
+        key, samples = tuple([each for each, _, _ in alternative.selectors]), self._visible.samples
+        if (results := self._selections.get(key)) is None or len(results) < len(samples):
+            size = 200 + len(samples) + sum(len(each.expression) for each in key)
+            results = self._selections.put(key, results or bytearray(), size)
+            for device in samples[len(results) :]:
+                limit.search(alternative.steps_for(device))
+                selected = alternative.selects(device, limit)
+                results.append(_SELECTED if selected is True else _FAILED if selected else _NOT_SELECTED)
+        by_entry = self._visible.by_entry(np.frombuffer(bytes(results), np.uint8))
+        return by_entry == _SELECTED, by_entry == _FAILED
 
     def update(self, rows: Ints, limit: StepLimit) -> None:
         """Catch up on these nodes, as far as the steps go."""
@@ -92,11 +142,8 @@ class DeviceTable:
     def _devices_to_list(self, pools: tuple[Pool, ...]) -> list[Device]:
         """None of a node that shares no device, or whose refusals must say what is wrong with a pool."""
         devices = [device for pool in pools if not pool.network_id for device in pool.devices]
-        names = {capacity.name for device in devices for capacity in device.consumable}
-        if (
-            any(pool.incomplete or pool.invalid for pool in pools)
-            or len(names | self.free.keys()) > _MAX_COLUMNS
-        ):
+        names = {capacity.name for device in devices for capacity in device.consumable}.union(self.free)
+        if len(names) > _MAX_CAPACITIES or any(pool.incomplete or pool.invalid for pool in pools):
             return []
         return devices if any(device.allow_multiple_allocations for device in devices) else []
 
@@ -104,21 +151,14 @@ class DeviceTable:
         first, self.length = self.length, self.length + len(devices)
         if self.length > len(self.row):
             more = 0, 2 * self.length - len(self.row)
-            self.row, self.type = np.pad(self.row, more), np.pad(self.type, more)
-            self.available = np.pad(self.available, more)
+            self.row, self.available = np.pad(self.row, more), np.pad(self.available, more)
             self.free = {name: np.pad(column, more) for name, column in self.free.items()}
         self.row[first : self.length] = row
-        self.type[first : self.length] = [self._type_of(device) for device in devices]
-        limit.charge(sum(4 + device.properties.count // 8 for device in devices))
-
-    def _type_of(self, device: Device) -> int:
-        visible = device.properties.only(self._reads)
-        key = visible, device.consumable, device.taints, device.unsupported, bool(device.counters)
-        if (number := self._type_numbers.get(key)) is None:
-            number = self._type_numbers[key] = len(self.types)
-            self.types.append(device)
-            self._bytes += 400 + 200 * visible.count
-            for capacity in device.consumable:
-                if capacity.name not in self.free:
-                    self.free[capacity.name] = np.zeros(len(self.row), np.int64)
-        return number
+        for device in devices:
+            limit.charge(5 + device.properties.count // 8)
+            capacity = device.properties.capacity, device.consumable
+            self.shapes.append((capacity, device.taints, device.unsupported, bool(device.counters)), device)
+            self._visible.append(device.properties.only(self._reads), device)
+            for each in device.consumable:
+                if each.name not in self.free:
+                    self.free[each.name] = np.zeros(len(self.row), np.int64)

@@ -1,11 +1,11 @@
-"""Filter's results, kept for each set of requests and each group of nodes."""
+"""Filter's results, counted in the device table, or else kept for each set of requests and group of nodes."""
 
 import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from scheduler.framework import Handle, Node, Status
+from scheduler.framework import Handle, Mask, Node, Status
 from scheduler.framework.experimental import Budget, Ints, current_budget, node_table
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.device_slices import DEVICE_CLASSES
@@ -96,7 +96,7 @@ class FilterCache:
         return codes, statuses
 
     def points(self, claims: Sequence[ResourceClaim], rows: Ints, steps_per_node: int) -> Ints:
-        """What each node earns for the alternatives that it would give. Raises `AllocationError`."""
+        """What each node that fits earns for its alternatives. Raises `AllocationError`."""
         return self._judge(claims, rows, steps_per_node)[1]
 
     def allocate(
@@ -117,21 +117,25 @@ class FilterCache:
         self, claims: Sequence[ResourceClaim], rows: Ints, steps_per_node: int
     ) -> tuple[Ints, Ints, Sequence[Status | None]]:
         key, results = self._entry(claims, steps_per_node)
-        if results.share_filter and self._tracker.has_shared_devices:
-            codes, points = self._by_table(results.share_filter, results.requests.grouping, rows)
-            if len(left := (codes == _NOT_SEARCHED).nonzero()[0]):
+        if counted := self._by_table(results, rows):
+            settled, fits, points = counted
+            codes = np.where(fits, FITS, _DOES_NOT_FIT)
+            if len(left := (~settled).nonzero()[0]):
                 codes[left], points[left] = self._by_group(results, rows[left], steps_per_node)
         else:
             codes, points = self._by_group(results, rows, steps_per_node)
         self._results.put(key, results, results.size)
         return codes, points, results.statuses
 
-    def _by_table(self, share_filter: ShareFilter, grouping: Grouping, rows: Ints) -> tuple[Ints, Ints]:
+    def _by_table(self, results: _Results, rows: Ints) -> tuple[Mask, Mask, Ints] | None:
+        if results.share_filter is None or not self._tracker.has_shared_devices:
+            return None
         limit = StepLimit.within(current_budget(self._handle), _STEPS_FOR_SHARES)
-        table = self._tables.get(grouping.reads) or DeviceTable(grouping.reads, self._tracker)
-        known, fits, points = share_filter.judge(table, rows, limit)
-        self._tables.put(grouping.reads, table, table.size)
-        return np.where(known, np.where(fits, FITS, _DOES_NOT_FIT), _NOT_SEARCHED), points
+        reads = results.requests.grouping.reads
+        table = self._tables.get(reads) or DeviceTable(reads, self._tracker)
+        counted = results.share_filter.judge(table, rows, limit)
+        self._tables.put(reads, table, table.size)
+        return counted
 
     def _by_group(self, results: _Results, rows: Ints, steps_per_node: int) -> tuple[Ints, Ints]:
         budget = current_budget(self._handle)

@@ -12,7 +12,7 @@ class SizedCache(Generic[K, V]):
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._size = 0
+        self.size = 0
         self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()
 
     def get(self, key: K) -> V | None:
@@ -24,9 +24,9 @@ class SizedCache(Generic[K, V]):
     def put(self, key: K, value: V, size: int) -> V:
         """Put an entry again when it has grown."""
         if old := self._entries.pop(key, None):
-            self._size -= old[1]
+            self.size -= old[1]
         self._entries[key] = value, size
-        self._size += size
-        while self._size > self._limit and len(self._entries) > 1:
-            self._size -= self._entries.popitem(last=False)[1][1]
+        self.size += size
+        while self.size > self._limit and len(self._entries) > 1:
+            self.size -= self._entries.popitem(last=False)[1][1]
         return value
