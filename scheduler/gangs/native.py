@@ -89,11 +89,12 @@ def _rules(fields: _Fields, annotations: dict[str, str]) -> GroupRules:
 
 
 def _disruption(mode: str | _Fields | None) -> Disruption:
-    names = [mode] if isinstance(mode, str) else [key for key in mode or () if (mode or {})[key] is not None]
-    if not any(names):
-        return Disruption.SINGLE
-    is_plain = len(names) == 1 and not (isinstance(mode, dict) and mode[names[0]])
-    return _DISRUPTION_MODES.get(names[0], Disruption.UNKNOWN) if is_plain else Disruption.UNKNOWN
+    if isinstance(mode, dict):
+        chosen = [key for key, options in mode.items() if options is not None]
+        if len(chosen) != 1 or mode[chosen[0]]:
+            return Disruption.UNKNOWN
+        mode = chosen[0]
+    return _DISRUPTION_MODES.get(mode or "single", Disruption.UNKNOWN)
 
 
 def _unread(written: Any, read: Any, path: str) -> Iterator[str]:

@@ -210,7 +210,7 @@ class Expansion:
             return {"schedulingGroup": joined.spec["schedulingGroup"]}
         if not (scheduling := job.spec.get("scheduling")):
             return {}
-        policy = scheduling.get("schedulingPolicy") or {"basic": {}}
+        policy = scheduling.get("schedulingPolicy", {"basic": {}})
         if "gang" in policy:
             policy = policy | {"gang": {"minCount": max(rules.spec.parallelism, 1)} | policy["gang"]}
         name = job.name

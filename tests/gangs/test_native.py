@@ -147,6 +147,7 @@ def test_room_reserved_for_a_gang_outlasts_the_placing_of_its_namesake():
         ({"schedulingConstraints": {"spread": {}}}, "spec.schedulingConstraints.spread"),
         ({"schedulingConstraints": {"topology": [{"key": "k", "level": 1}]}}, "topology.level"),
         ({"schedulingConstraints": {"topology": [{"key": "k"}, {"key": "l"}]}}, "more than one required"),
+        ({"disruptionMode": {"all": None}}, "spec.disruptionMode"),
         ({"disruptionMode": "Rack"}, "spec.disruptionMode"),
         ({"disruptionMode": ALL | SINGLE}, "spec.disruptionMode"),
         ({"disruptionMode": {"all": {"unless": 1}}}, "spec.disruptionMode"),

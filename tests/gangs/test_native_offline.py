@@ -71,6 +71,7 @@ def test_berth_stands_in_for_a_groups_scheduler_only_if_it_has_one(simulated, na
     ("fields", "count"),
     [
         ({"scheduling": {"schedulingPolicy": {"gang": {}}}}, 0),
+        ({"scheduling": {"schedulingPolicy": {"gang": None}}}, 0),
         ({"scheduling": {"schedulingPolicy": {"gang": {"minCount": 2}}}}, 2),
         ({"scheduling": {"schedulingConstraints": {"topology": [{"key": "kubernetes.io/hostname"}]}}}, 1),
         ({"pod": {"schedulingGroup": {"podGroupName": "j"}}}, 2),
