@@ -13,12 +13,13 @@ The methods are generators only so that they can wait for an extender. With none
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from scheduler.cache.cache import Cache
 from scheduler.core.decisions import Decision, Placement, Refusal
-from scheduler.core.device_hints import with_room_and_devices_together
+from scheduler.core.device_hints import with_devices
 from scheduler.core.shapes import shape_of_refusal
 from scheduler.extender import Extender
 from scheduler.framework import (
@@ -233,13 +234,13 @@ class PodScheduler:
         is_nominated = bool(self._cache.nominated_node(pod))
         wake_on |= {_NOMINATED} if is_nominated else set()
         framework = self._frameworks[pod.scheduler_name]
-        wake_on = with_room_and_devices_together(framework, pod, wake_on)
+        retry = with_devices(framework, pod, Retry(wake_on))
         if self._shared.budget.cut_short and not has_node:
-            return Retry(wake_on, within=0, full_backoff=True)
+            return replace(retry, within=0, full_backoff=True)
         if is_nominated or asked_extenders:
-            return Retry(wake_on)
+            return retry
         shape = shape_of_refusal(framework, [pod], wake_on)
-        return Retry(wake_on, shape=shape, rank=(pod.created, pod.key))
+        return replace(retry, shape=shape, rank=(pod.created, pod.key))
 
     # 5. The binding has failed
 

@@ -14,6 +14,8 @@ from scheduler.model.device_claims import RESOURCE_CLAIMS, Allocation, ResourceC
 from scheduler.model.pod import Pod
 
 PLUGIN = "DynamicResources"
+QUOTA_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+"""With a class's name, it makes the resource that quotas count its devices as. No node has room of it."""
 
 
 class Holders(Protocol):
@@ -28,8 +30,11 @@ class Holders(Protocol):
     def restore(self, trial: Trial, pod: Pod) -> None:
         """Undo that for one of them."""
 
+    def sharing_with(self, pods: Iterable[Pod]) -> Collection[Pod]:
+        """The pods that reserve a claim which one of these shares with others."""
+
     def release_abandoned(self, trial: Trial, keep: Collection[str]) -> bool:
-        """Free the claims whose pods have all gone, and which are about to be deallocated. False if none."""
+        """Free the claims that some pods have left, and that all the rest are leaving. False if none."""
 
 
 class Needs(Protocol):
@@ -39,8 +44,8 @@ class Needs(Protocol):
     def hints_with_room(self) -> Sequence[Hint]:
         """They replace DynamicResources' and NodeResourcesFit's, and wake a pod only if it has both."""
 
-    def is_noted(self, pod: Pod) -> bool:
-        """Whether those hints know the pod, as they do once it has passed PreFilter."""
+    def kind(self, pod: Pod) -> str | None:
+        """A resource of which those hints have `room` if the pod's devices fit. None before PreFilter."""
 
     def shape(self, pod: Pod) -> Hashable | None:
         """Equal for pods that need the same new allocations. None if the pod's own claims matter."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from scheduler.cache.bounded import Bounded, key_bytes
 from scheduler.cache.events import FREED_DEVICES, PENDING_PODS, Event
-from scheduler.cache.extended_resources import ExtendedResources, resource_names
+from scheduler.cache.extended_resources import ExtendedResources
 from scheduler.cache.label_index import LabelIndex
 from scheduler.cache.namespace_set import NamespaceMask, NamespaceSet, Numbering, intersection
 from scheduler.cache.nodes import Ints
@@ -77,7 +77,6 @@ __all__ = [
     "on_vacate",
     "repelling_reserved_pods",
     "reserved_pods",
-    "resource_names",
     "shared_index",
     "shared_instance",
     "subscribe",

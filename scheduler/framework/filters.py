@@ -37,6 +37,10 @@ class Filters(Protocol):
     @property
     def respected(self) -> Respected | None: ...
 
+    @property
+    def read_only_room_and_devices(self) -> bool:
+        """Then a further eviction never makes a node fit less."""
+
     def depend_on(self, other: Pod) -> bool:
         """Whether another pod's presence could change a verdict by more than the room that it takes."""
 

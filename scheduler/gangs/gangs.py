@@ -16,6 +16,7 @@ from scheduler.gangs.podgroups import Disruption, GroupRef, group_of, groups_of,
 from scheduler.gangs.settings import CoschedulingArgs
 from scheduler.gangs.starvation import Starvation
 from scheduler.gangs.victim_rule import gang_rule
+from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.preemption.evaluator import evaluator_of
 
 GANG = "Gang"
@@ -43,7 +44,12 @@ class Gangs:
         )
         self.hints: dict[str, Sequence[Hint]] = {
             GANG: [Hint(OWN_POD, Action.UPDATE)],
-            MIN_RESOURCES: [Hint(NODES, more_room), Hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN)],
+            MIN_RESOURCES: [
+                Hint(NODES, more_room),
+                Hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN),
+                Hint(DEVICE_CLASSES, Action.ADD | Action.UPDATE),
+                Hint(RESOURCE_SLICES, Action.ADD),
+            ],
         }
 
     def enable(self, handle: Handle, args: CoschedulingArgs) -> None:

@@ -32,9 +32,8 @@ from scheduler.framework.experimental import (
     declare_counted_resources,
     extended_resource_classes,
     node_table,
-    resource_names,
 )
-from scheduler.model.device_slices import DEVICE_CLASSES, DeviceClass
+from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.model.quantity import INT64_MAX
 from scheduler.plugins.arithmetic import quotient, rounded
 from scheduler.plugins.node_room import NodeRoom
@@ -110,9 +109,12 @@ class NodeResourcesFit(Plugin):
         self._curve = ratio.curve() if ratio and strategy.type == "RequestedToCapacityRatio" else None
 
     def hints(self) -> list[Hint]:
-        new_class = Hint(DEVICE_CLASSES, Action.ADD | Action.UPDATE, _answers_to_its_request)
+        by_devices = [
+            Hint(DEVICE_CLASSES, Action.ADD | Action.UPDATE, self._may_be_served_by_devices),
+            Hint(RESOURCE_SLICES, Action.ADD, self._may_be_served_by_devices),
+        ]
         return [
-            *([new_class] if allocates_devices(self.handle) else []),
+            *(by_devices if allocates_devices(self.handle) else []),
             IndexedHint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._made_room, room=self._room),
             IndexedHint(
                 NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough, room=self._room
@@ -198,9 +200,8 @@ class NodeResourcesFit(Plugin):
     def _room(self, old: Any, new: Any, resource: str, priorities: Ints) -> Floats | float:
         return self._node_room.most(old.node_name if isinstance(old, Pod) else new.name, resource, priorities)
 
-
-def _answers_to_its_request(pod: Pod, old: DeviceClass | None, new: DeviceClass) -> bool:
-    return any(resource in pod.requests for resource in resource_names(new))
+    def _may_be_served_by_devices(self, pod: Pod, old: object, new: object) -> bool:
+        return any(resource in self._device_classes for resource in pod.requests)
 
 
 @lru_cache(maxsize=256)

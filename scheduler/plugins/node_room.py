@@ -6,6 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from scheduler.framework import Pod
+from scheduler.framework.devices import QUOTA_SUFFIX
 from scheduler.framework.experimental import Floats, Ints, NodeTable, demand
 from scheduler.model.quantity import INT64_MAX
 
@@ -40,7 +41,7 @@ class NodeRoom:
         info = self._table.infos.get(node_name)
         if info is None or info.node is None:
             return 0.0
-        if not self._needs_room(resource, info.node.allocatable):
+        if resource.endswith(QUOTA_SUFFIX) or not self._needs_room(resource, info.node.allocatable):
             return np.inf
         pods = sorted(info.pods.values(), key=lambda pod: -pod.priority)
         left = accumulate(

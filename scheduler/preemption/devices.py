@@ -33,6 +33,13 @@ class DeviceRelease:
     def restore(self, trial: Trial, victim: Pod) -> None:
         self._holders.restore(trial, victim)
 
+    def sharing_elsewhere(self, pods: Sequence[Pod]) -> list[Pod]:
+        """The pods on other nodes that must go too, if these pods of one node are to free their devices."""
+        sharing = self._holders.sharing_with(pods)
+        return [
+            each for each in sharing if each.node_name not in ("", pods[0].node_name) and self.may_take(each)
+        ]
+
     def release_abandoned(self, trial: Trial) -> bool:
         """Devices that are about to be freed anyway cost no victim. False if there are none."""
         return self._holders.release_abandoned(trial, self._keep)

@@ -1,6 +1,6 @@
 """Whether a pod would fit one node with some of its pods gone."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from scheduler.preemption.devices import DEVICES, DeviceRelease
 from scheduler.preemption.judge import Judge
 
 _STEPS_TO_MOVE_A_POD = 30
+_STEPS_TO_FILTER_FOR_DEVICES = 200
 
 
 def lacking(
@@ -57,20 +58,22 @@ class OneNode:
         self.name = node[0].name
         self.lacking = lacking(shared, judge.preemptor, self.name)
         self.devices = judge.devices
+        self.needs_no_moves = filters.read_only_room_and_devices
+        """It is enough to subtract the victims' requests, and to free such devices as may be taken."""
 
     def matters_beyond_room(self, other: Pod) -> bool:
         return self._filters.depend_on(other)
 
+    def frees(self, pods: Iterable[Pod], resource: str) -> int:
+        return sum([demand(pod, resource) for pod in pods if pod.node_name == self.name])
+
     def fits_without(self, pods: Collection[Pod], diagnosis: Diagnosis | None = None) -> bool:
-        """`pods` are on this node.
+        """`pods` are on this node, or share a claim with one that is.
 
         With a `diagnosis`, the filters always run, so that it gets their reasons.
         """
         self._budget.spent += len(pods)
-        has_room = all(
-            sum([demand(pod, resource) for pod in pods]) >= amount
-            for resource, amount in self.lacking.items()
-        )
+        has_room = all(self.frees(pods, resource) >= amount for resource, amount in self.lacking.items())
         if not has_room and diagnosis is None:
             return False
         moved = [pod for pod in pods if self.matters_beyond_room(pod)]
@@ -83,11 +86,14 @@ class OneNode:
         return fits
 
     def _run_filters(self, moved: list[Pod], counted: list[Pod], diagnosis: Diagnosis | None) -> bool:
+        holders = moved
+        if self.needs_no_moves:
+            moved, counted = [], moved + counted
         if max(self._node.infos()[0].requested.values(), default=0) >= INT64_MAX:
             moved, counted = moved + counted, []  # The node's columns are saturated, so subtracting fails.
 
         def freed(resource: str) -> Ints:
-            amount = np.int64(sum([demand(pod, resource) for pod in counted]))
+            amount = np.int64(self.frees(counted, resource))
             return np.broadcast_to(amount, self._cache.table.size)
 
         self._budget.spent += _STEPS_TO_MOVE_A_POD * len(moved)
@@ -95,5 +101,6 @@ class OneNode:
             for pod in moved:
                 trial.remove(pod)
             if self.devices:
-                self.devices.release(trial, moved)
+                self._budget.spent += _STEPS_TO_FILTER_FOR_DEVICES
+                self.devices.release(trial, holders)
             return bool(self._filters.run(self._node.after_freeing(freed if counted else None), diagnosis))

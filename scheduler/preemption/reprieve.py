@@ -4,6 +4,7 @@ Each form takes a node's possible victims, and returns those that must go, or No
 all of them is not enough.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache as memoize
 
@@ -44,6 +45,8 @@ def reprieve_on_one_node(
     cache: Cache, filters: Filters, node: OneNode, pods: list[Pod], diagnosis: Diagnosis
 ) -> list[Pod] | None:
     """Right for any filters."""
+    if node.needs_no_moves:
+        return _reprieve_by_bisection(node, pods, diagnosis)
     if sum(map(node.matters_beyond_room, pods)) > _MOVED_AT_ONCE:
         return _reprieve_by_trial(
             cache, filters, cache.table.named((node.name,)), pods, diagnosis, node.devices
@@ -51,15 +54,39 @@ def reprieve_on_one_node(
     if not node.fits_without(pods, diagnosis):
         return None
     victims: list[Pod] = []
-    spare = {name: sum([demand(pod, name) for pod in pods]) - amount for name, amount in node.lacking.items()}
+    spare = {name: node.frees(pods, name) - amount for name, amount in node.lacking.items()}
     for position, pod in enumerate(pods):
-        left = {name: amount - demand(pod, name) for name, amount in spare.items()}
+        left = {name: amount - node.frees((pod,), name) for name, amount in spare.items()}
         if min(left.values(), default=0) >= 0 and (
             not node.matters_beyond_room(pod) or node.fits_without([*victims, *pods[position + 1 :]])
         ):
             spare = left
         else:
             victims.append(pod)
+    return victims
+
+
+def _reprieve_by_bisection(node: OneNode, pods: list[Pod], diagnosis: Diagnosis) -> list[Pod] | None:
+    """Where more victims never hurt, this finds the same ones with a few runs of the filters for each.
+
+    The next victim is the first of the shortest tail that makes room together with the victims so far.
+    """
+    victims: list[Pod] = []
+
+    def tail_is_enough(length: int) -> bool:
+        return node.fits_without([*victims, *pods[len(pods) - length :]])
+
+    while not tail_is_enough(0):
+        most = 1
+        while most < len(pods) and not tail_is_enough(most):
+            most *= 2
+        most = min(most, len(pods))
+        if not tail_is_enough(most):
+            node.fits_without(pods, diagnosis)
+            return None
+        length = bisect_left(range(most), True, lo=most // 2, key=tail_is_enough)
+        victims.append(pods[-length])
+        pods = pods[len(pods) - length + 1 :]
     return victims
 
 

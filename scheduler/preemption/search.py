@@ -20,6 +20,7 @@ from scheduler.preemption.rules import VictimUnit
 NO_VICTIMS = "No preemption victims found for incoming pod"
 FORBIDDEN = "node(s) had only victims that a gang or a quota protects"
 _STEPS_PER_POD = 4
+_STEPS_PER_HOLDER = 30
 _BY_NAME = attrgetter("name", "namespace")  # So that ties do not depend on the order of arrival.
 
 
@@ -114,6 +115,11 @@ class Search:
         """The node's possible victims, and the UIDs of those that would break a budget, which come first."""
         self._shared.budget.spent += _STEPS_PER_POD * len(info.pods)
         pods = [pod for pod in sorted(info.pods.values(), key=_BY_NAME) if self._judge.may_evict(pod)]
+        if self._judge.devices:
+            pods += filter(
+                self._judge.may_evict, sorted(self._judge.devices.sharing_elsewhere(pods), key=_BY_NAME)
+            )
+            self._shared.budget.spent += _STEPS_PER_HOLDER * len(pods)
         pods.sort(key=self._judge.importance, reverse=True)
         violating = self._judge.violating(pods)
         if violating:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from scheduler.cache.reservation import Respected, neighbor_key
-from scheduler.framework import Code, CycleState, Diagnosis, Mask, Nodes, Pod, Status
+from scheduler.framework import Code, CycleState, Diagnosis, Mask, Nodes, Pod, Status, devices
 from scheduler.framework.filters import RESERVED_PODS, Reads
 from scheduler.model.selecting import NAMESPACES
 from scheduler.runtime.framework import Framework
@@ -39,6 +39,10 @@ class PodFilters:
     def reads(self) -> Reads:
         return max((step.reads for step in self._steps), default=Reads.NODE)
 
+    @property
+    def read_only_room_and_devices(self) -> bool:
+        return all(step.reads <= Reads.ROOM or step.plugin == devices.PLUGIN for step in self._steps)
+
     def depend_on(self, other: Pod) -> bool:
         key = neighbor_key(other)
         if key not in self._depends:
@@ -63,11 +67,7 @@ class PodFilters:
     def _known_for_replicas(self, highest_priority: int) -> dict[int, tuple[int, bool]]:
         pod, plugins = self._pod, tuple(step.plugin for step in self._steps)
         # Default constraints come from Services and controllers, which the key does not cover.
-        if (
-            pod.volumes
-            or "DynamicResources" in plugins
-            or ("PodTopologySpread" in plugins and not pod.spread)
-        ):
+        if pod.volumes or devices.PLUGIN in plugins or ("PodTopologySpread" in plugins and not pod.spread):
             return {}
         namespaces = self._cache.store(NAMESPACES).version if "InterPodAffinity" in plugins else 0
         key = (

@@ -1,7 +1,7 @@
 """CapacityScheduling: a namespace never exceeds its ElasticQuota's `max`, and can reclaim its `min`."""
 
 import math
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
@@ -180,12 +180,15 @@ class CapacityScheduling(Plugin):
     # Hints
 
     def _room_in_maximum(self, old: Pod, new: object, resource: str, priorities: object) -> float:
-        limits = (quota.max.get(resource, math.inf) for quota in self._quotas.of(old.namespace))
-        return min(limits, default=math.inf) - self._quotas.used(old.namespace)[resource]
+        rooms = (self._room_in(each.max, old.namespace, resource) for each in self._quotas.of(old.namespace))
+        return min(rooms, default=math.inf)
 
     def _room_in_minimum(self, old: Pod, new: object, resource: str, priorities: object) -> float:
-        floor = self._quotas.minimum(old.namespace).get(resource, math.inf)
-        return floor - self._quotas.used(old.namespace)[resource]
+        return self._room_in(self._quotas.minimum(old.namespace), old.namespace, resource)
+
+    def _room_in(self, limits: Mapping[str, int], namespace: str, resource: str) -> float:
+        listed = (name for name in self._quotas.names_of(resource) if name in limits)
+        return min((limits[name] - self._quotas.used(namespace)[name] for name in listed), default=math.inf)
 
     def _borrows_more(self, old: Pod | None, new: Pod) -> bool:
         namespace = new.namespace

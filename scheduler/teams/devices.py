@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from scheduler.cache.extended_resources import IMPLICIT_PREFIX, resource_names
 from scheduler.framework import Handle, Pod
+from scheduler.framework.devices import QUOTA_SUFFIX
 from scheduler.framework.experimental import extended_resource_classes
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import DEVICE_CLASSES
 
-_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 _MOST_IN_A_CLAIM = 32
 
 
 def class_named_by(resource: str) -> str | None:
     """For the two names that are made from a class's own."""
-    if resource.endswith(_SUFFIX):
-        return resource.removesuffix(_SUFFIX)
+    if resource.endswith(QUOTA_SUFFIX):
+        return resource.removesuffix(QUOTA_SUFFIX)
     return resource.removeprefix(IMPLICIT_PREFIX) if resource.startswith(IMPLICIT_PREFIX) else None
 
 
@@ -55,7 +55,7 @@ class Devices:
 
     def names(self, class_name: str) -> Iterator[str]:
         """Those under which a device of the class counts."""
-        yield class_name + _SUFFIX
+        yield class_name + QUOTA_SUFFIX
         if device_class := self.classes.get(class_name):
             yield from resource_names(device_class)
 

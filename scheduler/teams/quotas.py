@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from scheduler.cache.reservation import Purpose, Reservation, total_demand
 from scheduler.framework import Handle, Pod
-from scheduler.framework.devices import claim_keys, uses_devices
+from scheduler.framework.devices import QUOTA_SUFFIX, claim_keys, uses_devices
 from scheduler.framework.experimental import allocates_devices
 from scheduler.gangs.gangs import Gangs
 from scheduler.gangs.podgroups import GroupRef, group_of
@@ -85,9 +85,20 @@ class Quotas:
         With `beyond_use`, it leaves out claims that the namespace's use includes already.
         """
         total = total_demand(pods)
-        total.update(self._listed_claims(pods, beyond_use=beyond_use))
-        total.update(self._served_by_devices(pods))
+        if self._devices and any(uses_devices(pod, self._devices.extended_resources) for pod in pods):
+            total.update(self._listed_claims(pods, beyond_use=beyond_use))
+            total.update(self._served_by_devices(pods))
         return total
+
+    def new_devices(self, pod: Pod) -> dict[str, int]:
+        """What a waiting pod's claims would add to its namespace's use, under one name for each class."""
+        added = self._listed_claims((pod,), beyond_use=True) if self.of(pod.namespace) else {}
+        return {name: count for name, count in added.items() if name.endswith(QUOTA_SUFFIX)}
+
+    def names_of(self, resource: str) -> Iterable[str]:
+        """All under which one of `new_devices` counts. Any other resource has only its own."""
+        class_name = class_named_by(resource) if resource.endswith(QUOTA_SUFFIX) else None
+        return self._devices.names(class_name) if self._devices and class_name else (resource,)
 
     def claimed_by(self, pods: Collection[Pod]) -> set[str]:
         """The names of what they have from DeviceClasses, and not from device plugins."""
@@ -114,11 +125,14 @@ class Quotas:
         return total
 
     def size_of(self, pod: Pod) -> Hashable:
-        """Equal for pods that hold the same."""
-        if pod.resource_claims:
+        """Equal for placed pods that hold the same, and share it with no other."""
+        if self._devices is None or not uses_devices(pod, self._devices.extended_resources):
+            return tuple(pod.requests.items())
+        keys, totals = sorted(claim_keys(pod)), self._usage.of_all.get(pod.namespace)
+        if totals and any(totals.claims[key] > 1 for key in keys):
             return pod.uid
-        may_be_served = self._devices and uses_devices(pod, self._devices.extended_resources)
-        return tuple(pod.requests.items()), may_be_served and frozenset(self.claimed_by((pod,)))
+        claims = (tuple(self._usage.counted(key).items()) for key in keys)
+        return tuple(pod.requests.items()), tuple(self._devices.not_offered(pod)), *claims
 
     def borrowed(self, namespace: str) -> Counter[str]:
         """Use above the minimum, not counting pods that are on their way out."""

@@ -1,7 +1,7 @@
 """The policy by which a pod within its namespace's minimum takes back what others have borrowed."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
@@ -30,10 +30,12 @@ class Reclaim(BuiltInPolicy):
         self._namespace = self._scarcest = ""
         self._borrows: dict[str, bool] = {}
         self._borrowed: dict[str, Counter[str]] = {}
+        self._held: dict[Hashable, Counter[str]] = {}
         self._owed: list[str] = []
 
     def begin(self, pod: Pod, owed: list[str]) -> None:
         self._namespace, self._owed, self._borrows, self._borrowed = pod.namespace, owed, {}, {}
+        self._held = {}
         self._scarcest = max(owed, key=lambda name: (is_device(name), name == "cpu"))
 
     def highest_victim_priority(self, pod: Pod) -> int:
@@ -52,12 +54,15 @@ class Reclaim(BuiltInPolicy):
     def takes_devices(self, pod: Pod, *, by_priority: bool) -> Callable[[Pod], bool] | None:
         """It says only who has such devices. Whether they are borrowed is for the victim rule to judge."""
         owed, quotas = self._quotas.claimed_by((pod,)).intersection(self._owed), self._quotas
+        has_owed: dict[Hashable, bool] = {}
 
         def may_take(victim: Pod) -> bool:
             if by_priority and self._outranks(pod, victim.priority):
                 return True
             is_of_another_team = victim.namespace != pod.namespace and bool(quotas.of(victim.namespace))
-            return is_of_another_team and not owed.isdisjoint(quotas.claimed_by((victim,)))
+            if is_of_another_team and (size := quotas.size_of(victim)) not in has_owed:
+                has_owed[size] = not owed.isdisjoint(quotas.claimed_by((victim,)))
+            return is_of_another_team and has_owed[size]
 
         return may_take if owed or by_priority else None
 
@@ -71,7 +76,12 @@ class Reclaim(BuiltInPolicy):
         return any(self._borrowed[victim.namespace][name] < amount for name, amount in devices)
 
     def _held_by(self, victim: Pod) -> Mapping[str, int]:
-        return self._quotas.held_by((victim,)) if victim.resource_claims else victim.requests
+        if not victim.resource_claims:
+            return victim.requests
+        size = self._quotas.size_of(victim)
+        if size not in self._held:
+            self._held[size] = self._quotas.held_by((victim,))
+        return self._held[size]
 
     def cost(self, victims: Victims) -> Any:
         """Of equal victims, those on the node with least left to reclaim.

@@ -55,6 +55,11 @@ class Usage:
         self._count(pod, -1)
         self._not_offered.pop(pod.uid, None)
 
+    def counted(self, key: str) -> Counter[str]:
+        """A claim's devices, by class."""
+        assert self._devices is not None
+        return self._counted[key] if key in self._counted else self._devices.of_claim(key)
+
     def on_event(self, event: Event) -> None:
         if event.resource is NODES and event.action & _MAY_CHANGE_OFFERS:
             self._count_again(self._cache.table.infos.get((event.new or event.old).name))

@@ -33,6 +33,7 @@ class MinimumCheck(Check):
         self._owed = quotas.entitlement(preemptor)
         self._borrowed: dict[str, Counter[str]] = {}
         self._held: dict[object, Counter[str]] = {}
+        self._claimed: dict[object, set[str]] = {}
         self._protected: dict[Hashable, bool] = {}
         self._allowed: dict[Hashable, bool] = {}
 
@@ -89,7 +90,7 @@ class MinimumCheck(Check):
         held = self._held_by(unit)
         owed = [name for name in self._owed if held[name]]
         # Devices that the preemptor is not owed are not reclaimed along with CPU that it is owed.
-        claimed = self._quotas.claimed_by(unit.pods) if DEVICES in short else set()
+        claimed = self._claimed_by(unit) if DEVICES in short else set()
         short, is_owed = claimed.union(short), not claimed or not claimed.isdisjoint(owed)
         if is_owed and _are_borrowed(owed, short, lambda name: borrowed[name] > 0):
             return True
@@ -110,6 +111,12 @@ class MinimumCheck(Check):
         if key not in self._held:
             self._held[key] = self._quotas.held_by(unit.pods)
         return self._held[key]
+
+    def _claimed_by(self, unit: VictimUnit) -> set[str]:
+        key = self._key_of(unit)
+        if key not in self._claimed:
+            self._claimed[key] = self._quotas.claimed_by(unit.pods)
+        return self._claimed[key]
 
     def _key_of(self, unit: VictimUnit) -> Hashable:
         """Equal for replicas, so that a search judges them once."""

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.devices.manifests import allocated, claim, device_class, resource_slice, user
+from tests.devices.offline import with_args
 from tests.harness import objects
 from tests.harness.api import scheduled_condition
 from tests.harness.waiting import eventually, hold
@@ -112,3 +113,33 @@ def test_a_claim_that_is_allocated_out_of_reach_is_freed_and_allocated_anew(clus
     cluster.create(allocated(claim("p"), "gone", "d0", node="gone"), user("p"))
     eventually(lambda: cluster.node_of("p"))
     assert status(cluster, "p")["allocation"]["devices"]["results"][0]["pool"] == "a"
+
+
+@pytest.mark.slow
+def test_a_preemptor_gets_its_victims_devices_once_the_controller_has_freed_them(cluster, berth, supervise):
+    high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}}
+    cluster.create({"node": "a"}, device_class(), resource_slice("a", 2), high | {"value": 9})
+    cluster.create(*map(claim, "pqr"), user("p"), user("q"))
+    berth(with_args(preemptByPriority=True))
+    eventually(lambda: cluster.node_of("p") and cluster.node_of("q"))
+    cluster.create(user("r", priorityClassName="high"))
+
+    def terminating():
+        return [
+            each["metadata"]["name"]
+            for each in cluster.list("Pod")
+            if "deletionTimestamp" in each["metadata"]
+        ]
+
+    (victim,) = eventually(terminating)
+    cluster.delete({"pod": victim})
+    supervise(cluster.control_plane.start_controller_manager(["resourceclaim-controller"]))
+    eventually(lambda: cluster.node_of("r"))
+    assert not terminating()
+
+
+@pytest.mark.slow
+def test_a_pod_is_not_bound_if_the_server_cannot_tell_the_kubelet_of_its_claim(cluster, relay):
+    cluster.create(objects.pod("p", requests={"deviceclass.resource.kubernetes.io/gpu": 1}))
+    eventually(lambda: "DRAExtendedResource" in scheduled_condition(cluster.pod("p")).get("message", ""))
+    assert not cluster.node_of("p")

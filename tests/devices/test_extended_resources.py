@@ -171,6 +171,15 @@ def test_a_gang_takes_devices_and_device_plugins_whole_or_not_at_all():
     assert sorted(berth.nodes()) == ["a", "a", "b"]
 
 
+@pytest.mark.parametrize("rule", [{"required": "kubernetes.io/hostname"}, {"minResources": {GPU: "2"}}])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_gang_that_arithmetic_has_ruled_out_is_woken_by_the_class_or_the_slice(rule, order):
+    berth = Offline(node("a"), group("g", 2, **rule), *(asking(name, labels={LABEL: "g"}) for name in "pq"))
+    for manifest in (CLASS, resource_slice("a", 2))[::order]:
+        berth.apply(manifest)
+    assert berth.nodes() == ["a", "a"]
+
+
 @pytest.mark.parametrize("limited", [GPU, BY_CLASS, IMPLICIT])
 @pytest.mark.parametrize("requested", [GPU, IMPLICIT])
 def test_a_quota_counts_each_device_once_under_every_name(limited, requested):

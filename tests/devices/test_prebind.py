@@ -79,6 +79,7 @@ def test_the_claim_and_the_pods_status_are_those_of_kube_scheduler(cluster, bert
     assert written[0] == written[1]
 
 
+@pytest.mark.slow
 def test_a_refused_binding_deletes_the_claim_and_a_device_plugin_node_gets_a_clean_status(cluster, berth):
     cluster.create(node("a"), CLASS, resource_slice("a"))
     with Relay(cluster.control_plane) as relay:

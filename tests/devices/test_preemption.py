@@ -211,3 +211,11 @@ def test_a_pod_that_may_reclaim_does_not_thereby_take_devices_by_priority():
     berth = one_node(1, quota("owed", {BY_CLASS: 1}), *running("no-quota", "d0"), config=None)
     berth.apply(*wanting("q", namespace="owed", priority=9))
     assert not berth.victims
+
+
+@pytest.mark.parametrize("far", [0, 20])
+def test_a_network_attached_device_costs_its_pods_on_other_nodes_too(far):
+    pods = {"near": {}, "far": {"nodeName": "b", "priority": far}}
+    berth = Offline(node("a"), node("b"), CLASS, resource_slice("net", allNodes=True), config=ON)
+    berth.apply(*running("c", "d0", pool="net", pods=pods), *wanting("high", priority=9))
+    assert berth.victims == (set() if far else {"near", "far"})

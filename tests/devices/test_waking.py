@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.offline import drain
 from tests.devices.manifests import allocated, claim, device_class, request, resource_slice, user
-from tests.gangs.support import LABEL, Offline, group
+from tests.gangs.support import LABEL, Offline, group, quota
 from tests.harness.objects import node, pod
 
 GPU = "example.com/gpu"
@@ -36,11 +36,11 @@ def in_a_gang(number):
     ]
 
 
-def full_cluster(waiting):
+def full_cluster(waiting, *more):
     berth = Offline(
         node("a"), node("no-cpu", cpu=0), device_class(extendedResourceName=GPU), resource_slice("a")
     )
-    berth.apply(allocated(claim("holder"), "a", "d0"), user("holder", nodeName="a"))
+    berth.apply(allocated(claim("holder"), "a", "d0"), user("holder", nodeName="a"), *more)
     berth.apply(*(each for number in range(WAITING) for each in waiting(number)))
     return berth
 
@@ -57,6 +57,16 @@ def test_a_pod_that_ends_and_then_its_claim_cost_at_most_one_refusal(waiting):
     assert len(tried) <= 2
     assert berth.nodes(tried[0]) == ["a"]
     assert tried[0] == ("w59" if waiting is too_large_but_for_the_last else "w00")
+
+
+@pytest.mark.parametrize("name", [GPU, "gpu.deviceclass.resource.k8s.io/devices"])
+@pytest.mark.parametrize("limit", ["minimum", "maximum"])
+def test_a_quota_that_has_room_for_one_device_does_not_wake_all(limit, name):
+    berth = full_cluster(of_its_own_size, quota("default", **{limit: {name: 1}}))
+    berth.scheduler.apply(claim("holder"))
+    berth.scheduler.delete(pod("holder"))
+    assert len(drain(berth.scheduler)) <= 4  # Each hint may wake one before the first has been placed.
+    assert berth.nodes("w") == ["a"]
 
 
 def test_equal_gangs_are_retried_as_one():

@@ -7,10 +7,9 @@ from scheduler.core.decisions import Placement
 from scheduler.framework import Status
 from scheduler.framework.status_error import StatusError
 from scheduler.queue import unschedulable
-from tests.core.offline import OfflineCluster
-from tests.gangs.support import with_args
+from tests.core.offline import OfflineCluster, enabling
 from tests.oracle.histories import History, manifest_of
-from tests.oracle.rules import CPU, use_of
+from tests.oracle.rules import CPU, DEVICES
 
 _CHANGES = 30
 _MOST_DECISIONS = 400
@@ -19,8 +18,12 @@ _LONGER_THAN_ANY_BACKOFF = 11
 
 class _Check:
     def __init__(self, seed, hold_after, **options):
-        self.cluster = OfflineCluster(with_args("Coscheduling", holdAfterSeconds=hold_after))
+        by_priority = seed // 6 % 2 == 1
+        args = {"Coscheduling": {"holdAfterSeconds": hold_after}}
+        args["DynamicResources"] = {"preemptByPriority": by_priority}
+        self.cluster = OfflineCluster({"profiles": [enabling(args=args)]})
         self.history = History(seed, self.cluster, **options)
+        self.history.world.devices_by_priority = by_priority
         self.world, self.dice, self.seed = self.history.world, self.history.dice, seed
         self.seen = Counter()
 
@@ -85,7 +88,7 @@ class AgainstOracle(_Check):
         pods, needed = next(unit for unit in world.waiting_units() if world.pods[first.name] in unit[0])
         nominated = ((each.pod.name, self.cluster.cache.nominated_node(each.pod)) for each in refusals)
         placement = {world.pods[name]: node for name, node in nominated if node}
-        owed = set(use_of(pods)) if world.is_owed(pods, needed, surely=False) else set()
+        owed = world.owed_by_minimum(pods) if world.is_owed(pods, needed, surely=False) else set()
         groups = world.taken_with(victims)
         what = f"evicting {victims} for {placement}"
 
@@ -94,15 +97,19 @@ class AgainstOracle(_Check):
         )
         readings = [short for short in world.readings_of_short(placement) if short] or [set()]
         assert any(world.may_evict(pods[0], owed, victims, each) for each in readings), f"{what} is forbidden"
+        keeping = world.keep_their_devices(pods[0], owed, victims)
+        assert not world.obstacles(placement, victims, keeping), f"{what} takes devices with no ground"
         for spared in groups:
             rest = [pod for pod in victims if pod not in spared]
-            assert world.obstacles(placement, without=rest), f"{what} takes {spared} in vain"
+            assert world.obstacles(placement, rest, keeping), f"{what} takes {spared} in vain"
         for _, others in world.preemptions(pods, needed) if world.does_harm(victims) else ():
             assert world.does_harm(others), f"{what} breaks a gang or a budget, and {others} would not"
 
         self.seen["preempting gangs" if needed > 1 else "preempting pods"] += 1
         self.seen["reclaims"] += any(victim.priority == first.priority for victim in victims)
         self.seen["gangs evicted"] += any(len(each) > 1 for each in groups)
+        if any(DEVICES in each for each in world.obstacles(placement).values()):
+            self.seen["devices by priority" if world.devices_by_priority else "devices reclaimed"] += 1
         for victim in victims:
             self.history.remove(victim)
         outcomes = self.cluster.schedule(first)

@@ -48,6 +48,8 @@ class History:
         self.gangs = []
         self._numbers = itertools.count(100)
         self._claims, self._min_resources = claims and seed % 3 == 0, min_resources
+        # Devices are then what is scarce, and teams are owed most of the rest.
+        self._mostly_claims = self._claims and seed % 2 == 0
         self._ports, self._budgets = seed % 4 == 1, seed % 5 < 2
         # Many small pods, large preemptors and minimums close to what is used: here the choice of victims is
         # hard.
@@ -80,11 +82,15 @@ class History:
         if self._crowded:
             used = use_of(self.world.bound(team=team))
             least = {name: max(used[name] + dice.choice([-2, -1, -1, 0, 5]), 0) for name in least}
+        if self._mostly_claims:
+            least[CPU] = dice.choice([least[CPU], 20])
         most = {name: amount + dice.randint(0, 6) for name, amount in least.items() if dice.random() < 0.4}
         if self._crowded:
             most.clear()
         if self._claims and dice.random() < 0.5:
-            most[DEVICES] = dice.randint(1, 2)
+            most[DEVICES] = dice.randint(1, 3)
+        if self._claims and dice.random() < 0.8:
+            least[DEVICES] = dice.randint(0, most.get(DEVICES, 3))
         self.world.quotas[team] = Quota(least, most)
         self.cluster.apply(quota(team, _named(least), _named(most)))
 
@@ -94,7 +100,11 @@ class History:
             return self.end_job()
         team, priority = dice.choice([*TEAMS[:2], *TEAMS]), dice.choice([0, 0, 5])
         if dice.random() < 0.55:
-            return self._create(self._pod(name, team, priority))
+            pod = self._pod(name, team, priority)
+            singles = [each for each in self.world.bound(team=team, gang=None) if each.claim]
+            if self._mostly_claims and singles and dice.random() < 0.25:
+                pod.claim = dice.choice(singles).claim
+            return self._create(pod)
         size = dice.randint(2, 3)
         gang = Gang(name, dice.choice([2, size]), one_rack=dice.random() < 0.25)
         pods = [self._pod(f"{name}-{number}", team, priority, gang) for number in range(size)]
@@ -114,6 +124,8 @@ class History:
     def _pod(self, name, team, priority, gang=None):
         dice = self.dice
         cpus, gpus = ([1, 1, 2, 3], [0, 0, 1, 2]) if priority or not self._crowded else ([1], [0, 0, 1])
+        if self._mostly_claims:
+            cpus, gpus = [1, 1, 1, 2], [0, 0, 0, 0, 1]
         return Pod(
             name,
             team,
@@ -121,7 +133,7 @@ class History:
             Counter({CPU: dice.choice(cpus), GPU: dice.choice(gpus)}),
             gang,
             port=80 if self._ports and dice.random() < 0.3 else None,
-            claim=name if self._claims and dice.random() < 0.3 else None,
+            claim=name if self._claims and dice.random() < (0.85 if self._mostly_claims else 0.3) else None,
             has_budget=self._budgets and dice.random() < 0.25,
         )
 

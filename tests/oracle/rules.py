@@ -56,6 +56,14 @@ def use_of(pods):
     return +Counter({**total, DEVICES: len({pod.claim for pod in pods} - {None})})
 
 
+def joined_by_claims(groups):
+    """Pods that share a claim give its device back together."""
+    joined = {}
+    for number, group in enumerate(groups):
+        joined.setdefault((len(group) == 1 and group[0].claim) or number, []).extend(group)
+    return list(joined.values())
+
+
 def subsets(items, least=0):
     sizes = range(least, len(items) + 1)
     return itertools.chain.from_iterable(itertools.combinations(items, size) for size in sizes)
@@ -66,6 +74,7 @@ class World:
     nodes: dict = field(default_factory=dict)
     quotas: dict = field(default_factory=dict)
     pods: dict = field(default_factory=dict)
+    devices_by_priority: bool = False
 
     def bound(self, **fields):
         pods = [pod for pod in self.pods.values() if pod.node]
@@ -102,20 +111,18 @@ class World:
         return not quota or all(after[name] <= most for name, most in quota.max.items() if asked[name])
 
     def is_coherent(self, placement):
-        """A claim's pods share its node, and a gang its rack. No eviction frees a device in time."""
+        """A claim's pods share its node, and a gang its rack."""
         where = {pod: pod.node for pod in self.bound()} | placement
         claims = {(pod.claim, node) for pod, node in where.items() if pod.claim}
         gang = next(iter(placement)).gang
         racks = {self.nodes[node].rack for pod, node in where.items() if gang and pod.gang is gang}
-        in_use = Counter(node for _, node in claims)
-        return (
-            len(claims) == len(dict(claims))
-            and all(count <= self.nodes[node].room[DEVICES] for node, count in in_use.items())
-            and not (gang and gang.one_rack and len(racks) > 1)
-        )
+        return len(claims) == len(dict(claims)) and not (gang and gang.one_rack and len(racks) > 1)
 
-    def obstacles(self, placement, without=()):
-        """By node, the resources that it would have too little of, and "port" for a clash."""
+    def obstacles(self, placement, without=(), keeping=()):
+        """By node, the resources that it would have too little of, and "port" for a clash.
+
+        The devices of the pods in `keeping` count as taken even if those pods go.
+        """
         found = {}
         for name in set(placement.values()):
             arriving = [pod for pod, node in placement.items() if node == name]
@@ -123,6 +130,8 @@ class World:
             ports = [pod.port for pod in pods if pod.port]
             room = self.nodes[name].room
             excess = {each for each in (CPU, GPU) if sum(pod.asks[each] for pod in pods) > room[each]}
+            holders = pods + [pod for pod in keeping if pod.node == name]
+            excess |= {DEVICES} if len({pod.claim for pod in holders} - {None}) > room[DEVICES] else set()
             if lacks := excess | ({"port"} if len(ports) > len(set(ports)) else set()):
                 found[name] = lacks
         return found
@@ -149,11 +158,24 @@ class World:
 
         return bool(quota) and (all if surely else any)(map(is_within, itertools.combinations(pods, needed)))
 
+    def keep_their_devices(self, preemptor, owed, victims):
+        """The victims that may be evicted for their room at most."""
+        return [
+            pod
+            for pod in victims
+            if not (self.devices_by_priority and pod.priority < preemptor.priority)
+            and not (DEVICES in owed and pod.team != preemptor.team and pod.team in self.quotas)
+        ]
+
+    def owed_by_minimum(self, pods):
+        listed = self.quotas[pods[0].team].min
+        return {name for name in use_of(pods) if name in listed}
+
     def may_evict(self, preemptor, owed, victims, short):
         """`short` are the resources that the preemptor lacks."""
         if any(pod.gang and pod.gang is preemptor.gang for pod in victims):
             return False
-        groups = self.taken_with(victims)
+        groups = joined_by_claims(self.taken_with(victims))
         for team in {pod.team for pod in victims}:
             theirs = [group for group in groups if group[0].team == team]
             if team == preemptor.team or team not in self.quotas:
@@ -168,20 +190,27 @@ class World:
 
     def _each_has_a_ground(self, preemptor, owed, groups, short):
         team = groups[0][0].team
-        borrowed = use_of(self.bound(team=team))
-        borrowed.subtract(self.quotas[team].min)
+        borrowed, listed = use_of(self.bound(team=team)), self.quotas[team].min
+        borrowed.subtract(listed)
 
         def at_stake(held):
-            """GPUs are taken only from those who have borrowed GPUs."""
-            return {GPU} if GPU in held & short else held & short or held
+            """GPUs and devices are taken only from those who have borrowed them."""
+            return (
+                [scarce] if (scarce := held & short & {GPU, DEVICES}) else [{n} for n in held & short or held]
+            )
 
         for group in groups:
-            held, priority = sum((pod.asks for pod in group), Counter()), max(pod.priority for pod in group)
-            reclaims = priority <= preemptor.priority and any(
-                borrowed[name] > 0 for name in at_stake(set(held) & owed)
+            held, priority = use_of(group), max(pod.priority for pod in group)
+            reclaims = (
+                priority <= preemptor.priority
+                and DEVICES not in set(held) & short - owed
+                and any(all(borrowed[name] > 0 for name in names) for names in at_stake(set(held) & owed))
             )
-            spare = {name for name in held if borrowed[name] >= held[name]}
-            outranks = priority < preemptor.priority and spare and set(held) & (short | {GPU}) <= spare
+            governed = set(held) & set(listed)
+            spare = {name for name in governed if borrowed[name] >= held[name]}
+            outranks = (
+                priority < preemptor.priority and spare and governed & (short | {GPU, DEVICES}) <= spare
+            )
             if not (reclaims or outranks):
                 return False
             borrowed.subtract(held)
@@ -203,10 +232,11 @@ class World:
             if self.obstacles(placement, without=possible):
                 continue
             obstacles, readings = self.obstacles(placement), self.readings_of_short(placement)
-            owed = set(use_of(placement)) if is_owed else set()
+            owed = self.owed_by_minimum(list(placement)) if is_owed else set()
             for some in subsets([pod for pod in possible if pod.node in obstacles], least=1):
                 victims = [pod for group in self.taken_with(some) for pod in group]
-                if not self.obstacles(placement, without=victims) and all(
+                keeping = self.keep_their_devices(preemptor, owed, victims)
+                if not self.obstacles(placement, victims, keeping) and all(
                     self.may_evict(preemptor, owed, victims, short) for short in readings
                 ):
                     yield placement, victims

@@ -7,6 +7,7 @@ import pytest
 from tests.oracle.checks import AgainstForcedRetries, AgainstOracle
 
 _SEEDS = 30
+_FOR_DEVICES = {"devices reclaimed", "devices by priority"}
 FIRST_SEEDS = [35, *(pytest.param(first, marks=pytest.mark.slow) for first in range(65, 500, _SEEDS))]
 
 
@@ -14,7 +15,13 @@ FIRST_SEEDS = [35, *(pytest.param(first, marks=pytest.mark.slow) for first in ra
 def test_berth_finds_what_is_legal_and_does_nothing_else(first):
     seen = sum((AgainstOracle(seed).play() for seed in range(first, first + _SEEDS)), Counter())
     kinds = {"pods", "gangs", "waits", "preempting pods", "preempting gangs", "reclaims", "gangs evicted"}
-    assert seen.keys() == kinds
+    assert seen.keys() - _FOR_DEVICES == kinds
+
+
+@pytest.mark.parametrize("seeds", [(6, 12), pytest.param(range(600, 1200, 6), marks=pytest.mark.slow)])
+def test_where_devices_are_scarce_too(seeds):
+    seen = sum((AgainstOracle(seed).play() for seed in seeds), Counter())
+    assert seen.keys() >= _FOR_DEVICES
 
 
 @pytest.mark.parametrize("first", FIRST_SEEDS)

@@ -7,11 +7,13 @@ import pytest
 from scheduler.gangs import backtracking, roster
 from scheduler.gangs import victim_rule as gang_rule
 from scheduler.gangs.min_resources import MinResources
+from scheduler.plugins.devices.holders import Holders
 from scheduler.preemption.disruption_budgets import DisruptionBudgets
 from scheduler.runtime import reserved_nodes
 from scheduler.teams import victim_rule as quota_rule
 from scheduler.teams.capacity_scheduling import CapacityScheduling
 from scheduler.teams.devices import Devices
+from scheduler.teams.reclaim import Reclaim
 from tests.oracle.checks import AgainstForcedRetries, AgainstOracle
 
 _allows, _minimums = quota_rule.MinimumCheck.allows, CapacityScheduling._minimums_against
@@ -42,7 +44,7 @@ FAULTS_FOR_THE_ORACLE = {
     "an evicted member that exits with 0 counts": (roster, "has_succeeded", exited_with_zero, 25),
     "an earlier run counts": (roster.Roster, "_is_of_earlier_run", returning(False), 0),
     "victims are judged one at a time": (quota_rule.MinimumCheck, "allows", one_at_a_time, 53),
-    "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 15),
+    "GPUs are taken from a borrower of CPU": (quota_rule, "_are_borrowed", any_resource, 30),
     "a pod with no quota evicts within a min": (
         CapacityScheduling,
         "_minimums_against",
@@ -53,7 +55,9 @@ FAULTS_FOR_THE_ORACLE = {
     "a gang is evicted in part": (gang_rule._Check, "_falls_short", returning(False), 5),
     "disruption budgets are lost": (DisruptionBudgets, "violating", returning(set()), 10),
     "placement does not backtrack": (backtracking, "_search", returning(None), 3),
-    "claims escape quota": (Devices, "of_claim", returning(Counter()), 0),
+    "claims escape quota": (Devices, "of_claim", returning(Counter()), 12),
+    "a victim keeps its devices": (Holders, "release", returning(None), 6),
+    "any victim's devices may be taken": (Reclaim, "takes_devices", lambda *_, **__: returning(True), 36),
     "a new borrower wakes nobody": (CapacityScheduling, "_borrows_more", returning(False), 8),
 }
 FAULTS_FOR_FORCED_RETRIES = {

@@ -45,6 +45,7 @@ class AssumeCache:
         self._assumed: dict[str, AssumedAllocation] = {}
         self._users: dict[str, set[str]] = {}
         self._claims_of: dict[str, list[str]] = {}
+        self._name_of: dict[str, str] = {}
         self._waiting = waiting
         # A decision is known by its budget.
         self._trial_of: dict[str, Budget] = {}
@@ -70,6 +71,10 @@ class AssumeCache:
     def claims_of(self, uid: str) -> list[str]:
         """The keys of the claims that the pod is one of the `users` of."""
         return self._claims_of.get(uid, [])
+
+    def name_of(self, uid: str) -> str:
+        """Of one of the `users`."""
+        return self._name_of[uid]
 
     def held_under(self, key: str) -> tuple[Allocation | None, set[str]]:
         """The allocation and the consumers of a claim that may exist only in memory."""
@@ -100,6 +105,7 @@ class AssumeCache:
             self._users_in_trial[budget] += 1
         else:
             self._waiting.remove(pod)
+        self._name_of[pod.uid] = pod.name
         self._claims_of[pod.uid] = [claim.key for claim in claims]
         for claim in claims:
             self._users.setdefault(claim.key, set()).add(pod.uid)
@@ -121,6 +127,7 @@ class AssumeCache:
         """The pod's claims are written, or it has given them up."""
         if budget := self._trial_of.pop(pod.uid, None):
             self._users_in_trial -= Counter((budget,))
+        self._name_of.pop(pod.uid, None)
         for key in self._claims_of.pop(pod.uid, ()):
             self._users[key].discard(pod.uid)
             if not self._users[key]:

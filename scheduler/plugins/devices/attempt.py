@@ -109,7 +109,7 @@ class Attempt:
         try:
             # A victim's replacement must not keep the victim's claim from being deallocated.
             for claim in filter(self._shared.holders.is_being_freed, self.listed):
-                if claim.allocation and nominees.wanting(claim.allocation.held):
+                if (allocation := self._allocation(claim)) and nominees.wanting(allocation.held):
                     return _BEING_FREED
             return Unallocated([*own, *nominees.competing_with(own)])
         except AllocationError as error:

@@ -33,11 +33,18 @@ from scheduler.plugins.node_room import NodeRoom
 # Kinds that are not judged within these steps are simply retried.
 _STEPS_PER_EVENT = 30_000
 _STEPS_PER_KIND = 60
+_KIND = "devices of kind "
+_KIND_RESOURCES = 64  # Each is a column. Kinds that share one are told apart pod by pod.
 
 
 class _Kind(NamedTuple):
     shape: Hashable
     preempts_below: int | None
+
+    @property
+    def resource(self) -> str:
+        """A pod waits for one of this made-up resource, so the queue's arrays can rule out its whole kind."""
+        return f"{_KIND}{hash(self) % _KIND_RESOURCES}"
 
 
 class _Offer:
@@ -49,6 +56,8 @@ class _Offer:
         self.nodes = nodes
         self.steps_left = _STEPS_PER_EVENT
         self.helps: dict[_Kind, bool] = {}
+        self.resources: set[str] | None = None
+        """Those of the kinds that it helps."""
 
 
 class FreedDevices:
@@ -81,8 +90,9 @@ class FreedDevices:
         self._pods[kind] += 1
         self._samples.setdefault(kind, unallocated)
 
-    def has_note_of(self, pod: Pod) -> bool:
-        return pod.uid in self._kind_of
+    def resource_of_kind(self, pod: Pod) -> str | None:
+        kind = self._kind_of.get(pod.uid)
+        return kind and kind.resource
 
     def forget(self, pod: Pod) -> None:
         if (kind := self._kind_of.pop(pod.uid, None)) is not None:
@@ -137,8 +147,14 @@ class FreedDevices:
         return math.inf if any(self._helps_kind(offer, kind) for kind in self._samples) else 0.0
 
     def _room_left(self, old: Any, new: Any, resource: str, priorities: Ints) -> Floats | float:
-        most, nodes = self._any_left(old, new, resource, priorities), self._offer_of(old, new).nodes
-        return self._room.most(nodes[0].name, resource, priorities) if most and len(nodes) == 1 else most
+        offer = self._offer_of(old, new)
+        if offer.resources is None:
+            offer.resources = {kind.resource for kind in self._samples if self._helps_kind(offer, kind)}
+        if not offer.resources or resource.startswith(_KIND):
+            return float(resource in offer.resources)
+        return (
+            self._room.most(offer.nodes[0].name, resource, priorities) if len(offer.nodes) == 1 else math.inf
+        )
 
     def _offer_of(self, old: Any, new: Any) -> _Offer:
         subject, version = new if isinstance(new, Node) else old, self._shared.tracker.version

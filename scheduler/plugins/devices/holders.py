@@ -4,7 +4,7 @@ A claim is deallocated by kube-controller-manager, some time after the last pod 
 A trial does that at once.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 
 from scheduler.framework import PODS, Action, Handle, Pod
@@ -50,8 +50,10 @@ class Holders:
         self._evicted.update(uids)
         trial.on_rollback(partial(self._evicted.difference_update, uids))
         for key in dict.fromkeys(key for uid in uids for key in self._keys_of(uid)):
-            if key not in keep:
-                self._release_if_unused(trial, key)
+            allocation, consumers = self._assume_cache.held_under(key)
+            staying = consumers - self._evicted - self._gone.get(key, set())
+            if not staying and key not in keep and key not in self._released:
+                self._release(trial, key, allocation)
 
     def restore(self, trial: Trial, pod: Pod) -> None:
         if pod.uid not in self._evicted:
@@ -64,19 +66,36 @@ class Holders:
                 self._take_back(key)
 
     def release_abandoned(self, trial: Trial, keep: Collection[str]) -> bool:
-        return sum(self._release_if_unused(trial, key) for key in self._gone if key not in keep) > 0
+        before = len(self._released)
+        for claim in filter(None, map(self._claims.get, self._gone)):
+            if claim.key not in keep and claim.key not in self._released and self.is_being_freed(claim):
+                self._release(trial, claim.key, self._assume_cache.allocation(claim))
+        return len(self._released) > before
+
+    def sharing_with(self, pods: Iterable[Pod]) -> Collection[Pod]:
+        sharing: dict[str, Pod] = {}
+        for claim in filter(
+            None, map(self._claims.get, {key for pod in pods for key in self._keys_of(pod.uid)})
+        ):
+            if len(self._assume_cache.consumers(claim)) > 1:
+                sharing |= {pod.uid: pod for pod in self._pods_of(claim)}
+        return sharing.values()
+
+    def _pods_of(self, claim: ResourceClaim) -> Iterator[Pod]:
+        """Those of its consumers that are pods and still exist."""
+        names = {each.get("uid", ""): each.get("name", "") for each in claim.reserved_for}
+        names |= {uid: self._assume_cache.name_of(uid) for uid in self._assume_cache.users(claim)}
+        for uid, name in names.items():
+            if (pod := self._handle.pods.get(name, claim.namespace)) and pod.uid == uid:
+                yield pod
 
     def _keys_of(self, uid: str) -> list[str]:
         return [*(claim.key for claim in self._by_consumer[uid]), *self._assume_cache.claims_of(uid)]
 
-    def _release_if_unused(self, trial: Trial, key: str) -> bool:
-        allocation, consumers = self._assume_cache.held_under(key)
-        staying = consumers - self._evicted - self._gone.get(key, set())
-        if allocation is None or staying or key in self._released:
-            return False
-        self._free(key, allocation)
-        trial.on_rollback(partial(self._take_back, key))
-        return True
+    def _release(self, trial: Trial, key: str, allocation: Allocation | None) -> None:
+        if allocation:
+            self._free(key, allocation)
+            trial.on_rollback(partial(self._take_back, key))
 
     def _free(self, key: str, allocation: Allocation) -> None:
         self._released[key] = allocation
@@ -91,11 +110,9 @@ class Holders:
 
     def is_being_freed(self, claim: ResourceClaim) -> bool:
         """Whether every pod that reserves the claim has gone or is leaving."""
-        consumers = self._assume_cache.consumers(claim)
-        staying = consumers - self._gone.get(claim.key, set())
-        named = [self._handle.pods.get(each.get("name", ""), claim.namespace) for each in claim.reserved_for]
-        leaving = {pod.uid for pod in named if pod and is_leaving(self._handle, pod)}
-        return bool(consumers) and staying <= leaving
+        leaving = {pod.uid for pod in self._pods_of(claim) if is_leaving(self._handle, pod)}
+        leaving |= self._gone.get(claim.key, set())
+        return bool(leaving) and self._assume_cache.consumers(claim) <= leaving
 
     def note_given_up(self, pod: Pod, claims: Iterable[ResourceClaim]) -> None:
         """The pod still exists, but its binding was called off and these reservations are being undone."""

@@ -38,8 +38,8 @@ class Needs:
         self.freed = FreedDevices(handle, shared, steps_per_node, self._could_preempt if preempts else None)
         self.hints_with_room = self.freed.hints_with_room()
 
-    def is_noted(self, pod: Pod) -> bool:
-        return self.freed.has_note_of(pod)
+    def kind(self, pod: Pod) -> str | None:
+        return self.freed.resource_of_kind(pod)
 
     def shape(self, pod: Pod) -> Hashable | None:
         pod_claims = self._shared.pod_claims
