@@ -114,6 +114,8 @@ class _ClaimedRoom(Wire):
     containers: list[str] | None = None
     mapping: list[_Amount] | None = None
     overhead: list[_Amount] | None = None
+    resources: wire.Quantities | None = None
+    """What 1.36 has in the place of those two."""
 
 
 class _Status(Wire):
@@ -261,6 +263,8 @@ def _overhead(declared: Raw, claims: list[_ClaimedRoom] | None) -> bytes:
     quantities = msgspec.json.decode(declared, type=wire.Quantities | None) or {}
     nanos = {name: parse_nanos(quantity) for name, quantity in quantities.items()}
     for claim in claims:
+        for name, quantity in (claim.resources or {}).items():
+            nanos[name] = nanos.get(name, 0) + parse_nanos(quantity)
         for each in (*(claim.mapping or ()), *(claim.overhead or ())):
             flat = parse_nanos(each.quantity) + parse_nanos(each.per_pod)
             varying = parse_nanos(each.per_container) * len(claim.containers or ())

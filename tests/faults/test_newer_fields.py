@@ -95,6 +95,7 @@ def test_cpu_and_memory_that_claims_take_count_as_the_pods_own():
         "mapping": [{"name": "cpu", "quantity": "2"}],
         "overhead": [{"name": "memory", "perPod": "1Ki", "perContainer": "100"}],
     }
-    status = {"nodeAllocatableResourceClaimStatuses": [claim]}
+    of_1_36 = {"containers": ["a"], "resources": {"cpu": "4"}}
+    status = {"nodeAllocatableResourceClaimStatuses": [claim, of_1_36]}
     result = decoded(requests={"cpu": "500m"}, overhead={"cpu": "10m"}, nodeName="n", status=status)
-    assert result.requests == {"cpu": 2510, "memory": 1224}
+    assert result.requests == {"cpu": 6510, "memory": 1224}
