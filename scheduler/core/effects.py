@@ -16,6 +16,9 @@ class Effects(Outside, Protocol):
     Work that takes time reports back by a callback, or by a method of the `Scheduler`.
     """
 
+    keeps_messages_current: bool
+    """If not, a waiting pod is told why only when it is tried itself, and not when an equal one is."""
+
     def decided(self, decision: Decision, seconds: float) -> None:
         """Told of each decision before it is carried out."""
 

@@ -227,7 +227,9 @@ class GangScheduler:
 
     def _retry(self, packer: Packer) -> Retry:
         plugins, samples = frozenset((PLUGIN, GANG, RESERVED, *packer.findings.plugins)), packer.members
-        if self._frameworks[samples[0].scheduler_name].judges_by_shape and not reads_labels(plugins):
+        if self._frameworks[samples[0].scheduler_name].refuses_by_shape(plugins) and not reads_labels(
+            plugins
+        ):
             samples = [pods[0] for pods in packer.alike]
         return Retry(plugins, samples=samples, full_backoff=len(packer.members) > _LARGE)
 

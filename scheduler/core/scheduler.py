@@ -253,7 +253,9 @@ class Scheduler:
             )
             return
         self.queue.requeue(unit, retry, is_cheap=incomplete)
-        if others := reporting.of_equal_units(self.queue, unit, decision, self.clock.now()):
+        if self._effects.keeps_messages_current and (
+            others := reporting.of_equal_units(self.queue, unit, decision, self.clock.now())
+        ):
             self._effects.report(others, started)
 
     # For plugins, through their handles

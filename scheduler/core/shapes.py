@@ -24,7 +24,9 @@ def shape_of_refusal(
     framework: Framework, pods: Sequence[Pod], plugins: frozenset[str], gang: Gang | None = None
 ) -> Hashable | None:
     """Equal for units that these plugins refuse alike. None if this unit must be judged by itself."""
-    if not framework.judges_by_shape or any(pod.volumes for pod in pods):
+    if not framework.refuses_by_shape(plugins) or any(pod.volumes for pod in pods):
+        return None
+    if gang and framework.order_changes:  # Only the oldest can speak for the others at a reserved node.
         return None
     devices = _device_shapes(framework, pods)
     if devices is None:

@@ -40,6 +40,8 @@ _BACKGROUND_DELAY = 0.5
 
 
 class LiveEffects:
+    keeps_messages_current = True
+
     def __init__(
         self,
         config: Config,

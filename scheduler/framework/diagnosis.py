@@ -90,7 +90,9 @@ class Diagnosis:
     def overrule(self, plugin: str, status: Status, rows: Ints) -> None:
         """Give these nodes a more telling reason in the place of those that they have."""
         self._implicated = self.plugins
-        kept = (each._replace(rows=each.rows[~np.isin(each.rows, rows)]) for each in self._rejections)
+        stands = np.ones(self._table.size, np.bool_)
+        stands[rows] = False
+        kept = (each._replace(rows=each.rows[stands[each.rows]]) for each in self._rejections)
         self._rejections = [each for each in kept if len(each.rows)] + [Rejection(plugin, status, rows)]
 
     def remark(self, sentence: str) -> None:

@@ -115,10 +115,7 @@ class Evaluator:
         wanted = max(len(nodes) * policy._percentage // 100, policy._absolute, 1)
         if type(policy).select_victims_on_node is PreemptionEvaluator.select_victims_on_node:
             nodes = search.shortlist(nodes, policy.highest_victim_priority(pod)) if nodes else nodes
-            nodes = nodes.shuffled_for(pod.key)
-            if isinstance(policy, BuiltInPolicy):
-                nodes = policy.in_order_of_search(pod, nodes)
-            found = search.candidates(nodes, wanted, self._known_for(policy, judge, filters))
+            found = self._by_arrays(policy, search, judge, filters, nodes, wanted) if nodes else iter(())
         else:
             select = partial(policy.select_victims_on_node, ctx, state, pod)
             found = self._ask_node_by_node(select, search, judge, nodes.shuffled_for(pod.key))
@@ -130,6 +127,20 @@ class Evaluator:
         if message and (remark := why_not_for_devices(self._shared, pod, diagnosis)):
             message += f" {remark}"
         return Preemption(candidates, policy.cost, message, partial(policy.may_evict, ctx, pod), judge)
+
+    def _by_arrays(
+        self,
+        policy: PreemptionEvaluator,
+        search: Search,
+        judge: Judge,
+        filters: Filters,
+        nodes: Nodes,
+        wanted: int,
+    ) -> Iterator[tuple[str, Victims]]:
+        nodes = nodes.shuffled_for(judge.preemptor.key)
+        if isinstance(policy, BuiltInPolicy):
+            nodes = policy.in_order_of_search(judge.preemptor, nodes)
+        return search.candidates(nodes, wanted, self._known_for(policy, judge, filters))
 
     def on_node(
         self, policy: PreemptionEvaluator, ctx: PreemptionContext, state: CycleState, pod: Pod, node: Node

@@ -43,6 +43,8 @@ class Search:
         evictable = evictable_room(self._cache.table, highest_priority)
         occupied = nodes[evictable("pods")[nodes.rows] > 0]
         self.failures[NO_VICTIMS] += len(nodes) - len(occupied)
+        if not occupied:
+            return occupied
         diagnosis = Diagnosis(self._cache.table)
         roomy = self._filters.run(occupied.after_freeing(evictable), diagnosis, Reads.ROOM)
         self._note(diagnosis)

@@ -1,6 +1,6 @@
 """Which unit goes next."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -41,6 +41,9 @@ class ChangingOrder(Heap[Unit]):
 
     def __contains__(self, item: Unit) -> bool:
         return item in self._workload_of
+
+    def __iter__(self) -> Iterator[Unit]:
+        return iter(self._workload_of)
 
     def push(self, item: Unit, key: Any) -> None:
         self.discard(item)

@@ -29,6 +29,8 @@ class Places:
             return ChangingOrder(self._current_key) if order_changes else Heap()
 
         self._clock = clock
+        self._make_heap = make_heap
+        self._order_changes = order_changes
         self._on_move = on_move
         self._urgent = urgent
         self._least_wait = least_wait
@@ -103,6 +105,8 @@ class Places:
     def wake_with_equals(self, unit: Unit, cause: str) -> None:
         before, now = unit.own_place, self._clock.now()
         self._remove(unit)
+        if self._order_changes and unit.equals:
+            unit = self._first_in_current_order(unit.equals)
         unit.only_grew &= before is Place.BACKOFF
         gate = unit.policy.gate(unit.pod) if unit.gang is None else None
         if gate:
@@ -128,18 +132,18 @@ class Places:
         equals = self._equals.get(shape) if shape is not None else None
         if equals is None:
             if shape is not None:
-                unit.equals = self._equals[shape] = EqualUnits(shape, unit)
+                unit.equals = self._equals[shape] = EqualUnits(shape, unit, self._make_heap())
             self._insert(unit, Place.UNSCHEDULABLE)
             return
         first, place, unit.equals = equals.first, equals.first.own_place, equals
         self._remove(first)
-        if unit.retry.rank <= first.retry.rank:
+        if self._rank(unit) <= self._rank(first):
             equals.first, place, follower = unit, Place.UNSCHEDULABLE, first
         else:
             # The first may use room that is reserved against this one, so this refusal does not speak for it.
             first.retry = replace(first.retry, plugins=first.retry.plugins | unit.retry.plugins)
             first.retry_at, follower = min(first.retry_at, unit.retry_at), unit
-        equals.rest.push(follower, follower.retry.rank)
+        equals.rest.push(follower, self._rank(follower))
         self._insert(equals.first, place)
 
     def take(self, unit: Unit) -> None:
@@ -180,11 +184,22 @@ class Places:
         return units
 
     def _follow(self, unit: Unit, first: Unit) -> None:
-        """Put a unit where the first of its equals is, on the same terms."""
-        unit.retry = replace(unit.retry, plugins=first.retry.plugins)
-        unit.backoff_until, unit.may_go_early = first.backoff_until, first.may_go_early
-        unit.flush_at, unit.retry_at, unit.tried_after = first.flush_at, first.retry_at, first.tried_after
+        """Put a unit where the first of its equals is."""
+        _copy_terms(first, unit)
         self._insert(unit, first.own_place)
+
+    def _first_in_current_order(self, equals: EqualUnits) -> Unit:
+        """A user's order may have changed while they waited. Their first is in no place at this moment."""
+        former, best = equals.first, equals.rest.peek()
+        if best is not None and equals.rest.lowest_key() < (rank := self._rank(former)):
+            equals.rest.discard(best)
+            equals.rest.push(former, rank)
+            _copy_terms(former, best)
+            equals.first = best
+        return equals.first
+
+    def _rank(self, unit: Unit) -> Any:
+        return self._current_key(unit) if self._order_changes else unit.retry.rank
 
     # The places themselves
 
@@ -221,3 +236,9 @@ class Places:
                 self.unschedulable.remove(unit)
                 self._timeouts.discard(unit)
         unit.own_place = Place.IN_FLIGHT
+
+
+def _copy_terms(source: Unit, unit: Unit) -> None:
+    unit.retry = replace(unit.retry, plugins=source.retry.plugins)
+    unit.backoff_until, unit.may_go_early = source.backoff_until, source.may_go_early
+    unit.flush_at, unit.retry_at, unit.tried_after = source.flush_at, source.retry_at, source.tried_after

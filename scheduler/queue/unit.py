@@ -1,7 +1,7 @@
 """A unit is what is queued, ordered, woken and decided: one pod, or the waiting members of one gang."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol
 
@@ -121,7 +121,7 @@ class EqualUnits:
 
     shape: Hashable
     first: Unit
-    rest: Heap[Unit] = field(default_factory=Heap)
+    rest: Heap[Unit]
     told: tuple[str, str] = ("", "")
     told_at: float = 0.0
     """The reason and message that all of them were last given, and when."""

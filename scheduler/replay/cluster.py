@@ -21,6 +21,8 @@ _RETRY_SHARE = 0.02  # Of the time that a unit has waited.
 
 
 class ReplayCluster(MemoryCluster):
+    keeps_messages_current = False
+
     def __init__(self, config: Config, registry: Registry, timeline: Timeline, agenda: Agenda) -> None:
         super().__init__(config, registry, VirtualClock(timeline.epoch))
         self.victims_leave = True

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from scheduler.core import Scheduler
 from scheduler.framework import Node, Pod
 from scheduler.model.device_claims import Allocation
-from scheduler.model.device_slices import RESOURCE_SLICES, Device, DeviceId
+from scheduler.model.device_slices import RESOURCE_SLICES, Device
 from scheduler.replay.history import Place
 from scheduler.replay.timeline import JobPod, rounded
 from scheduler.simulation.objects import dig
@@ -62,12 +62,11 @@ def _counted(amounts: Mapping[str, int]) -> int:
 
 def _part(card: Device, allocation: Allocation) -> float:
     """How much of the card the allocation takes, by the capacity that it uses most."""
-    identity: DeviceId = card.id
-    if identity in allocation.held:
-        return 1
+    shares = [share.consumed for share in allocation.shares if share.device == card.id]
+    if not shares:
+        return int(card.id in allocation.held)
     sizes = {capacity.name: capacity.value for capacity in card.consumable}
     return sum(
-        max((amount / sizes[name] for name, amount in share.consumed if sizes.get(name)), default=0)
-        for share in allocation.shares
-        if share.device == identity
+        max((amount / sizes[name] for name, amount in share if sizes.get(name)), default=0)
+        for share in shares
     )

@@ -133,5 +133,8 @@ def _alone(each: _Waiting) -> _Waiting:
     manifest = each.plan.manifest
     labels = {key: value for key, value in each.pod.labels.items() if key != GROUP_LABEL}
     spec = {key: value for key, value in manifest["spec"].items() if key != "schedulingGroup"}
-    alone = manifest | {"metadata": manifest["metadata"] | {"labels": labels}, "spec": spec}
+    alone = manifest | {
+        "metadata": manifest["metadata"] | {"labels": labels, "ownerReferences": []},
+        "spec": spec,
+    }
     return replace(each, plan=replace(each.plan, manifest=alone))

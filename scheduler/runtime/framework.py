@@ -30,7 +30,9 @@ from scheduler.runtime.registry import Registry, overrides
 from scheduler.runtime.steps import Step, check_status, guarded, index_keys, step_for, truth
 
 _ASYNC_POINTS = ("preBind", "bind", "postBind")
-_JUDGING_POINTS = ("preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "reserve")
+_JUDGING_POINTS = ("preFilter", "filter", "reserve")
+# A user's plugin at one of these can change a pod's fate without being named in its refusal.
+_UNNAMED_POINTS = ("preEnqueue", "postFilter")
 _SLOW_LOG_SECONDS = 60.0
 _TIMED_ATTEMPTS = 10  # Built-in plugins are timed in one attempt of this many, as upstream's are.
 
@@ -87,7 +89,8 @@ class Framework:
         self.order_changes = not self.steps["queueSort"][0].built_in
         """A user's sort key may depend on anything, so it is asked for again when a unit is taken."""
         self.judges_by_shape = all(step.built_in for point in _JUDGING_POINTS for step in self.steps[point])
-        """A user's plugin may tell any two pods apart, so that one's refusal says nothing about the other."""
+        """A user's plugin may tell any two pods apart, so that one's failure says nothing about the other."""
+        self._names_all_causes = all(step.built_in for point in _UNNAMED_POINTS for step in self.steps[point])
         self.known_dependence: Bounded[Hashable, dict[int, tuple[int, bool]]] = Bounded(16)
         """For each kind of preemptor, by row: the node's version, and whether its pods matter."""
         self._unguarded = {point: self.steps[point] for point in ("preEnqueue", "queueSort")}
@@ -133,6 +136,10 @@ class Framework:
         plugin = self.plugins[name]
         if any(overrides(type(plugin), method) for method in ("run", "pre_bind", "bind", "post_bind")):
             guard_child_tasks(loop)
+
+    def refuses_by_shape(self, plugins: frozenset[str]) -> bool:
+        """Whether a refusal by these plugins holds for equal pods. A user's filter could only refuse more."""
+        return self._names_all_causes and plugins.isdisjoint(self.guards)
 
     def nodes_to_score(self, total: int) -> int:
         """How many feasible nodes are enough for per-node plugins and extenders."""

@@ -29,6 +29,8 @@ Outcome = Placement | Refusal
 class MemoryCluster:
     """Extenders are not called, and nothing runs after Permit: a placed pod is bound at once."""
 
+    keeps_messages_current = True
+
     def __init__(
         self,
         config: Config,

@@ -8,6 +8,7 @@ import yaml
 
 from hack import deploy
 from hack.tools import binary
+from scheduler.explanation.policy import _preset_of
 from tests.chart.helm import ALL_OPTIONS, HelmError, helm, render
 
 DIGEST = "sha256:" + "ab" * 32
@@ -248,6 +249,8 @@ def plugin_args(plugin, **args):
         ({"serviceAccount": {"name": "berth-check"}}, "for another purpose"),
         ({"webhook": {"enabled": True, "port": 10269}}, "are both 10269"),
         ({"installCRDs": "always"}, "/installCRDs"),
+        ({"preset": "cpu"}, "/preset"),
+        ({"preset": "gpu", "binPacking": True}, "remove binPacking"),
         ({"config": {"leaderElection": {"leaderElect": False}}}, "leaderElection.leaderElect"),
         ({"config": {"leaderElection": {"resourceName": "other"}}}, "leaderElection.resourceName"),
         ({"config": {"profiles": [{"schedulerName": "other"}]}}, "none is named berth"),
@@ -264,3 +267,12 @@ def plugin_args(plugin, **args):
 def test_bad_values_are_refused_by_name(values, message):
     with pytest.raises(HelmError, match=message):
         render(values)
+
+
+def test_the_preset_reaches_the_scheduler_its_check_and_explain():
+    rendered = render({"preset": "gpu"})
+    workloads = [each for each in rendered.values() if each["kind"] in ("Deployment", "Job")]
+    assert {each["metadata"]["name"] for each in workloads if _preset_of(each) == "gpu"} == {
+        "berth",
+        "berth-check",
+    }
