@@ -1,4 +1,4 @@
-"""What drivers and administrators say about devices: ResourceSlices, DeviceClasses and DeviceTaintRules."""
+"""What drivers and administrators say about devices: ResourceSlices and DeviceClasses."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -147,15 +147,6 @@ class DeviceClass(Object, kw_only=True):
     created: float = 0.0
 
 
-class DeviceTaintRule(Object, kw_only=True):
-    selector: tuple[str | None, ...] | None
-    """The parts of a `DeviceId`, each None for any. A rule with no selector taints nothing."""
-    taint: Taint
-    device_class: str | None = None
-    expressions: tuple[str, ...] = ()
-    """Only Kubernetes 1.34 and earlier can select by class or by CEL."""
-
-
 class _Expression(Wire):
     expression: str
 
@@ -234,24 +225,6 @@ class _ClassSpec(Wire):
 class _Class(Wire):
     metadata: Metadata
     spec: _ClassSpec = field(default_factory=_ClassSpec)
-
-
-class _RuleSelector(Wire):
-    driver: str | None = None
-    pool: str | None = None
-    device: str | None = None
-    device_class_name: str | None = None
-    selectors: list[WireSelector] | None = None
-
-
-class _RuleSpec(Wire):
-    taint: Taint
-    device_selector: _RuleSelector | None = None
-
-
-class _Rule(Wire):
-    metadata: Metadata
-    spec: _RuleSpec
 
 
 def _attributes(wire: dict[str, dict[str, Any]]) -> tuple[Attribute, ...]:
@@ -339,22 +312,5 @@ def _class(json: Json) -> DeviceClass:
     )
 
 
-def _rule(json: Json) -> DeviceTaintRule:
-    wire = msgspec.json.decode(json, type=_Rule)
-    if (parts := wire.spec.device_selector) is None:
-        return DeviceTaintRule(**wire.metadata.identity(), selector=None, taint=wire.spec.taint)
-    return DeviceTaintRule(
-        **wire.metadata.identity(),
-        selector=(parts.driver, parts.pool, parts.device),
-        taint=wire.spec.taint,
-        device_class=parts.device_class_name,
-        expressions=expressions(parts.selectors),
-    )
-
-
 RESOURCE_SLICES = Resource(API_VERSION, "ResourceSlice", "resourceslices", _slice)
 DEVICE_CLASSES = Resource(API_VERSION, "DeviceClass", "deviceclasses", _class)
-DEVICE_TAINT_RULE_VERSIONS = tuple(
-    Resource(f"resource.k8s.io/{version}", "DeviceTaintRule", "devicetaintrules", _rule)
-    for version in ("v1alpha3", "v1beta2", "v1")
-)

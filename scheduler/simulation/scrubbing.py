@@ -46,6 +46,7 @@ _USER_KEYED = frozenset(
         "selector",
         "attributes",
         "capacity",
+        "consumedCapacity",
         "counters",
         "disruptedPods",
     }

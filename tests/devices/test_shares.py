@@ -5,6 +5,7 @@ import uuid
 import pytest
 
 from scheduler.model.quantity import format_nanos, parse_nanos
+from scheduler.simulation.scrubbing import scrubbed
 from tests.devices.manifests import (
     DRIVER,
     allocated,
@@ -157,3 +158,8 @@ def test_all_leaves_out_a_device_that_is_too_small_but_not_one_that_is_too_full(
     assert result_for(berth, claim("p", every)) and berth.devices_of("p") == ["d"]
     berth.add(resource_slice("more", [shared("empty", memory="80")], nodeName="a"))
     assert result_for(berth, claim("q", every)) is None
+
+
+def test_a_snapshot_keeps_what_a_share_consumes_whatever_its_name():
+    theirs = their_share("x", data="1Gi", options="2")
+    assert scrubbed(theirs, built_in=True)["status"] == theirs["status"]

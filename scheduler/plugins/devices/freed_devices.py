@@ -25,7 +25,8 @@ from scheduler.framework.experimental import (
     subscribe,
     uses_devices,
 )
-from scheduler.model.device_slices import DEVICE_CLASSES, DEVICE_TAINT_RULE_VERSIONS, RESOURCE_SLICES
+from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
+from scheduler.model.device_taint_rules import DEVICE_TAINT_RULE_VERSIONS
 from scheduler.plugins.devices.shared import Shared
 from scheduler.plugins.devices.unallocated import Unallocated
 from scheduler.plugins.node_room import NodeRoom

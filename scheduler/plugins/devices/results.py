@@ -49,7 +49,8 @@ def _share(claim: ResourceClaim, result: DeviceResult) -> Document:
     alternative, device = result
     if not device.allow_multiple_allocations:
         return {}
-    origin = f"{claim.key} {claim.uid} {claim.revision} {alternative.request.name} {device.id}"
+    uid = claim.uid or (claim.controller and claim.controller.uid)  # One for extended resources has none yet.
+    origin = f"{claim.key} {uid} {claim.revision} {alternative.request.name} {device.id}"
     amounts = zip(device.consumable, alternative.share_of(device) or (), strict=True)
     return _set(
         shareID=str(uuid.uuid5(uuid.NAMESPACE_URL, origin)),

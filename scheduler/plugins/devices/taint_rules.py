@@ -8,13 +8,8 @@ from msgspec.structs import replace
 
 from scheduler.framework import Handle
 from scheduler.framework.experimental import current_budget, shared_index
-from scheduler.model.device_slices import (
-    DEVICE_CLASSES,
-    DEVICE_TAINT_RULE_VERSIONS,
-    Device,
-    DeviceTaintRule,
-    ResourceSlice,
-)
+from scheduler.model.device_slices import DEVICE_CLASSES, Device, ResourceSlice
+from scheduler.model.device_taint_rules import DEVICE_TAINT_RULE_VERSIONS, DeviceTaintRule
 from scheduler.plugins.devices.limits import StepLimit
 from scheduler.plugins.devices.selectors import Selector, SelectorCache
 

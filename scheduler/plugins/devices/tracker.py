@@ -18,10 +18,10 @@ from scheduler.model.device_slices import (
     DEVICE_CLASSES,
     RESOURCE_SLICES,
     DeviceId,
-    DeviceTaintRule,
     NodeSelection,
     ResourceSlice,
 )
+from scheduler.model.device_taint_rules import DeviceTaintRule
 from scheduler.plugins.devices.held_devices import HeldDevices
 from scheduler.plugins.devices.limits import StepLimit
 from scheduler.plugins.devices.pools import Generation, Pool, pools_of
