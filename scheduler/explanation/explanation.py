@@ -14,6 +14,7 @@ from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.suggestions import Suggester, Suggestion, shortages
 from scheduler.framework import PODS, Code, Node, Pod
+from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import untolerated
 from scheduler.runtime.cycle import SchedulingCycle
@@ -68,13 +69,13 @@ def explain(case: Case) -> Explanation:
         result.reason = refusal.message
         result.nodes = [NodeVerdict(name, [refusal.message], {}) for name in sorted(cache.nodes.keys())]
     else:
-        reasons = _nearest_first(cache, pod, every_reason(framework, cache, pod))
+        reasons = _nearest_first(framework.shared, pod, every_reason(framework, cache, pod))
         scores = _scores(framework, cache, pod)
         result.nodes = [
             NodeVerdict(name, list(dict.fromkeys(each.status.message for each in own)), scores.get(name, {}))
             for name, own in reasons.items()
         ]
-        result.details = {node.name: _details(cache, pod, node) for node in cache.nodes}
+        result.details = {node.name: _details(framework.shared, pod, node) for node in cache.nodes}
         gate = gate_of(framework, pod)
         if not actual.node_name and (gate or all(reasons.values())):
             result.suggestions = Suggester(framework, cache, pod).suggest(reasons)
@@ -92,11 +93,11 @@ def explain(case: Case) -> Explanation:
     return result
 
 
-def _details(cache: Cache, pod: Pod, node: Node) -> list[str]:
+def _details(shared: SharedState, pod: Pod, node: Node) -> list[str]:
     return [
         *(
             f"{spell_amount(name, free)} {name} free of {spell_amount(name, demand(pod, name))} needed"
-            for name, free in shortages(cache, pod, node).items()
+            for name, free in shortages(shared, pod, node).items()
         ),
         *(f"taint {taint}" for taint in untolerated(node.taints, pod.tolerations)),
         *(f"does not declare {name}" for name in pod.required_features if name not in node.declared_features),
@@ -174,15 +175,17 @@ def _scores(framework: Framework, cache: Cache, pod: Pod) -> dict[str, dict[str,
     return {}
 
 
-def _nearest_first(cache: Cache, pod: Pod, reasons: dict[str, list[Reason]]) -> dict[str, list[Reason]]:
+def _nearest_first(
+    shared: SharedState, pod: Pod, reasons: dict[str, list[Reason]]
+) -> dict[str, list[Reason]]:
     """By the number of reasons, then those that no eviction cures, then the share of room that is missing."""
 
     def distance(node: Node) -> tuple[int, int, float, str]:
         own = reasons[node.name]
-        missing = sum(1 - free / demand(pod, name) for name, free in shortages(cache, pod, node).items())
+        missing = sum(1 - free / demand(pod, name) for name, free in shortages(shared, pod, node).items())
         lasting = sum(
             each.status.code is not Code.UNSCHEDULABLE for each in own if each.plugin != "NodeResourcesFit"
         )
         return len(own), lasting, missing, node.name
 
-    return {node.name: reasons[node.name] for node in sorted(cache.nodes, key=distance)}
+    return {node.name: reasons[node.name] for node in sorted(shared.cache.nodes, key=distance)}

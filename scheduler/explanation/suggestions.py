@@ -11,6 +11,7 @@ from scheduler.explanation import edits
 from scheduler.explanation.edits import Edit
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.framework import PODS, Node, Pod
+from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import Taint, untolerated
 from scheduler.runtime.cycle import SchedulingCycle
@@ -72,7 +73,9 @@ class Suggester:
                 return [edits.do_without(feature) for feature in undeclared]
             case "NodeResourcesFit" | "CapacityScheduling":  # One amount must satisfy both.
                 lacking = (
-                    shortages(self._cache, self._pod, node) if "NodeResourcesFit" in dict(reasons) else {}
+                    shortages(self._framework.shared, self._pod, node)
+                    if "NodeResourcesFit" in dict(reasons)
+                    else {}
                 )
                 lacking |= {
                     name: min(left, lacking.get(name, left)) for name, left in self._over_quota.items()
@@ -116,12 +119,15 @@ def _over_quota(framework: Framework, pod: Pod) -> dict[str, int]:
     return lacking
 
 
-def shortages(cache: Cache, pod: Pod, node: Node) -> dict[str, int]:
-    """What the node has free of each resource of which the pod needs more."""
+def shortages(shared: SharedState, pod: Pod, node: Node) -> dict[str, int]:
+    """What the node has free of each resource of which the pod needs more, unless devices serve it there."""
+    cache, devices = shared.cache, shared.devices_for(pod)
     info = cache.table.infos[node.name]
     respected = cache.reservations.respected_by(pod) if info.reservations else None
     lacking = {}
     for name, request in sorted({**pod.requests, "pods": 1}.items()):
+        if devices and name in devices.classes and not node.allocatable.get(name):
+            continue
         held = info.reserved(name, respected) if respected else 0
         free = node.allocatable.get(name, 0) - info.requested.get(name, 0) - held
         if request > max(free, 0):

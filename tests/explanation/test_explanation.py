@@ -10,6 +10,7 @@ from scheduler.explanation import cases
 from scheduler.explanation.explanation import explain
 from scheduler.framework import Plugin, Status
 from scheduler.loading import registry_with
+from tests.devices.manifests import device_class, resource_slice
 from tests.harness.objects import container, node, pod
 from tests.simulation.running import (
     command,
@@ -245,3 +246,10 @@ def test_5000_nodes_fit_on_one_screen_and_their_text_stays_text(tmp_path):
     assert "[/n" in shown
     open_and_large = sum(n % 2 == 0 and n % 3 != 0 and n % 5 == 4 and n % 7 == 1 for n in range(5000))
     assert f"  ask for 5 cpu or less: {open_and_large} nodes" in shown
+
+
+def test_a_resource_that_devices_serve_is_not_said_to_be_missing_from_the_node(ask):
+    gpu = "example.com/gpu"
+    devices = [device_class(extendedResourceName=gpu), resource_slice("devices")]
+    found = ask(node("devices"), node("plugin", extra={gpu: 1}), *devices, pod("p", requests={gpu: 2}))
+    assert found.details == {"devices": [], "plugin": [f"1 {gpu} free of 2 needed"]}
