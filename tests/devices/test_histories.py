@@ -52,6 +52,11 @@ def history(dice, length):
         yield "apply", manifest
 
 
+def cured_for_devices(checker):
+    """A pod that waits for room and devices together has a suffix on the plugin's name."""
+    return sum(count for name, count in checker.cured.items() if name.startswith("DynamicResources"))
+
+
 def check_against_a_fresh_look(scheduler):
     plugin = scheduler.frameworks["berth"].plugins["DynamicResources"]
     assumed = Counter(
@@ -100,7 +105,7 @@ def test_random_histories():
         for verb, manifest in history(Dice(seed), 120):
             getattr(checker, verb)(manifest)
             check_against_a_fresh_look(checker.scheduler)
-        cured += sum(count for name, count in checker.cured.items() if name.startswith("DynamicResources"))
+        cured += cured_for_devices(checker)
     assert cured > 50
 
 
@@ -127,11 +132,11 @@ def history_of_sharing(dice, length):
 @pytest.mark.slow
 def test_no_wake_up_is_missed_with_shares_partitions_and_rules():
     cured = 0
-    for seed in range(15):
+    for seed in range(20):
         checker = Checker()
         for manifest in (*Sharing.classes(), *map(objects.node, NODES)):
             checker.apply(manifest)
         for verb, manifest in history_of_sharing(Dice(seed), 80):
             getattr(checker, verb)(manifest)
-        cured += checker.cured["DynamicResources"]
+        cured += cured_for_devices(checker)
     assert cured > 50
