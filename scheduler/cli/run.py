@@ -91,7 +91,6 @@ def check(
     preemption_taint: PreemptionTaint = True,
 ) -> None:
     """Check the config and the permissions, and try the plugins on a few pods. Writes nothing."""
-    from scheduler.daemon.permissions import NO_TAINTS
     from scheduler.kube.errors import KubeError
 
     address(listen)
@@ -102,7 +101,8 @@ def check(
             missing = await daemon.permissions.check()
         except KubeError as error:
             fail(f"cannot check permissions: {error}", FAILURE)
-        if any(each not in daemon.permissions.for_taints for each in missing):
+        optional = daemon.permissions.optional
+        if any(each not in optional for each in missing):
             fail("\n".join(["missing permissions:", *(f"  {each}" for each in missing)]), FAILURE)
         try:
             plugins = await daemon.try_plugins()
@@ -110,7 +110,7 @@ def check(
             fail(f"cannot read the cluster to try the plugins: {error}", FAILURE)
         if plugins.failures:
             fail("\n".join(["plugins failed:", *(f"  {each}" for each in plugins.failures)]), FAILURE)
-        notes = [f"Warning: {NO_TAINTS}, for lack of the permission to {each}." for each in missing]
+        notes = [f"Warning: {optional[each]}, for lack of the permission to {each}." for each in missing]
         notes += [f"Warning: on a pod that is not berth's, {each}" for each in plugins.warnings]
         if plugins.pods:
             skipped = ", ".join([*plugins.not_called, "background tasks"])

@@ -24,7 +24,7 @@ _BINDER_NEEDS = (
     Need("patch", EVENTS),
 )
 _TAINT_PERMISSIONS = (Permission("get", "", "nodes"), Permission("patch", "", "nodes"))
-NO_TAINTS = "nodes cannot be closed to other schedulers during a preemption"
+_NO_TAINTS = "nodes cannot be closed to other schedulers during a preemption"
 _RECHECK_SECONDS = 60.0
 _RECHECK_WHILE_MISSING = 3.0
 
@@ -39,13 +39,15 @@ class Permissions:
         reads = [Need(verb, feed.resource) for feed in shared.cache.feeds() for verb in ("list", "watch")]
         writes = sorted(shared.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
         self._resources: dict[Permission, list[Resource[Any]]] = {}  # One permission covers every version.
-        for need in (*reads, *_BINDER_NEEDS, *writes):
-            permission = Permission(need.verb, need.resource.group, need.resource.plural, need.subresource)
-            self._resources.setdefault(permission, []).append(need.resource)
-        self.required = [*self._resources, *(_lease_permissions(*lease) if lease else ())]
-        self.for_taints = [each for each in _TAINT_PERMISSIONS if taints and each not in self.required]
-        """Without these berth still schedules and preempts, so their lack is a warning."""
-        self.required += self.for_taints
+        needs = (*reads, *_BINDER_NEEDS, *writes)
+        for need in (*needs, *shared.optional_needs):
+            self._resources.setdefault(_permission(need), []).append(need.resource)
+        essential = dict.fromkeys((*map(_permission, needs), *(_lease_permissions(*lease) if lease else ())))
+        optional = {_permission(need): loss for need, loss in shared.optional_needs.items()}
+        optional |= dict.fromkeys(_TAINT_PERMISSIONS if taints else (), _NO_TAINTS)
+        self.optional = {each: loss for each, loss in optional.items() if each not in essential}
+        """Their lack is only a warning, which says what berth cannot do."""
+        self.required = [*essential, *self.optional]
         self.missing: list[Permission] = []
         self.checked = False
         self._doubted = asyncio.Event()
@@ -82,16 +84,20 @@ class Permissions:
             for permission in missing:
                 if permission in logged:
                     continue
-                if permission in self.for_taints:
-                    _log.warning(NO_TAINTS, permission=str(permission))
+                if permission in self.optional:
+                    _log.warning(self.optional[permission], permission=str(permission))
                 else:
                     _log.error("missing permission", permission=str(permission))
-            logged, self.missing = missing, [each for each in missing if each not in self.for_taints]
+            logged, self.missing = missing, [each for each in missing if each not in self.optional]
             await asyncio.sleep(_RECHECK_WHILE_MISSING)
             if not self.missing:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_RECHECK_SECONDS):
                         await self._doubted.wait()
+
+
+def _permission(need: Need) -> Permission:
+    return Permission(need.verb, need.resource.group, need.resource.plural, need.subresource)
 
 
 def _lease_permissions(namespace: str, name: str) -> Iterable[Permission]:

@@ -5,7 +5,7 @@ Each function gives one narrow view. None gives the cache itself, so a plugin ca
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from scheduler.cache.bounded import Bounded, key_bytes
 from scheduler.cache.events import FREED_DEVICES, PENDING_PODS, Event
@@ -27,10 +27,11 @@ from scheduler.framework.filters import RESERVED_PODS, Reads
 from scheduler.framework.handle import Handle
 from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.framework.post_filter_results import ProposedWrites
+from scheduler.framework.shared_state import Need
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.kubernetes_version import KubernetesVersion
 from scheduler.model.pod import Pod
-from scheduler.model.resource import T
+from scheduler.model.resource import Resource, T
 
 __all__ = [
     "FREED_DEVICES",
@@ -200,3 +201,8 @@ def claims_by_consumer(handle: Handle) -> Index[ResourceClaim]:
 
 def announce_freed_devices(handle: Handle, rows: Ints) -> None:
     handle._cache.announce_freed_devices(rows)
+
+
+def may_need(handle: Handle, resource: Resource[Any], *verbs: str, otherwise: str) -> None:
+    """As `Handle.need`, but berth is ready without these permissions, and warns of what `otherwise` holds."""
+    handle._shared.optional_needs.update((Need(verb, resource, ""), otherwise) for verb in verbs)

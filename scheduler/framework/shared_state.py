@@ -59,6 +59,8 @@ class SharedState:
         self.undoing_trial = False
         """Unreserve is being called for a pod that was only reserved in a trial."""
         self.needs: set[Need] = set()
+        self.optional_needs: dict[Need, str] = {}
+        """Each with what berth cannot do without it."""
         self.indexers: dict[tuple[Resource[Any], str], Handle] = {}
         self.unused: set[str] | None = None
         """Users' plugins that no profile has enabled so far."""

@@ -29,16 +29,22 @@ def granted(role):
     }
 
 
-async def required(config, kubeconfig):
+async def permissions(config, kubeconfig):
     registry = registry_with()
     credentials = Credentials.load(kubeconfig, None)
     async with assembled(parse_config(config, registry.catalog()), registry, credentials) as daemon:
-        return set(daemon.permissions.required)
+        return daemon.permissions
 
 
 def test_the_scheduler_is_granted_exactly_what_it_needs(cluster):
     manifests = render()
-    needed = asyncio.run(required(config_of(manifests)[1], cluster.kubeconfig))
+    needed = set(asyncio.run(permissions(config_of(manifests)[1], cluster.kubeconfig)).required)
 
     for name in "berth", "berth-check":
         assert granted(manifests["ClusterRole", name]) | granted(manifests["Role", name]) == needed | OPTIONAL
+
+
+def test_a_role_from_the_first_release_still_makes_berth_ready(cluster):
+    found = asyncio.run(permissions({}, cluster.kubeconfig))
+    missing = {Permission(verb, "resource.k8s.io", "resourceclaims") for verb in ("create", "delete")}
+    assert missing <= found.optional.keys()

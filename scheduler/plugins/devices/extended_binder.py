@@ -5,6 +5,7 @@ import asyncio
 import msgspec
 
 from scheduler.framework import PODS, Handle, Pod, Write, WriteError
+from scheduler.framework.experimental import may_need
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.plugins.devices.assume_cache import AssumeCache
 from scheduler.plugins.devices.claim_watch import ClaimWatch
@@ -14,6 +15,7 @@ from scheduler.plugins.devices.extended_claims import Document, ExtendedClaim
 _STATUS_FIELD = "extendedResourceClaimStatus"
 _WATCH_SECONDS = 30.0
 _TRIES = 6
+_WITHOUT_PERMISSION = "pods cannot get extended resources from devices"
 
 
 def has_claim_in_status(pod: Pod) -> bool:
@@ -22,7 +24,8 @@ def has_claim_in_status(pod: Pod) -> bool:
 
 class ExtendedBinder:
     def __init__(self, handle: Handle, assume_cache: AssumeCache, watch: ClaimWatch) -> None:
-        handle.need(RESOURCE_CLAIMS, "create", "delete")
+        # A role that was written for the first release lacks these.
+        may_need(handle, RESOURCE_CLAIMS, "create", "delete", otherwise=_WITHOUT_PERMISSION)
         self._handle = handle
         self._assume_cache = assume_cache
         self._watch = watch
