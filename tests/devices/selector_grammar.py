@@ -184,7 +184,7 @@ _RULES = {
         url($Url) ; url($Url) ; url($OddUrl)""",
     "ints": """[$Int, $Index, $Index] ; [$Index, $Index,] ; [$Int] ; lists.range($Index)
 
-        [int($int), int($int)] ; [?$option, ?$option] ; ($ints + $ints) ; $ints.filter(x, $bool@x=int)
+        [int($int), int($int)] ; [?$typed, ?$typed] ; ($ints + $ints) ; $ints.filter(x, $bool@x=int)
         $ints.map(x, $int@x=int) ; $strings.map(s, $bool@s=string, $int@s=string) ; $ints.sort()
         $ints.reverse() ; $ints.transformList(i, x, $int@i=int@x=int)
         $ints.transformList(i, x, $bool@i=int@x=int, i) ; $map.transformList(s, x, x).sort()
@@ -208,6 +208,10 @@ _RULES = {
         $option.or(optional.none()) ; $ints[?$Index] ; $map.?a ; $map[?$string] ; $ints.first()
         $ints.last() ; $any.?a ; $option.optMap(x, $int@x=int) ; $option.optFlatMap(x, $option@x=int)
         optional.of($map).a""",
+    # kube-scheduler 1.34 crashes on a literal in which `?` comes before a value of type `dyn`.
+    "typed": """optional.of($Int)
+
+        optional.none().or($option)""",
     "domains": """device.attributes
 
         device.attributes ; dyn(device).attributes ; [device.attributes][0]""",
@@ -260,6 +264,8 @@ def _expression(dice, kind, depth, scope):
     ending, continuing = RULES[kind]
     if depth <= 0:
         rule = dice.choice(ending)
+    elif kind == "typed":
+        rule = dice.choice(continuing)
     elif dice.chance(0.12):
         return _filled(dice, dice.choice(_RULES_OF_EVERY_TYPE).replace("$T", f"${kind}"), depth - 1, scope)
     else:

@@ -1,10 +1,14 @@
 """CEL selectors."""
 
+import contextlib
 import json
+import math
 
 import pytest
 
 from scheduler.model.device_slices import RESOURCE_SLICES
+from scheduler.plugins.devices.cel import library, values
+from scheduler.plugins.devices.cel.meter import METER, Abort
 from scheduler.plugins.devices.selectors import Selector, SelectorCache, names_read
 from tests.devices import expressions, selector_grammar
 from tests.devices.manifests import resource_slice
@@ -74,6 +78,38 @@ def test_damaged_selectors_give_a_value_or_an_error():
         result = verdict(first[:cut] + dice.choice([first[cut + 1 :], second[cut:]]))
         results.add(result if isinstance(result, bool) else result.partition(":")[0])
     assert results == {True, False, "CEL compile error", "CEL runtime error"}
+
+
+def test_no_function_fails_on_extreme_arguments_except_with_a_cel_error():
+    least, most = values.INT_RANGE[0], values.INT_RANGE[-1]
+    texts = [
+        "",
+        "\0",
+        "%.9999s%",
+        "0x1p9999",
+        "9" * 5000,
+        "1e99999",
+        "/",
+        "a/../b",
+        "99:59",
+        "[",
+        "\U0010ffff",
+    ]
+    scalars = [True, None, 0, -1, least, most, values.Uint(2**64 - 1), values.EmptySum(), b"\xff", *texts]
+    scalars += [math.nan, math.inf, -0.0, values.Duration(least), values.FIRST_INSTANT, values.NONE]
+    scalars += [library.function("quantity", False, 1)(text) for text in ("0e999", "-9e999", "1n")]
+    scalars += [library.function("timestamp", False, 1)("9999-12-31T23:59:59+23:59")]
+    pool = [*scalars, [], {}, *([each, each] for each in scalars), *({"a": each} for each in scalars)]
+    dice, calls = Dice(0), 0
+    for (_, _, arity), function in library._FUNCTIONS.items():
+        for types in function.overloads:
+            choices = [[each for each in pool if type(each) is wanted] for wanted in types]
+            for _ in range(1 + 200 // len(function.overloads) if arity and all(choices) else 0):
+                METER.steps, calls = 0, calls + 1
+                with contextlib.suppress(ValueError, Abort):
+                    result = function.call(*map(dice.choice, choices))
+                    assert type(result) in (*values.TYPE_NAMES, values.EmptySum)
+    assert calls > 10_000
 
 
 def test_iterations_are_charged():

@@ -68,7 +68,7 @@ def _by_domain(driver: str, attributes: tuple[Attribute, ...]) -> Domains:
     domains = Domains()
     for qualified, kind, value in attributes:
         if kind == "version":
-            value = semvers.parse(value)
+            value = semvers.parse(str(value))
         elif kind == "quantity":
             value = quantities.of_nanos(value)
         domain, _, name = qualified.rpartition("/")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from decimal import Decimal
 
 from scheduler.plugins.devices.cel.library.table import Table
@@ -13,7 +14,7 @@ _BOOLS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
 _BOOLS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
 _DIGITS = r"[0-9]+(_[0-9]+)*"
 _DECIMAL = re.compile(rf"[+-]?({_DIGITS}(\.({_DIGITS})?)?|\.{_DIGITS})([eE][+-]?{_DIGITS})?")
-_HEXADECIMAL = re.compile(r"[+-]?0x([\da-f]+(\.[\da-f]*)?|\.[\da-f]+)p[+-]?\d{1,3}", re.ASCII | re.IGNORECASE)
+_HEXADECIMAL = re.compile(r"[+-]?0x([\da-f]+(\.[\da-f]*)?|\.[\da-f]+)p[+-]?\d+", re.ASCII | re.IGNORECASE)
 _NOT_FINITE = re.compile(r"[+-]?inf(inity)?|nan", re.ASCII | re.IGNORECASE)
 
 
@@ -31,8 +32,9 @@ def _parse_integer(text: str, signs: str) -> int:
 def _parse_double(text: str) -> float:
     if _NOT_FINITE.fullmatch(text) or (_DECIMAL.fullmatch(text) and math.isfinite(float(text))):
         return float(text)
-    if _HEXADECIMAL.fullmatch(text) and len(text) < 25:
-        return float.fromhex(text)
+    if _HEXADECIMAL.fullmatch(text):
+        with suppress(OverflowError):
+            return float.fromhex(text)
     raise _cannot_convert(text, "double")
 
 
