@@ -6,14 +6,15 @@ from pathlib import Path
 from scheduler.framework import NODES
 from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.replay import shares
-from scheduler.replay.job_list import job_of
+from scheduler.replay.job_list import GPU_MODEL, job_of
 from scheduler.replay.manifests import add_manifests
 from scheduler.replay.timeline import Timeline
+from scheduler.replay.traces.gpu_types import with_gpu_models
 from scheduler.replay.traces.reading import read_trace
 from scheduler.replay.traces.rows import Trace
 from scheduler.simulation import cluster, kinds, reading
 from scheduler.simulation.memory import MemoryCluster
-from scheduler.simulation.objects import InputError
+from scheduler.simulation.objects import InputError, dig
 
 
 def read_timeline(
@@ -31,7 +32,7 @@ def read_timeline(
         timeline, files = Timeline(), [trace, *files]
     else:
         jobs = read_trace(trace)
-        timeline = Timeline(zero=jobs.zero, notes=list(jobs.notes))
+        timeline = Timeline(zero=jobs.zero)
     if files:
         _add_files(timeline, files, schedulers, namespace, version)
     if not any(change.manifest["kind"] == NODES.kind for change in timeline.changes):
@@ -63,6 +64,9 @@ def _add_files(
 
 
 def _add_jobs(timeline: Timeline, trace: Trace, namespace: str) -> None:
+    nodes = (change.manifest for change in timeline.changes if change.manifest["kind"] == NODES.kind)
+    trace = with_gpu_models(trace, {dig(node, "metadata", "labels").get(GPU_MODEL, "") for node in nodes})
+    timeline.notes[:0] = trace.notes
     by_claims = any(row.milligpus % 1000 for row in trace.rows)
     if by_claims:
         timeline.changes = list(shares.as_devices(timeline.changes))

@@ -13,7 +13,7 @@ from scheduler.simulation.schemas import REQUIRED
 
 TEAM_LABEL = "berth.scheduler/team"
 _TIME_LIMIT = "berth.scheduler/time-limit"
-_GPU_MODEL = "nvidia.com/gpu.product"
+GPU_MODEL = "nvidia.com/gpu.product"
 
 
 def job_of(row: Row, default_namespace: str, *, by_claims: bool) -> Job:
@@ -68,6 +68,6 @@ def _spec(row: Row, by_claims: bool) -> Manifest:
     if row.milligpus:  # As the admission plugin ExtendedResourceToleration gives it.
         spec["tolerations"] = [{"key": shares.GPU, "operator": "Exists", "effect": "NoSchedule"}]
     if row.gpu_models:
-        term = {"matchExpressions": [{"key": _GPU_MODEL, "operator": "In", "values": row.gpu_models}]}
+        term = {"matchExpressions": [{"key": GPU_MODEL, "operator": "In", "values": row.gpu_models}]}
         spec["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
     return spec

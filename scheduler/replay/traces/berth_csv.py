@@ -1,7 +1,7 @@
 """berth's own list of jobs. docs/traces.md describes the columns."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from scheduler.config.errors import nearest, show
@@ -25,6 +25,7 @@ _NUMERIC = ("submit", "duration", "pods", "cpu", "memory", "gpu", "priority", "t
 _TEXTUAL = ("name", "gpu_model", "team", "namespace", "required_topology", "preferred_topology")
 COLUMNS = (*_NUMERIC, *_TEXTUAL)
 
+_TOTALS = ("total", "totals", "grandtotal")
 _LONGEST_TEXT = 1000
 _LEAST_PRIORITY, _MOST_PRIORITY = -(2**31), 2**31 - 1
 _LIKELY_TYPO = 0.75
@@ -35,9 +36,10 @@ _LABEL_KEY = re.compile(
 )
 
 
-def read_berth_csv(text: str, source: str, header: Header) -> Trace:
-    table = read_table(text, source, header, _REQUIRED)
+def read_berth_csv(lines: Sequence[str], source: str, header: Header) -> Trace:
+    table = read_table(lines, source, header, _REQUIRED)
     _check_header(table)
+    _skip_totals(table)
     if not table.rows:
         return Trace([], None, table.notes)
     marks = DecimalMarks(header.separator, table.cells(*_NUMERIC))
@@ -46,13 +48,15 @@ def read_berth_csv(text: str, source: str, header: Header) -> Trace:
         return table.read(name, lambda text: parse(marks.plain(text)), empty)
 
     table.require("name")
+    names = table.read("name", str, "", _LONGEST_TEXT)
+    table.require_unique("name", names)
     table.require("submit")
     moments = table.read("submit", moment_parser(table, ["submit"], marks.plain), 0.0)
     submits, zero = from_zero(table, "submit", moments)
     rows = list(
         map(  # In the order of Row's fields.
             Row,
-            _names(table),
+            names,
             submits,
             numbers("duration", parse_seconds, None),
             numbers("pods", lambda text: parse_whole(text, 1, MAX_JOB_PODS), 1),
@@ -97,13 +101,10 @@ def _check_header(table: Table) -> None:
         raise table.header_error(f"the header lacks {' and '.join(missing)}")
 
 
-def _names(table: Table) -> list[str]:
-    names = table.read("name", str, "", _LONGEST_TEXT)
-    first_rows: dict[str, int] = {}
-    for row, name in enumerate(names):
-        if (first := first_rows.setdefault(name, row)) != row:
-            raise table.error(row, "name", f"{show(name)} is also the name on line {table.lines[first]}")
-    return names
+def _skip_totals(table: Table) -> None:
+    names = table.texts("name")
+    if names and key_of(names[-1]) in _TOTALS:
+        table.skip("this is a row of totals, and was passed over", [False] * (len(names) - 1) + [True])
 
 
 def _time_limit(text: str) -> float:

@@ -10,6 +10,8 @@ from dateutil import parser
 
 from scheduler.config.errors import show
 
+EXPECTED = "expected seconds, or a date such as 2024-03-25 14:30:00"
+
 # CST, IST and BST are left out, since each is in wide use for more than one offset.
 _ZONE_HOURS = {
     "UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3,
@@ -53,7 +55,7 @@ class Dates:
         except _UnknownZone as zone:
             raise ValueError(f"the time zone {zone} is not known; write an offset such as +02:00") from None
         except (ValueError, ArithmeticError):
-            raise ValueError(f"expected a date such as 2024-03-25 14:30:00, got {show(written)}") from None
+            raise ValueError(f"{EXPECTED}, got {show(written)}") from None
         if first != second:
             raise ValueError(f"{show(written)} lacks its year, month or day")
         return first

@@ -28,7 +28,7 @@ class DecimalMarks:
         """`text` with a decimal point, and no thousands separators, in the number that it starts with."""
         if text.isdigit():
             return text
-        readings = _readings(text)
+        readings = _readings(text := text.replace("\N{MINUS SIGN}", "-"))
         if len(set(readings.values())) < 2:
             return next(iter(readings.values()), text)
         if len(self._marks) == 1:
@@ -48,6 +48,11 @@ class DecimalMarks:
         """The decimal marks that some number in the file can only be read with."""
         every = map(_readings, {cell for cell in self._cells if not cell.isdigit()})
         return {mark for readings in every if len(readings) == 1 for mark in readings}
+
+
+def plain_count(text: str) -> str:
+    """As `DecimalMarks.plain`, for a file of whole numbers, where `3.600` and `3,600` are both 3600."""
+    return min(_readings(text).values(), key=lambda reading: "." in reading, default=text)
 
 
 def _readings(text: str) -> dict[str, str]:

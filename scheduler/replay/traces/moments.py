@@ -1,10 +1,11 @@
 """A column of moments, which are all seconds or all dates."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from scheduler.config.errors import show
-from scheduler.replay.traces.dates import Dates, to_utc
+from scheduler.replay.traces.dates import EXPECTED, Dates, to_utc
 from scheduler.replay.traces.table import Table
 from scheduler.replay.traces.values import MAX_SECONDS, MAX_YEARS, NUMBER, checked_seconds, parse_seconds
 
@@ -13,6 +14,8 @@ Moment = float | datetime
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LEAST_UNIX_TIME = 10**9  # September 2001
 _YEARS = range(1900, 2200)
+_COMPACT_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d")
+_SPREADSHEET_DAYS = (40_179, 54_789)  # 2010 to 2050, as a spreadsheet counts them
 
 
 def moment_parser(table: Table, names: Sequence[str], plain: Callable[[str], str]) -> Callable[[str], Moment]:
@@ -26,7 +29,7 @@ def moment_parser(table: Table, names: Sequence[str], plain: Callable[[str], str
                 return parse_seconds(number)
             except ValueError:
                 if not any(character.isdigit() for character in text):
-                    raise ValueError(f"expected seconds, or a date and time, got {show(text)}") from None
+                    raise ValueError(f"{EXPECTED}, got {show(text)}") from None
         if (date := dates.parse(text)).year not in _YEARS:
             raise ValueError(f"{show(text)} is not between the years {_YEARS.start} and {_YEARS.stop}")
         return date
@@ -39,6 +42,7 @@ def from_zero(table: Table, name: str, moments: Sequence[Moment]) -> tuple[list[
     require_one_kind(table, name, moments, moments[0], f"line {table.lines[0]}")
     if numbers := [moment for moment in moments if not isinstance(moment, datetime)]:
         if (first := min(numbers)) < _LEAST_UNIX_TIME:
+            _check_not_dates(table, name, numbers)
             return numbers, None
         table.note(f"the numbers under {name} were taken to be Unix times")
         return [round(number - first, 3) for number in numbers], _UNIX_EPOCH + timedelta(seconds=first)
@@ -52,6 +56,22 @@ def from_zero(table: Table, name: str, moments: Sequence[Moment]) -> tuple[list[
         cause = f"more than the limit of {MAX_YEARS} years after line {table.lines[dates.index(zero)]}"
         raise table.error(seconds.index(last), name, cause)
     return seconds, to_utc(zero)
+
+
+def _check_not_dates(table: Table, name: str, numbers: Sequence[float]) -> None:
+    """A spreadsheet saves a date as a number of days, if its cell has lost its format."""
+    if all(_COMPACT_DATE.fullmatch(f"{number:.10g}") for number in numbers):
+        table.note(f"the numbers under {name} were taken to be seconds; write dates as 2024-03-25")
+    if not _SPREADSHEET_DAYS[0] <= min(numbers) <= max(numbers) <= _SPREADSHEET_DAYS[1]:
+        return
+    if any(number % 1 for number in numbers):
+        raise table.error(
+            0,
+            name,
+            "these numbers could be seconds, or a spreadsheet's dates in days;"
+            " format the column as dates, or count the seconds from the first job",
+        )
+    table.note(f"the numbers under {name} were taken to be seconds, and not a spreadsheet's dates in days")
 
 
 def require_one_kind(

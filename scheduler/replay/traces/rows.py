@@ -36,6 +36,8 @@ class Trace:
     rows: list[Row]
     """In the order of the file. No two have the same name."""
     zero: datetime | None = None
-    """If the file has dates: the earliest submission."""
+    """The date of time 0, if the file gives dates."""
     notes: list[str] = field(default_factory=list)
     """What was passed over or assumed."""
+    has_slurm_gpu_types: bool = False
+    """Its `gpu_models` are names such as `a100`, which `with_gpu_models` turns into the nodes' labels."""

@@ -1,11 +1,11 @@
 """Rows under a header, as spreadsheets save them. A place is `file:line:column`, counting whole columns."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cached_property
+from itertools import chain, compress
 from typing import TypeVar
 
 from scheduler.config.errors import show
@@ -15,12 +15,11 @@ from scheduler.simulation.objects import InputError
 T = TypeVar("T")
 U = TypeVar("U")
 
-MAX_ROWS = 1_000_000
+HEADER_WITHIN = 100  # lines
 _MAX_COLUMNS = 500
-_HEADER_WITHIN = 100  # lines
 _LONGEST_HEADER = 10_000
 _SEPARATORS = ",;\t|"
-_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)  # Excel's first line
+_SEPARATOR_HINT = re.compile(r'"?sep=([^"])"?[,;\s]*', re.IGNORECASE)  # Excel's first line
 _NOT_IN_KEY = re.compile(r"[\W_]")
 
 
@@ -35,7 +34,7 @@ class Header:
     separator: str
     titles: list[str]
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return [key_of(title) for title in self.titles]
 
@@ -74,6 +73,8 @@ class Table:
             try:
                 if len(text) > longest:
                     raise ValueError(f"{show(text)} is longer than {longest:,} characters")
+                if "\n" in text:
+                    raise ValueError(f"{show(text)} runs over several lines; is a quote out of place?")
                 values[text] = parse(text)
             except ValueError as error:
                 raise self.error(texts.index(text), name, str(error)) from None
@@ -84,9 +85,17 @@ class Table:
         if "" in (texts := self.texts(name)):
             raise self.error(texts.index(""), name, "every job needs one, and this is empty")
 
-    def keep(self, wanted: Sequence[bool]) -> None:
-        self.rows = [row for row, is_wanted in zip(self.rows, wanted, strict=True) if is_wanted]
-        self.lines = [line for line, is_wanted in zip(self.lines, wanted, strict=True) if is_wanted]
+    def require_unique(self, name: str, values: Sequence[str]) -> None:
+        first_rows: dict[str, int] = {}
+        for row, value in enumerate(values):
+            if (first := first_rows.setdefault(value, row)) != row:
+                raise self.error(row, name, f"{show(value)} is on line {self.lines[first]} too")
+
+    def skip(self, why: str, unwanted: Sequence[bool]) -> None:
+        """Takes rows out, with a note."""
+        self.note_rows(why, unwanted)
+        wanted = [not is_so for is_so in unwanted]
+        self.rows, self.lines = list(compress(self.rows, wanted)), list(compress(self.lines, wanted))
 
     def note(self, text: str, lines: Sequence[int] | None = None) -> None:
         """About the whole file, or about these lines if there are any."""
@@ -97,7 +106,7 @@ class Table:
             self.notes.append(f"{self.source}:{lines[0]}{more}: {text}")
 
     def note_rows(self, text: str, concerned: Sequence[bool]) -> None:
-        self.note(text, [line for line, is_so in zip(self.lines, concerned, strict=True) if is_so])
+        self.note(text, list(compress(self.lines, concerned)))
 
     def error(self, row: int, name: str, cause: str) -> InputError:
         return self.error_at(self.lines[row], self._column(name), cause)
@@ -119,83 +128,79 @@ class Table:
         return column
 
 
-def find_header(text: str, names: Collection[str]) -> Header | None:
+def find_header(lines: Sequence[str], names: Collection[str]) -> Header | None:
     """The line near the top, and the separator, that give the most of these names, and at least two."""
     known = {key_of(name) for name in names}
-    best, most, separators = None, 1, _SEPARATORS
-    for number, line in enumerate(islice(_lines(text), _HEADER_WITHIN), 1):
-        if number == 1 and (hint := _SEPARATOR_HINT.fullmatch(line)):
-            separators = hint[1].strip('"') + _SEPARATORS
-        if len(line) > _LONGEST_HEADER:
-            continue
-        for separator in separators:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    hint = _SEPARATOR_HINT.fullmatch(lines[0])
+    best, most = None, 1
+    for number, line in enumerate(lines[:HEADER_WITHIN], 1):
+        for separator in hint[1] + _SEPARATORS if hint else _SEPARATORS:
+            cells = next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True))
             header = Header(number, separator, [cell.strip() for cell in cells])
             if (count := len(known.intersection(header.keys))) > most:
                 best, most = header, count
     return best
 
 
-def read_table(text: str, source: str, header: Header, needed: Collection[str], quoted: bool = True) -> Table:
+def read_table(
+    lines: Sequence[str], source: str, header: Header, needed: Collection[str], quoted: bool = True
+) -> Table:
     """Without its empty rows. A row may stop short, once it is past the `needed` columns."""
-    table, lines = Table(source, header), _lines(text)
-    if (width := len(header.titles)) > _MAX_COLUMNS:
-        raise table.header_error(f"more than the limit of {_MAX_COLUMNS} columns")
-    above = list(islice(lines, header.line))[:-1]
-    titles = [n for n, line in enumerate(above, 1) if key_of(line) and not _SEPARATOR_HINT.fullmatch(line)]
+    table = Table(source, header)
+    width = max(column for column, key in enumerate(header.keys, 1) if key)
+    if width > _MAX_COLUMNS or len(lines[header.line - 1].rstrip(_SEPARATORS)) > _LONGEST_HEADER:
+        raise table.header_error(
+            f"the header is past the limit of {_MAX_COLUMNS} columns or {_LONGEST_HEADER:,} characters"
+        )
+    above = enumerate(lines[: header.line - 1], 1)
+    titles = [number for number, line in above if key_of(line) and not _SEPARATOR_HINT.fullmatch(line)]
     table.note("this is above the header, and was passed over", titles)
 
-    named = max(column for column, key in enumerate(header.keys) if key) + 1
     least = max((header.keys.index(key_of(name)) + 1 for name in needed if name in table), default=1)
     short, comments = [], []
-    for line, row in _records(lines, source, header, quoted):
+    for line, row in _records(lines, table, quoted):
         first = row[0].strip() if row else ""
         if not first and not "".join(row).strip():
             continue
-        if first.startswith("#") and len(row) < least:
+        if first.startswith("#") and (len(row) < width or not "".join(row[1:]).strip()):
             comments.append(line)
             continue
         if first.lstrip("\ufeff") == header.titles[0] and list(map(key_of, row)) == header.keys:
             continue  # Files that were joined end to end.
         if len(row) < least:
-            raise table.error_at(line, len(row), f"the row ends after {len(row)} of {named} columns")
-        if len(row) < named:
+            raise table.error_at(line, len(row), f"the row ends after {len(row)} of {width} columns")
+        if len(row) < width:
             short.append(line)
             row += [""] * (width - len(row))
-        elif len(row) > named and "".join(row[named:]).strip():
-            cause = f"more values than the header's {named}; is there a {header.separator!r} inside one?"
-            raise table.error_at(line, named, cause)
-        if len(table.rows) == MAX_ROWS:
-            raise too_many_rows(source, line)
+        elif len(row) > width and "".join(row[width:]).strip():
+            cause = f"more values than the header's {width}; is there a {header.separator!r} inside one?"
+            raise table.error_at(line, width, cause)
         table.rows.append(row)
         table.lines.append(line)
     table.note("this is a comment, and was passed over", comments)
-    table.note("the row is shorter than the header; its last columns were taken to be empty", short)
+    table.note("the row is shorter than the header, and its last columns were taken to be empty", short)
     return table
 
 
-def too_many_rows(source: str, line: int) -> InputError:
-    return InputError(f"{source}:{line}: more than the limit of {MAX_ROWS:,} rows; replay a shorter period")
-
-
-def _lines(text: str) -> Iterator[str]:
-    return io.StringIO(text, newline=None)
-
-
-def _records(
-    lines: Iterator[str], source: str, header: Header, quoted: bool
-) -> Iterator[tuple[int, list[str]]]:
+def _records(lines: Sequence[str], table: Table, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each row under the header, with its first line. A stray quote would swallow the rows after it."""
+    header = table.header
     reader = csv.reader(
-        lines,
+        # One more line at the end, which only a quote that is never closed runs into.
+        (f"{line}\n" for line in chain(lines[header.line :], [""])),
         delimiter=header.separator,
         skipinitialspace=True,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        strict=True,
     )
-    line = header.line + 1
+    first, spanning = header.line + 1, []
     try:
         for row in reader:
-            yield line, row
-            line = header.line + reader.line_num + 1
+            if (last := header.line + reader.line_num) > first:
+                if last > len(lines):
+                    raise table.error_at(first, len(row) - 1, "a quote is never closed")
+                spanning.append(first)
+            yield first, row
+            first = last + 1
     except csv.Error as error:
-        raise InputError(f"{source}:{line}: invalid CSV: {error}; is a quote left open?") from None
+        raise InputError(f"{table.source}:{first}: {error}; is a quote never closed?") from None
+    table.note("a quoted value runs over several lines, which were read as one row", spanning)
