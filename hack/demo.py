@@ -1,4 +1,4 @@
-"""Boots a local control plane, lets berth place a sample workload, and shows the outcome."""
+"""Boots a local control plane, lets berth place a sample workload, and then replays a generated trace."""
 
 import argparse
 import contextlib
@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hack import traces
 from hack.berth import BERTH, Berth
 from hack.controlplane import ControlPlane
 from hack.tools import binary
 
 WORKLOAD = Path(__file__).with_name("demo.yaml")
+TRACE_JOBS, TRACE_NODES = 1500, 8
 METRICS = (
     "scheduler_schedule_attempts_total",
     "scheduler_pending_pods",
@@ -59,6 +62,15 @@ def main() -> None:
             print(f"Metrics: http://127.0.0.1:{berth.port}/metrics\nLog: {berth.log_path}")
             print("Ctrl-C stops everything.", flush=True)
             berth.wait_until(lambda: False, timeout=float("inf"))
+    _replay()
+
+
+def _replay() -> None:
+    print(f"\nReplaying {TRACE_JOBS:,} generated jobs on {TRACE_NODES} GPU nodes, with no cluster")
+    print("$ berth replay trace.csv nodes.json --preset gpu\n", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        files = traces.write(Path(folder), traces.generate_jobs(TRACE_JOBS, TRACE_NODES), TRACE_NODES)
+        subprocess.run([BERTH, "replay", *files, "--preset", "gpu"], check=True)
 
 
 def _pods(plane: ControlPlane) -> list[dict[str, Any]]:
