@@ -15,7 +15,7 @@ from scheduler.cache.namespace_set import NamespaceMask, NamespaceSet, Numbering
 from scheduler.cache.nodes import Ints
 from scheduler.cache.pod_counts import PodCounts, PodQuery, WeightedQueries
 from scheduler.cache.reservation import demand
-from scheduler.cache.row_counts import RowCounts
+from scheduler.cache.row_counts import DenseRowCounts, RowCounts
 from scheduler.cache.selector_index import SelectorIndex
 from scheduler.cache.store import Index, Store
 from scheduler.cache.table import Categories, NodeTable
@@ -25,6 +25,7 @@ from scheduler.framework.budget import Budget
 from scheduler.framework.devices import Devices, uses_devices
 from scheduler.framework.filters import RESERVED_PODS, Reads
 from scheduler.framework.handle import Handle
+from scheduler.framework.hint_index import KeyIndex, by_keys
 from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.framework.post_filter_results import ProposedWrites
 from scheduler.framework.shared_state import Need
@@ -40,10 +41,12 @@ __all__ = [
     "Bounded",
     "Budget",
     "Categories",
+    "DenseRowCounts",
     "Event",
     "Floats",
     "IndexedHint",
     "Ints",
+    "KeyIndex",
     "LabelIndex",
     "NamespaceMask",
     "NamespaceSet",
@@ -60,6 +63,7 @@ __all__ = [
     "allocates_devices",
     "announce_freed_devices",
     "budget_of_its_own",
+    "by_keys",
     "claims_by_consumer",
     "counted_resources",
     "current_budget",

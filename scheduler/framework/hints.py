@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from scheduler.cache.events import Action
 from scheduler.cache.nodes import Ints
+from scheduler.framework.hint_index import HintIndex
 from scheduler.model.pod import Pod
 from scheduler.model.pod_decoding import decode_pod
 from scheduler.model.resource import Resource
@@ -42,3 +43,5 @@ class IndexedHint(Hint):
     """Only pods in the namespace of the changed object can be helped."""
     room: Callable[[Any, Any, str, Ints], Floats | float] | None = None
     """Given `old`, `new`, a resource and priorities: the most that a pod of each could get now."""
+    index: Callable[[], HintIndex] | None = None
+    """Makes an empty index, in which the queue files the waiting units. Not together with `room`."""

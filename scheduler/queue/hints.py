@@ -1,7 +1,7 @@
 """Asking QueueingHints: does an event concern a rejected unit?"""
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from scheduler.cache.events import PENDING_PODS, Event
@@ -52,8 +52,10 @@ def asking(hint: Hint, policy: Policy, plugin: str, units: Iterable[Unit], event
 
 
 def _asked_about(unit: Unit, hint: Hint, event: Event) -> Iterable[Pod]:
-    if hint.resource is OWN_POD:
-        return (event.new,)
+    return (event.new,) if hint.resource is OWN_POD else samples_of(unit)
+
+
+def samples_of(unit: Unit) -> Sequence[Pod]:
     members = unit.members
     return [members[pod.uid].pod for pod in unit.retry.samples if pod.uid in members] or (unit.pod,)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scheduler.cache.events import Event
 from scheduler.framework import OWN_POD, Hint, Pod
 from scheduler.framework.hints import IndexedHint
-from scheduler.queue.hints import asking, concerns, event_label
+from scheduler.queue.hints import asking, concerns, event_label, samples_of
 from scheduler.queue.requests import RequestTable
 from scheduler.queue.unit import Policy, Unit
 
@@ -29,6 +29,8 @@ class _Rejected:
         waits_for_room = any(isinstance(hint, IndexedHint) and hint.room for hint in policy.hints_of(plugin))
         # The table knows only the default order.
         self.requests = RequestTable(urgent) if waits_for_room and not policy.order_changes else None
+        makers = (hint.index for hint in policy.hints_of(plugin) if isinstance(hint, IndexedHint))
+        self.indexes = {make: make() for make in makers if make}
 
 
 class _FreedRoom(NamedTuple):
@@ -59,6 +61,8 @@ class UnschedulableUnits:
             rejected.units[unit] = rejected.by_namespace.setdefault(namespace, {})[unit] = None
             if rejected.requests:
                 rejected.requests.add(unit)
+            for index in rejected.indexes.values():
+                index.add(unit, samples_of(unit))
 
     def remove(self, unit: Unit) -> None:
         namespace = self._namespace_of.pop(unit)
@@ -69,6 +73,8 @@ class UnschedulableUnits:
                 del rejected.by_namespace[namespace]
             if rejected.requests:
                 rejected.requests.remove(unit)
+            for index in rejected.indexes.values():
+                index.remove(unit)
 
     def rejected_by(self, plugin: str) -> list[Unit]:
         return [unit for each in self._by_plugin.values() if each.plugin == plugin for unit in each.units]
@@ -86,6 +92,9 @@ class UnschedulableUnits:
     def _woken_by_hint(self, rejected: _Rejected, hint: Hint, event: Event) -> list[Unit]:
         units = rejected.units
         if isinstance(hint, IndexedHint):
+            found = rejected.indexes[hint.index].candidates(event.old, event.new) if hint.index else None
+            if found is not None:
+                return asking(hint, rejected.policy, rejected.plugin, found, event)
             if hint.same_namespace:
                 units = rejected.by_namespace.get((event.old or event.new).namespace, {})
             if hint.room and rejected.requests and len(units) > _FEW:
