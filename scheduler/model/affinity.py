@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Raw, field
 
+from scheduler.model.memo import memoized
 from scheduler.model.selectors import (
     LabelSelector,
     NodeSelector,
@@ -41,7 +42,9 @@ class PodTerm(Value, frozen=True):
         return PodTerm(self.topology_key, self.selector, frozenset((owner_namespace,)))
 
 
-class PodAffinity(Value, frozen=True):
+class PodAffinity(Value, frozen=True, gc=True, weakref=True):
+    """On a pod, the terms have their owner's namespace filled in where it is implied."""
+
     required: tuple[PodTerm, ...] = ()
     forbidden: tuple[PodTerm, ...] = ()
     preferred: tuple[tuple[int, PodTerm], ...] = ()
@@ -121,6 +124,15 @@ def _split(wire: _Affinity) -> tuple[NodeAffinity, PodAffinity]:
 
 
 decode_affinity = shared(_Affinity, _split, (NO_NODE_AFFINITY, NO_POD_AFFINITY))
+
+
+@memoized
+def in_namespace(affinity: PodAffinity, namespace: str) -> PodAffinity:
+    return PodAffinity(
+        tuple(term.in_namespace(namespace) for term in affinity.required),
+        tuple(term.in_namespace(namespace) for term in affinity.forbidden),
+        tuple((weight, term.in_namespace(namespace)) for weight, term in affinity.preferred),
+    )
 
 
 class SpreadConstraint(Value, frozen=True):

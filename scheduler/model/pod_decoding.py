@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, field
 
 from scheduler.model import declared_features, wire
-from scheduler.model.affinity import decode_affinity, decode_spread
+from scheduler.model.affinity import NO_POD_AFFINITY, decode_affinity, decode_spread, in_namespace
 from scheduler.model.pod import Condition, HostPort, Pod, PodResourceClaim, Volume
 from scheduler.model.quantity import INT64_MAX, parse_nanos
 from scheduler.model.requests import Sizing, pod_requests
@@ -192,6 +192,8 @@ def _build(pod: _Pod, json: Json) -> Pod:
         (resize.reason if resize else status.resize) == "Infeasible",
     )
     node_affinity, pod_affinity = decode_affinity(spec.affinity)
+    if pod_affinity is not NO_POD_AFFINITY:
+        pod_affinity = in_namespace(pod_affinity, meta.namespace)
     waiting, requests = not spec.node_name, sums.until_1_36
     return Pod(
         name=meta.name,

@@ -1,7 +1,7 @@
 """InterPodAffinity: pods that want to be near, or away from, other pods."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import reduce
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
 from itertools import chain
 from typing import Annotated
 
@@ -26,6 +26,7 @@ from scheduler.framework import (
 )
 from scheduler.framework.experimental import (
     Bounded,
+    IndexedHint,
     Ints,
     NamespaceSet,
     PodCounts,
@@ -33,6 +34,7 @@ from scheduler.framework.experimental import (
     Reads,
     RowCounts,
     WeightedQueries,
+    by_keys,
     current_budget,
     intersection,
     key_bytes,
@@ -40,19 +42,27 @@ from scheduler.framework.experimental import (
     repelling_reserved_pods,
     shared_instance,
 )
-from scheduler.model.affinity import NO_POD_AFFINITY, PodAffinity, PodTerm
+from scheduler.model.affinity import PodTerm
 from scheduler.model.resource import Object
 from scheduler.model.selecting import NAMESPACES
 from scheduler.model.selectors import Selector, changed_keys
-from scheduler.plugins.affinity_terms import PlacedTerms, Role, in_namespace, indexed
+from scheduler.plugins.affinity_terms import (
+    MANY_TERMS,
+    PlacedTerms,
+    Role,
+    Summand,
+    summed,
+    terms_that_may_select,
+)
 from scheduler.plugins.namespace_selection import NamespaceSelection
+from scheduler.plugins.node_labels import changed_labels
+from scheduler.plugins.waiting_terms import WaitingForAffinity
 
 _AFFINITY = Status.unresolvable("node(s) didn't match pod affinity rules")
 _ANTI_AFFINITY = Status.unschedulable("node(s) didn't match pod anti-affinity rules")
 _EXISTING = Status.unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
-# From this many terms on, they are indexed, counted together and charged to the decision's budget.
-_MANY_TERMS = 16
 _STEPS_PER_TERM = 5
+_ANY_NAMESPACE = "*"
 
 
 class InterPodAffinityArgs(msgspec.Struct, rename="camel"):
@@ -67,7 +77,7 @@ class InterPodAffinity(Plugin):
     def setup(self) -> None:
         self._table = node_table(self.handle)
         self._counts = self.handle.aggregate(PodCounts)
-        self._placed = self.handle.aggregate(PlacedTerms)
+        self._placed = self.handle.aggregate(PlacedTerms, lambda: PlacedTerms(lambda: self.handle.in_trial))
         self._namespaces = self.handle.watch(NAMESPACES)
         self._selection = shared_instance(
             self.handle, NamespaceSelection, lambda: NamespaceSelection(self.handle)
@@ -83,9 +93,24 @@ class InterPodAffinity(Plugin):
 
     def hints(self) -> list[Hint]:
         return [
-            Hint(PODS, Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL, self._pod_changed),
-            Hint(NODES, Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL, self._domain_changed),
-            Hint(NAMESPACES, Action.ALL, self._namespace_changed),
+            IndexedHint(
+                PODS,
+                Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL,
+                self._pod_changed,
+                index=partial(WaitingForAffinity, self._labels_of),
+            ),
+            IndexedHint(
+                NODES,
+                Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL,
+                self._domain_changed,
+                index=by_keys(_topology_keys, self._changed_topology_keys),
+            ),
+            IndexedHint(
+                NAMESPACES,
+                Action.ALL,
+                self._namespace_changed,
+                index=by_keys(_namespaces_read_by, lambda old, new: ((old or new).name, _ANY_NAMESPACE)),
+            ),
             Hint(OWN_POD, Action.UPDATE_POD_LABEL),
         ]
 
@@ -101,23 +126,24 @@ class InterPodAffinity(Plugin):
         )
 
     def _depends_on(self, pod: Pod, other: Pod) -> bool:
-        affinity = _affinity(pod)
-        self._charge(len(affinity.required) + len(affinity.forbidden) + len(other.pod_affinity.forbidden))
+        affinity, theirs = pod.pod_affinity, self._candidates(other, pod, forbidding=True)
+        self._charge(len(affinity.required) + len(affinity.forbidden) + len(theirs))
         return (
-            self._any_selects(affinity.required, other)
-            or self._any_selects(affinity.forbidden, other)
-            or self._anti_affinity_selects(other, pod)
+            self._any_selects(self._candidates(pod, other, forbidding=False), other)
+            or self._anti_affinity_selects(pod, other)
+            or self._any_selects(theirs, pod)
         )
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
-        affinity = _affinity(pod)
+        affinity = pod.pod_affinity
         rejected = np.zeros(len(nodes), np.bool_)
         if affinity.required:
             rejected = ~self._satisfies_affinity(pod, affinity.required, nodes)
             yield rejected, _AFFINITY
         own = self._own_rules(tuple((1, term) for term in affinity.forbidden))
-        theirs = [(1, key, counts) for key, counts in self._existing_anti_affinity(pod)]
-        self._charge(len(affinity.required) + len(affinity.forbidden) + len(theirs))
+        forbidding = self._forbidding(pod)
+        self._charge(len(affinity.required) + len(affinity.forbidden) + len(forbidding))
+        theirs = [(1, key, counts) for _, key, counts in summed(forbidding, self._table.size)]
         for status, rules in ((_ANTI_AFFINITY, own), (_EXISTING, theirs)):
             if columns := self._by_topology_key(rules):
                 clash = (self._sum_over_domains(columns, nodes) > 0) & ~rejected
@@ -134,22 +160,24 @@ class InterPodAffinity(Plugin):
             return reduce(np.logical_and, [nodes.label_is(key) for key in keys])
         return reduce(np.logical_and, [self._in_domain(key, wanted, nodes) > 0 for key in keys])
 
-    def _existing_anti_affinity(self, pod: Pod) -> list[tuple[str, RowCounts]]:
-        if not self._placed:
-            return []
-        terms = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=True)
-        return [(key, counts) for _, key, counts in terms]
+    def _existing_anti_affinity(self, pod: Pod) -> list[tuple[Role, str, RowCounts]]:
+        return summed(self._forbidding(pod), self._table.size) if self._placed else []
+
+    def _forbidding(self, pod: Pod) -> list[Summand]:
+        return self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=True)
 
     # Score
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int | None:
-        preferred = _affinity(pod).preferred
+        preferred = pod.pod_affinity.preferred
         if not preferred and (not self._placed or self.args.ignore_preferred_terms_of_existing_pods):
             return None
         theirs = self._placed.selecting(pod, self._labels_of(pod.namespace), forbidding=False)
         if not preferred and not theirs:
             return None
-        placed = ((self._weights[role], key, counts) for role, key, counts in theirs)
+        placed = (
+            (self._weights[role], key, counts) for role, key, counts in summed(theirs, self._table.size)
+        )
         columns = self._by_topology_key(chain(self._own_rules(preferred), placed))
         if not columns:
             return None
@@ -163,12 +191,12 @@ class InterPodAffinity(Plugin):
     # Counting
 
     def _charge(self, terms: int) -> None:
-        if terms >= _MANY_TERMS:
+        if terms >= MANY_TERMS:
             current_budget(self.handle).spent += _STEPS_PER_TERM * terms
 
     def _own_rules(self, terms: tuple[tuple[int, PodTerm], ...]) -> Iterator[tuple[int, str, RowCounts]]:
         queries: Iterable[tuple[int, str, PodQuery | WeightedQueries]]
-        if len(terms) >= _MANY_TERMS:
+        if len(terms) >= MANY_TERMS:
             queries = self._combine(terms)
         else:
             queries = [
@@ -242,26 +270,25 @@ class InterPodAffinity(Plugin):
         return all(self._selects(term, pod) for term in terms)
 
     def _anti_affinity_selects(self, holder: Pod, pod: Pod) -> bool:
-        return self._any_selects(_affinity(holder).forbidden, pod)
+        return self._any_selects(self._candidates(holder, pod, forbidding=True), pod)
 
-    def _any_selects(self, terms: tuple[PodTerm, ...], pod: Pod) -> bool:
-        return any(self._selects(term, pod) for term in self._candidates(terms, pod))
+    def _any_selects(self, terms: Iterable[PodTerm], pod: Pod) -> bool:
+        return any(self._selects(term, pod) for term in terms)
 
-    def _candidates(self, terms: tuple[PodTerm, ...], pod: Pod) -> Iterable[PodTerm]:
-        if len(terms) < _MANY_TERMS:
-            return terms
-        return indexed(terms).candidates(pod.labels, pod.namespace, self._labels_of(pod.namespace))
+    def _candidates(self, holder: Pod, pod: Pod, *, forbidding: bool) -> Sequence[PodTerm]:
+        labels = self._labels_of(pod.namespace)
+        return terms_that_may_select(holder.pod_affinity, pod, labels, forbidding=forbidding)
 
     # Hints
 
     def _pod_changed(self, pod: Pod, old: Pod | None, new: Pod | None) -> bool:
-        affinity = _affinity(pod)
+        affinity = pod.pod_affinity
         if required := affinity.required:
             was_wanted, is_wanted = self._selects_all(required, old), self._selects_all(required, new)
             # A matching pod's deletion helps too, if this pod then is the first of its group.
             if was_wanted != is_wanted and (is_wanted or self._selects_all(required, pod)):
                 return True
-        forbidden = self._candidates(affinity.forbidden, old) if old else ()
+        forbidden = self._candidates(pod, old, forbidding=True) if old else ()
         if any(self._selects(term, old) and not self._selects(term, new) for term in forbidden):
             return True
         return old is not None and new is None and self._anti_affinity_selects(old, pod)
@@ -269,16 +296,22 @@ class InterPodAffinity(Plugin):
     def _domain_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
         if old is None:
             return True
-        # The anti-affinity of pods with reserved room adds their topology keys.
-        info = self._table.infos.get(old.name)
-        holders = [pod, *(info.reserved_pods() if info else ())]
-        keys = [term.topology_key for each in holders for term in each.pod_affinity.forbidden]
-        keys += [term.topology_key for term in pod.pod_affinity.required]
-        return changed_keys(
-            old.labels,
-            new.labels if new else {},
-            keys + [key for key, _ in self._existing_anti_affinity(pod)],
-        )
+        keys = _topology_keys(pod) + self._keys_of_reserved_pods(old)
+        keys += [key for _, key, _ in self._existing_anti_affinity(pod)]
+        return changed_keys(old.labels, new.labels if new else {}, keys)
+
+    def _changed_topology_keys(self, old: Node | None, new: Node | None) -> list[str] | None:
+        """None if the change may help a pod that has no term with such a key itself."""
+        if old is None:
+            return None
+        keys = changed_labels(old, new)
+        others = set(self._keys_of_reserved_pods(old))
+        return None if any(key in others or self._placed.may_forbid_by(key) for key in keys) else keys
+
+    def _keys_of_reserved_pods(self, node: Node) -> list[str]:
+        info = self._table.infos.get(node.name)
+        pods = info.reserved_pods() if info else ()
+        return [term.topology_key for each in pods for term in each.pod_affinity.forbidden]
 
     def _namespace_changed(self, pod: Pod, old: Object | None, new: Object | None) -> bool:
         if any(each is not None and each.name == pod.namespace for each in (old, new)):
@@ -293,6 +326,10 @@ class InterPodAffinity(Plugin):
         )
 
 
-def _affinity(pod: Pod) -> PodAffinity:
-    affinity = pod.pod_affinity
-    return affinity if affinity is NO_POD_AFFINITY else in_namespace(affinity, pod.namespace)
+def _topology_keys(pod: Pod) -> list[str]:
+    return [term.topology_key for term in pod.pod_affinity.required + pod.pod_affinity.forbidden]
+
+
+def _namespaces_read_by(pod: Pod) -> list[str]:
+    terms = pod.pod_affinity.required + pod.pod_affinity.forbidden
+    return [_ANY_NAMESPACE if any(term.namespace_selector for term in terms) else pod.namespace]

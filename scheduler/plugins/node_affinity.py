@@ -18,10 +18,11 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import Ints, Reads
+from scheduler.framework.experimental import IndexedHint, Ints, Reads, by_keys
 from scheduler.model.affinity import NO_NODE_AFFINITY, WireNodeAffinity
-from scheduler.model.selectors import NOTHING, NodeSelectorTerm
+from scheduler.model.selectors import NOTHING, NodeSelector, NodeSelectorTerm
 from scheduler.plugins.arithmetic import scaled_to_highest
+from scheduler.plugins.node_labels import changed_labels, labels_read_by, labels_selected_on
 
 _ENFORCED = Status.unresolvable("node(s) didn't match scheduler-enforced node affinity")
 _MISMATCH = Status.unresolvable("node(s) didn't match Pod's node affinity/selector")
@@ -50,8 +51,12 @@ class NodeAffinity(Plugin):
         self._added = self.args.added_affinity.to_affinity() if self.args.added_affinity else NO_NODE_AFFINITY
 
     def hints(self) -> list[Hint]:
+        added = labels_read_by(self._added.required)
+        by_label = by_keys(
+            lambda pod: labels_selected_on(pod) + added, lambda old, new: old and changed_labels(old, new)
+        )
         return [
-            Hint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL, self._newly_matches),
+            IndexedHint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL, self._newly_matches, index=by_label),
             Hint(OWN_POD, Action.UPDATE_OTHER, _selection_changed),
         ]
 
@@ -82,10 +87,16 @@ class NodeAffinity(Plugin):
         return self._matches(pod, new) and not (old and self._matches(pod, old))
 
     def _matches(self, pod: Pod, node: Node) -> bool:
-        return pod.node_selector.matches(node.labels) and all(
-            required is None or required.matches(node.name, node.labels)
-            for required in (pod.node_affinity.required, self._added.required)
-        )
+        return selects(pod, node) and _meets(node, self._added.required)
+
+
+def selects(pod: Pod, node: Node) -> bool:
+    """`selected_by` for one node, which need not be in the table."""
+    return pod.node_selector.matches(node.labels) and _meets(node, pod.node_affinity.required)
+
+
+def _meets(node: Node, required: NodeSelector | None) -> bool:
+    return required is None or required.matches(node.name, node.labels)
 
 
 def selected_by(pod: Pod, nodes: Nodes) -> Mask:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -25,26 +26,31 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import (
+    IndexedHint,
     Ints,
     PodCounts,
     PodQuery,
     RowCounts,
+    by_keys,
     current_budget,
     node_table,
 )
-from scheduler.model.affinity import SpreadConstraint, WireSpreadConstraint
+from scheduler.model.affinity import PodTerm, SpreadConstraint, WireSpreadConstraint
 from scheduler.model.selecting import SERVICES, PodOwner
 from scheduler.model.selectors import NOTHING, Selector
 from scheduler.plugins.arithmetic import quotient, rounded
 from scheduler.plugins.default_spread import CONTROLLERS, DefaultSelectors
-from scheduler.plugins.node_affinity import selected_by
-from scheduler.plugins.taint_toleration import has_untolerated_taint
+from scheduler.plugins.node_affinity import selected_by, selects
+from scheduler.plugins.node_labels import changed_labels, labels_selected_on
+from scheduler.plugins.taint_toleration import has_untolerated_taint, tolerates_all
+from scheduler.plugins.waiting_terms import WaitingTerms
 
 _HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (
     SpreadConstraint(_HOSTNAME, 3, False, NOTHING),
     SpreadConstraint("topology.kubernetes.io/zone", 5, False, NOTHING),
 )
+_TAINTS = " taints"  # Indexed as one more label. No real key has a space.
 _MANY_CONSTRAINTS = 16  # Fewer are too cheap to charge to the decision's budget.
 _STEPS_PER_CONSTRAINT = 3
 _SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
@@ -84,11 +90,14 @@ class PodTopologySpread(Plugin):
     def hints(self) -> list[Hint]:
         pod_actions = Action.ADD | Action.DELETE | Action.UPDATE_POD_LABEL | Action.UPDATE_POD_TERMINATING
         node_actions = Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
+        by_selector = partial(WaitingTerms, self._as_terms, lambda namespace: {})
+        by_label = by_keys(self._read_of_nodes, _changed_of_node)
+        owners = (SERVICES, *CONTROLLERS) if any(each.hard for each in self._defaults) else ()
         return [
-            Hint(PODS, pod_actions, self._count_changed),
-            Hint(NODES, node_actions, self._domain_changed),
+            IndexedHint(PODS, pod_actions, self._count_changed, index=by_selector),
+            IndexedHint(NODES, node_actions, self._domain_changed, index=by_label),
             Hint(OWN_POD, Action.UPDATE_POD_LABEL | Action.UPDATE_POD_TOLERATION | Action.UPDATE_OTHER),
-            *(Hint(resource, Action.ALL, _default_changed) for resource in (SERVICES, *CONTROLLERS)),
+            *(IndexedHint(each, Action.ALL, _default_changed, same_namespace=True) for each in owners),
         ]
 
     # Filter
@@ -202,8 +211,34 @@ class PodTopologySpread(Plugin):
         return any(bool(old and query.matches(old)) != bool(new and query.matches(new)) for query in queries)
 
     def _domain_changed(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
-        keys = [constraint.topology_key for constraint in self._constraints(pod, hard=True)]
-        return any(node is not None and all(key in node.labels for key in keys) for node in (old, new))
+        constraints = self._constraints(pod, hard=True)
+        return _standing(pod, constraints, old) != _standing(pod, constraints, new)
+
+    def _as_terms(self, pod: Pod) -> list[PodTerm]:
+        own = frozenset((pod.namespace,))
+        return [PodTerm(each.topology_key, each.selector, own) for each in self._constraints(pod, hard=True)]
+
+    def _read_of_nodes(self, pod: Pod) -> list[str]:
+        constraints = self._constraints(pod, hard=True)
+        keys = [each.topology_key for each in constraints] + labels_selected_on(pod)
+        return [*keys, _TAINTS] if any(each.honor_node_taints for each in constraints) else keys
+
+
+def _standing(pod: Pod, constraints: list[SpreadConstraint], node: Node | None) -> object:
+    """All that the filter reads of a node: its domains, and whether its pods count. None without a key."""
+    if node is None or not all(each.topology_key in node.labels for each in constraints):
+        return None
+    return (
+        [node.labels[each.topology_key] for each in constraints],
+        any(each.honor_node_affinity for each in constraints) and selects(pod, node),
+        any(each.honor_node_taints for each in constraints) and tolerates_all(pod.tolerations, node.taints),
+    )
+
+
+def _changed_of_node(old: Node | None, new: Node | None) -> list[str] | None:
+    if old is None or new is None:
+        return None
+    return changed_labels(old, new) + ([_TAINTS] if old.taints != new.taints else [])
 
 
 def _labelled(nodes: Nodes, keys: tuple[str, ...]) -> Mask:

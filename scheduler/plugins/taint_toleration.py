@@ -1,7 +1,8 @@
 """TaintToleration: keeps pods off nodes whose taints they do not tolerate."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from operator import attrgetter
 
 import numpy as np
@@ -20,8 +21,8 @@ from scheduler.framework import (
     Pod,
     Status,
 )
-from scheduler.framework.experimental import Ints, Reads, node_table
-from scheduler.model.taints import Toleration, TolerationIndex, untolerated
+from scheduler.framework.experimental import IndexedHint, Ints, KeyIndex, Reads, node_table
+from scheduler.model.taints import Taint, Toleration, TolerationIndex, untolerated
 from scheduler.plugins.arithmetic import scaled_to_highest
 
 _UNTOLERATED = Status.unresolvable("node(s) had untolerated taint(s)")
@@ -37,7 +38,13 @@ class TaintToleration(Plugin):
 
     def hints(self) -> list[Hint]:
         return [
-            Hint(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _became_tolerable),
+            IndexedHint(
+                NODES,
+                Action.ADD | Action.UPDATE_NODE_TAINT,
+                _became_tolerable,
+                _is_new_or_lost_a_taint,
+                index=_ByToleration,
+            ),
             Hint(OWN_POD, Action.UPDATE_POD_TOLERATION),
         ]
 
@@ -69,6 +76,41 @@ def _count_untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...], *, sof
     return nodes.per_value("taints", _TAINTS, lambda taints: len(judge(taints)) if taints else 0, np.int64)
 
 
+def tolerates_all(tolerations: tuple[Toleration, ...], taints: Sequence[Taint]) -> bool:
+    if min(len(tolerations), len(taints)) > _INDEX_FROM:
+        return not TolerationIndex(tolerations).untolerated(taints)
+    return not untolerated(taints, tolerations)
+
+
 def _became_tolerable(pod: Pod, old: Node | None, new: Node) -> bool:
-    was_untolerated = old is None or bool(untolerated(old.taints, pod.tolerations))
-    return was_untolerated and not untolerated(new.taints, pod.tolerations)
+    was_untolerated = old is None or not tolerates_all(pod.tolerations, _lost_taints(old, new))
+    return was_untolerated and tolerates_all(pod.tolerations, new.taints)
+
+
+def _is_new_or_lost_a_taint(old: Node | None, new: Node) -> bool:
+    return old is None or not tolerates_all((), _lost_taints(old, new))
+
+
+def _lost_taints(old: Node, new: Node) -> list[Taint]:
+    return list(set(old.taints).difference(new.taints))
+
+
+class _ByToleration(KeyIndex):
+    """The keys are a toleration's key, effect and value. The value is None unless it must be equal."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            lambda pod: [
+                (each.key, each.effect, each.value if each.operator in ("", "Equal") else None)
+                for each in pod.tolerations
+            ]
+        )
+
+    def candidates(self, old: Node | None, new: Node) -> Iterable[Hashable] | None:
+        left = None
+        for taint in untolerated(new.taints, ()):
+            tolerating = self.having_any(product((taint.key, ""), (taint.effect, ""), (taint.value, None)))
+            left = list(tolerating if left is None else filter(tolerating.__contains__, left))
+            if not left:
+                break
+        return left

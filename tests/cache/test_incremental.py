@@ -17,7 +17,7 @@ from scheduler.framework import NODES, PODS
 from scheduler.model.pod import HostPort
 from scheduler.model.quantity import INT64_MAX
 from scheduler.model.selectors import NodeSelector
-from scheduler.plugins.affinity_terms import PlacedTerms, Role
+from scheduler.plugins.affinity_terms import PlacedTerms, Role, summed
 from scheduler.plugins.node_ports import UsedPorts
 from scheduler.preemption.reprieve import evictable_room
 from tests.harness import objects
@@ -291,9 +291,9 @@ class History:
                 if term.in_namespace(holder.namespace).selects(pod.namespace, labels, pod.labels):
                     expected[role, term.topology_key, holder.node_name] += weight
         for forbidding in (True, False):
-            for role, key, counts in cache.aggregate(PlacedTerms, PlacedTerms).selecting(
-                pod, labels, forbidding=forbidding
-            ):
+            terms = cache.aggregate(PlacedTerms, lambda: PlacedTerms(lambda: cache.in_trial))
+            summands = terms.selecting(pod, labels, forbidding=forbidding)
+            for role, key, counts in summed(summands, cache.table.size):
                 found.update({(role, key, name): count for name, count in by_name(counts).items()})
         assert found == expected
 
@@ -303,6 +303,7 @@ class History:
 def test_incremental_state_equals_the_truth(seed, size, monkeypatch):
     monkeypatch.setattr(pod_counts, "_MAX_QUERIES", 6)  # So that queries fall out of use and come back.
     monkeypatch.setattr("scheduler.cache.row_counts._KEEP_DENSE_FROM", 2)
+    monkeypatch.setattr("scheduler.plugins.affinity_terms.MANY_TERMS", 2)
     history = History(seed, size)
     for name in history.names[: size * 2 // 3]:
         history.put_node(name)

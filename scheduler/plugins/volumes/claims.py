@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from scheduler.framework import NodeInfo, Pod, Status, Store
-from scheduler.framework.experimental import RowCounts
+from scheduler.framework import Action, Hint, NodeInfo, Pod, Status, Store
+from scheduler.framework.experimental import IndexedHint, RowCounts, by_keys
 from scheduler.model.pod import Volume
 from scheduler.model.storage import PersistentVolumeClaim
+from scheduler.model.storage_decoding import CLAIMS
 
 
 def claim_name(pod: Pod, volume: Volume) -> str | None:
@@ -30,8 +31,15 @@ def claims_of(pod: Pod, claims: Store[PersistentVolumeClaim]) -> list[Persistent
 
 
 def is_own_claim(pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
-    """A hint."""
     return new.namespace == pod.namespace and new.name in claim_names(pod)
+
+
+def claim_keys(pod: Pod) -> list[str]:
+    return [f"{pod.namespace}/{name}" for name in claim_names(pod)]
+
+
+def own_claim_hint(actions: Action) -> Hint:
+    return IndexedHint(CLAIMS, actions, is_own_claim, index=by_keys(claim_keys, lambda _, new: (new.key,)))
 
 
 def not_found(kind: str, name: str) -> Status:

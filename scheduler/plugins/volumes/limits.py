@@ -1,12 +1,15 @@
 """NodeVolumeLimits: a node must have the CSI drivers of its volumes, and no more than those can attach."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 import numpy as np
 
 from scheduler.framework import NODES, PODS, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
 from scheduler.framework.experimental import (
+    IndexedHint,
     Reads,
+    by_keys,
     shared_index,
 )
 from scheduler.model.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim
@@ -20,7 +23,7 @@ from scheduler.model.storage_decoding import (
 )
 from scheduler.model.storage_migration import Attachable
 from scheduler.plugins.volumes.attached import Attachables, AttachedVolumes
-from scheduler.plugins.volumes.claims import ClaimUsers, claim_names, is_own_claim
+from scheduler.plugins.volumes.claims import ClaimUsers, claim_keys, claim_names
 
 _TOO_MANY = Status.unschedulable("node(s) exceed max volume count")
 
@@ -38,15 +41,18 @@ class NodeVolumeLimits(Plugin):
         )
 
     def hints(self) -> list[Hint]:
+        by_handle = by_keys(self._handles, lambda _, placed: self._handles(placed))
+        by_claim = by_keys(claim_keys, self._claims_that_lead_elsewhere)
+        by_volume = by_keys(claim_keys, self._claims_of_changed_volume)
         return [
             Hint(NODES, Action.ADD),
             Hint(CSI_NODES),
-            Hint(CSI_DRIVERS, Action.UPDATE | Action.DELETE, _is_no_longer_required),
-            Hint(PODS, Action.DELETE, lambda pod, gone, _: bool(gone.volumes)),
-            Hint(PODS, Action.ADD, self._brings_a_wanted_volume),
+            IndexedHint(CSI_DRIVERS, Action.UPDATE | Action.DELETE, concerns=_is_no_longer_required),
+            IndexedHint(PODS, Action.DELETE, concerns=lambda gone, _: bool(gone.volumes)),
+            IndexedHint(PODS, Action.ADD, self._brings_a_wanted_volume, index=by_handle),
             Hint(VOLUME_ATTACHMENTS, Action.DELETE),
-            Hint(CLAIMS, Action.ALL, self._claim_leads_elsewhere),
-            Hint(VOLUMES, Action.ALL, self._volume_counts_otherwise),
+            IndexedHint(CLAIMS, Action.ALL, _has_one_of(self._claims_that_lead_elsewhere), index=by_claim),
+            IndexedHint(VOLUMES, Action.ALL, _has_one_of(self._claims_of_changed_volume), index=by_volume),
             Hint(STORAGE_CLASSES, Action.ADD | Action.DELETE),
         ]
 
@@ -89,34 +95,41 @@ class NodeVolumeLimits(Plugin):
 
     def _brings_a_wanted_volume(self, pod: Pod, _: None, placed: Pod) -> bool:
         """A volume that is on the node already takes no further slot."""
-        if not placed.volumes:
-            return False
-        brought = {each.handle for each in self._attachables.of_pod(placed)}
-        return any(each.handle in brought for each in self._attachables.of_pod(pod))
+        return not set(self._handles(placed)).isdisjoint(self._handles(pod))
 
-    def _claim_leads_elsewhere(
-        self, pod: Pod, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
-    ) -> bool:
+    def _handles(self, pod: Pod) -> list[str]:
+        return [each.handle for each in self._attachables.of_pod(pod)]
+
+    def _claims_that_lead_elsewhere(
+        self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+    ) -> list[str] | None:
         if old and new and (old.volume_name, old.storage_class) == (new.volume_name, new.storage_class):
-            return False
-        return any(self._counts(pod, claim) for claim in (old, new) if claim)
+            return []
+        return self._unless_in_use([claim for claim in (old, new) if claim])
 
-    def _volume_counts_otherwise(
-        self, pod: Pod, old: PersistentVolume | None, new: PersistentVolume | None
-    ) -> bool:
-        if old and new and old.attachable == new.attachable:
-            return False
-        attachables = self._attachables
-        return any(
-            volume.name in attachables.attachments_by_volume
-            or any(self._counts(pod, claim) for claim in attachables.claims_by_volume[volume.name])
-            for volume in (old, new)
-            if volume
-        )
+    def _claims_of_changed_volume(
+        self, old: PersistentVolume | None, new: PersistentVolume | None
+    ) -> list[str] | None:
+        volume = old or new
+        if volume is None or (old and new and old.attachable == new.attachable):
+            return []
+        if volume.name in self._attachables.attachments_by_volume:
+            return None
+        return self._unless_in_use(self._attachables.claims_by_volume[volume.name])
 
-    def _counts(self, pod: Pod, claim: PersistentVolumeClaim) -> bool:
-        return is_own_claim(pod, None, claim) or bool(self.handle.aggregate(ClaimUsers).rows(claim))
+    def _unless_in_use(self, claims: Collection[PersistentVolumeClaim]) -> list[str] | None:
+        """Their keys. None if one counts on some node, since its change may then free a slot for any pod."""
+        users = self.handle.aggregate(ClaimUsers)
+        return None if any(map(users.rows, claims)) else [claim.key for claim in claims]
 
 
-def _is_no_longer_required(pod: Pod, old: CSIDriver, new: CSIDriver | None) -> bool:
+def _has_one_of(changed: Callable[[Any, Any], list[str] | None]) -> Callable[[Pod, Any, Any], bool]:
+    def when(pod: Pod, old: Any, new: Any) -> bool:
+        keys = changed(old, new)
+        return keys is None or not set(keys).isdisjoint(claim_keys(pod))
+
+    return when
+
+
+def _is_no_longer_required(old: CSIDriver, new: CSIDriver | None) -> bool:
     return old.must_be_installed and not (new and new.must_be_installed)

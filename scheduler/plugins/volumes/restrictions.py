@@ -1,6 +1,6 @@
 """VolumeRestrictions: inline disks that pods on one node cannot share, and ReadWriteOncePod claims."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,21 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import (
+    IndexedHint,
     Reads,
     RowCounts,
+    by_keys,
     node_table,
 )
 from scheduler.model.storage_decoding import CLAIMS
-from scheduler.plugins.volumes.claims import ClaimUsers, claim_names, is_own_claim, named_claims, not_found
+from scheduler.plugins.volumes.claims import (
+    ClaimUsers,
+    claim_keys,
+    claim_names,
+    named_claims,
+    not_found,
+    own_claim_hint,
+)
 
 _DISK_TAKEN = Status.unschedulable("node(s) had no available disk")
 _CLAIM_TAKEN = Status.unschedulable(
@@ -87,8 +96,10 @@ class VolumeRestrictions(Plugin):
     def hints(self) -> list[Hint]:
         return [
             Hint(NODES, Action.ADD),
-            Hint(PODS, Action.DELETE, _was_conflicting),
-            Hint(CLAIMS, Action.ADD, is_own_claim),
+            IndexedHint(
+                PODS, Action.DELETE, _was_conflicting, index=by_keys(_used, lambda gone, _: _used(gone))
+            ),
+            own_claim_hint(Action.ADD),
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
@@ -121,6 +132,10 @@ class VolumeRestrictions(Plugin):
 
 def _conflicting_pods(pod: Pod) -> set[Mount]:
     return {rival for mount in mounts_of(pod) for rival in mount.conflicting()}
+
+
+def _used(pod: Pod) -> list[Hashable]:
+    return [*claim_keys(pod), *(mount.disk for mount in mounts_of(pod))]
 
 
 def _was_conflicting(pod: Pod, gone: Pod, _: None) -> bool:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler.framework import NODES, Action, CycleState, Hint, Mask, Nodes, Plugin, Pod, Status
-from scheduler.framework.experimental import Reads
+from scheduler.framework import NODES, Action, CycleState, Hint, Mask, Node, Nodes, Plugin, Pod, Status
+from scheduler.framework.experimental import IndexedHint, Reads, by_keys
+from scheduler.model.selectors import changed_keys
 from scheduler.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.model.storage_decoding import CLAIMS, STORAGE_CLASSES, VOLUMES
 from scheduler.model.storage_migration import BETA_REGION, BETA_ZONE, REGION, ZONE, ZONE_SEPARATOR
-from scheduler.plugins.volumes.claims import claims_of, is_own_claim, named_claims, not_found
+from scheduler.plugins.volumes.claims import claims_of, named_claims, not_found, own_claim_hint
 
 _ZONE_CONFLICT = Status.unresolvable("node(s) had no available volume zone")
 # Each label, and the one that stands in for it on a node that lacks it.
@@ -27,10 +28,14 @@ class VolumeZone(Plugin):
         self._classes = self.handle.watch(STORAGE_CLASSES)
 
     def hints(self) -> list[Hint]:
+        by_volume = by_keys(
+            lambda pod: [claim.volume_name for claim in claims_of(pod, self._claims)],
+            lambda _, new: (new.name,),
+        )
         return [
-            Hint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL),
-            Hint(CLAIMS, Action.ADD | Action.UPDATE, is_own_claim),
-            Hint(VOLUMES, Action.ADD | Action.UPDATE, self._own_volume_moved),
+            IndexedHint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL, concerns=_is_new_or_moved),
+            own_claim_hint(Action.ADD | Action.UPDATE),
+            IndexedHint(VOLUMES, Action.ADD | Action.UPDATE, self._own_volume_moved, index=by_volume),
             Hint(STORAGE_CLASSES, Action.ADD, lambda pod, old, new: new.waits_for_consumer),
         ]
 
@@ -83,6 +88,10 @@ class VolumeZone(Plugin):
         if old and old.labels == new.labels:
             return False
         return any(claim.volume_name == new.name for claim in claims_of(pod, self._claims))
+
+
+def _is_new_or_moved(old: Node | None, new: Node) -> bool:
+    return old is None or changed_keys(old.labels, new.labels, _LABELS)
 
 
 def _outside(zones: _Zones, nodes: Nodes) -> Mask:
