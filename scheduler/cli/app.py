@@ -10,6 +10,7 @@ from scheduler.cli.cleanup import cleanup
 from scheduler.cli.controller import controller
 from scheduler.cli.explain import explain
 from scheduler.cli.new_plugin import new_plugin
+from scheduler.cli.record import record
 from scheduler.cli.replay import replay
 from scheduler.cli.run import check, run
 from scheduler.cli.simulate import simulate
@@ -21,7 +22,7 @@ _KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (run, check, simulate, replay, snapshot, explain, new_plugin, controller, cleanup):
+for command in (run, check, simulate, replay, record, snapshot, explain, new_plugin, controller, cleanup):
     app.command()(command)
 
 

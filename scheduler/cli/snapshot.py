@@ -2,13 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from scheduler.cli.files import write_whole
 from scheduler.cli.options import FAILURE, ConfigFile, Context, Kubeconfig, PluginDir, fail, printable
 from scheduler.cli.simulate import offline_work
+
+if TYPE_CHECKING:
+    from scheduler.explanation.policy import Policy
+    from scheduler.kube.client import Client
+    from scheduler.model.resource import Resource
+    from scheduler.runtime.registry import Registry
 
 
 def snapshot(
@@ -28,20 +34,13 @@ def snapshot(
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.errors import KubeError
     from scheduler.loading import load_registry
-    from scheduler.simulation import kinds
-    from scheduler.simulation.memory import MemoryCluster
     from scheduler.simulation.snapshot import take
 
     async def read() -> tuple[list[bytes], list[str]]:
         registry = load_registry(plugin_dir, entry_points=config is not None)
-        policies, notes = [policy.from_file(config, registry)] if config else [], list[str]()
+        given = policy.from_file(config, registry) if config else None
         async with Client(Credentials.load(kubeconfig, context)) as client:
-            if not config:
-                policies, notes = await policy.installed(client, registry)
-            policies.append(policy.from_file(None, registry))
-            needed = kinds.needed_by(MemoryCluster(each.config, registry) for each in policies)
-            notes += [note for each in policies for note in each.caveats()]
-            notes += [f"The data of {k} is left out." for k in needed if str(k) in ("configmaps", "secrets")]
+            needed, _, notes = await what_to_save(client, registry, given)
             return await take(client, needed, notes), notes
 
     try:
@@ -55,3 +54,20 @@ def snapshot(
         write_whole(file, pieces, private=True)
     for note in notes:
         typer.echo(f"Note: {printable(note)}", err=True)
+
+
+async def what_to_save(
+    client: "Client", registry: "Registry", given: "Policy | None"
+) -> tuple[list["Resource[Any]"], list[str], list[str]]:
+    """The kinds, the names of berth's profiles, and notes. Without a config, the installed ones count."""
+    from scheduler.explanation import policy
+    from scheduler.simulation import kinds
+    from scheduler.simulation.memory import MemoryCluster
+
+    policies, notes = ([given], list[str]()) if given else await policy.installed(client, registry)
+    default = policy.from_file(None, registry)
+    needed = kinds.needed_by(MemoryCluster(each.config, registry) for each in (*policies, default))
+    names = {profile.scheduler_name for each in policies or [default] for profile in each.config.profiles}
+    notes += [note for each in policies for note in each.caveats()]
+    notes += [f"The data of {k} is left out." for k in needed if str(k) in ("configmaps", "secrets")]
+    return needed, sorted(names), notes

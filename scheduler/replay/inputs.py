@@ -8,13 +8,16 @@ from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersio
 from scheduler.replay import shares
 from scheduler.replay.job_list import GPU_MODEL, job_of
 from scheduler.replay.manifests import add_manifests
+from scheduler.replay.recording.overlay import lay_over
+from scheduler.replay.recording.reading import is_recording
+from scheduler.replay.recording.timeline import in_order, recorded_timeline
 from scheduler.replay.timeline import Timeline
 from scheduler.replay.traces.gpu_types import with_gpu_models
 from scheduler.replay.traces.reading import read_trace
 from scheduler.replay.traces.rows import Trace
 from scheduler.simulation import cluster, kinds, reading
 from scheduler.simulation.memory import MemoryCluster
-from scheduler.simulation.objects import InputError, dig
+from scheduler.simulation.objects import InputError, Objects, dig
 
 
 def read_timeline(
@@ -28,13 +31,21 @@ def read_timeline(
     if trace == reading.STANDARD_INPUT and trace in files:
         raise InputError("standard input can be only one of TRACE and the FILEs")
     jobs = None
-    if trace.is_dir() or trace.suffix.lower() in reading.SUFFIXES:
+    if is_recording(trace):
+        timeline = recorded_timeline(trace, schedulers)
+    elif trace.is_dir() or trace.suffix.lower() in reading.SUFFIXES:
         timeline, files = Timeline(), [trace, *files]
     else:
         jobs = read_trace(trace)
         timeline = Timeline(zero=jobs.zero)
     if files:
-        _add_files(timeline, files, schedulers, namespace, version)
+        objects = reading.read(files, kinds.needed_by(schedulers), namespace, version)
+        if is_recording(trace):
+            lay_over(timeline, objects, str(trace))
+            _add_objects(timeline, objects, schedulers)
+            timeline.changes = in_order(timeline.changes)
+        else:
+            _add_objects(timeline, objects, schedulers)
     if not any(change.manifest["kind"] == NODES.kind for change in timeline.changes):
         raise InputError(
             "the input has no nodes; name a FILE that has some, such as one from `berth snapshot`"
@@ -45,14 +56,7 @@ def read_timeline(
     return timeline
 
 
-def _add_files(
-    timeline: Timeline,
-    files: Sequence[Path],
-    schedulers: Sequence[MemoryCluster],
-    namespace: str,
-    version: KubernetesVersion | None,
-) -> None:
-    objects = reading.read(files, kinds.needed_by(schedulers), namespace, version)
+def _add_objects(timeline: Timeline, objects: Objects, schedulers: Sequence[MemoryCluster]) -> None:
     cluster.complete(objects, every_wave=True)
     for scheduler in schedulers:  # This names the place of any object that a scheduler cannot read.
         cluster.populate(scheduler, objects)

@@ -274,7 +274,7 @@ def _reconcile(versions: list[Entry]) -> Entry:
     dumped = _only([entry for entry in dumps if _age(entry) == latest])
     written = _only([entry for entry in versions if not entry.stored])
     if dumped and written and written.manifest["kind"] != "Pod":
-        return dataclasses.replace(written, manifest=_applied(dumped.manifest, written.manifest))
+        return dataclasses.replace(written, manifest=applied(dumped.manifest, written.manifest))
     return written or dumped or versions[0]
 
 
@@ -290,11 +290,11 @@ def _only(entries: list[Entry]) -> Entry | None:
     return max(entries, key=lambda entry: _canonical(entry.manifest), default=None)
 
 
-def _applied(base: Manifest, changes: Manifest) -> Manifest:
+def applied(base: Manifest, changes: Manifest) -> Manifest:
     result = dict(base)
     for key, value in changes.items():
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = _applied(base[key], value) if both and key != "template" else value
+        result[key] = applied(base[key], value) if both and key != "template" else value
     return result
 
 

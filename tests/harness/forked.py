@@ -14,10 +14,16 @@ _FORK_SERVER.set_forkserver_preload(
 )
 
 
-class ForkedBerth(Berth):
+class Forked:
+    """For a `Process` whose command is `berth`."""
+
     def _start(self, command, env, cwd, group):
         args = [str(each) for each in command[1:]]
         return _Child(_FORK_SERVER.Process(target=_main, args=(args, env, cwd, group, self.log_path)))
+
+
+class ForkedBerth(Forked, Berth):
+    pass
 
 
 def _main(args, env, cwd, group, log_path):
