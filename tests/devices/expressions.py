@@ -61,6 +61,8 @@ TRUE = [
     "string(ip('2001:DB8::1')) == '2001:db8::1' && string(cidr('10.1.0.1/8')) == '10.1.0.1/8'",
     f"{_MEMORY} != dyn(1) && !quantity('1000m').isInteger() && !quantity('1Pi').isInteger()",
     "'%f %e %s'.format([1234.5, 3.0, [1.5]]) == '1,234.500000 3.000000\u00d710⁰⁰ [1.500000]'",
+    "'é€'.findAll('') == ['', '', ''] && 'aé'.findAll('$') == [''] && 'aa'.findAll('^a') == ['a']",
+    "'ab'.findAll('.', 0) == [] && 'ab'.findAll('.', -2) == ['a', 'b'] && 'ab'.find('(?P<n>b)') == 'b'",
     r"'a\x00b'.find('a.b') == 'a\x00b' && 'abc'.findAll('b*') == ['', 'b', '']",
     "[1.5].filter(x, x < 0.0).sum() + 1.0 == 1.0 && -7 / 2 == -3 && -7 % 2 == -1 && string(1e6) == '1e+06'",
     "timestamp('2025-07-01T01:30:00+05:30').getHours() == 20 && string(duration('1h1ms')) == '3600.001s'",

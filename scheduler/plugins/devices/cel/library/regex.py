@@ -1,23 +1,16 @@
 """Regular expressions, by RE2, which has Go's syntax and never backtracks.
 
-RE2 comes inside cel-expr-python, so it is called through two fixed CEL programs. A call cannot be
-interrupted, so it is charged for its worst case before it starts.
+A call cannot be interrupted, so it is charged for its worst case before it starts.
 """
 
 import re
-from functools import cache
-from itertools import count, islice
 from typing import Any
 
 from scheduler.plugins.devices.cel.library.table import Table
 from scheduler.plugins.devices.cel.meter import MAX_STEPS, spend
 
-STEPS, LENGTH_PER_STEP = 120, 1
+STEPS, LENGTH_PER_STEP = 60, 1
 
-# The library cuts a string at a NUL character on its way in or out, so `nul` stands in for that.
-_TEXT = r"text.replace(nul, '\x00')"
-_MATCHES = f"{_TEXT}.matches(pattern)"
-_MARK_MATCHES = rf"regex.replace({_TEXT}, pattern, mark + '\\0' + mark).replace('\x00', nul).split(mark)"
 _PIECE = re.compile(
     r"""\\Q.*?(?:\\E|\Z) | \\[pPx]\{\^?\w*\} | \\[pP]. | \\.    # quoted text, or an escape
     | \[\^?\]?(?:\[:\^?\w+:\]|\\.|[^]])*\]?                     # a class
@@ -26,16 +19,7 @@ _PIECE = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _STEPS_PER_UNICODE_CLASS = 4000
-
-
-@cache
-def _program(source: str) -> Any:
-    # It takes 18 MB, which a cluster whose selectors have no patterns need not spend.
-    from cel_expr_python import cel
-
-    variables = dict.fromkeys(("text", "pattern", "mark", "nul"), cel.Type.STRING)
-    config = cel.NewEnvConfigFromYaml("extensions: [{name: optional}, {name: regex}, {name: strings}]")
-    return cel.NewEnv(config=config, variables=variables).compile(source)
+_STEPS_PER_MATCH = 15
 
 
 def _size(pattern: str) -> tuple[int, int]:
@@ -69,37 +53,44 @@ def _steps(text: str, pattern: str, passes: int) -> int:
     return compiling + passes * len(text) * length // 32
 
 
-def _run(source: str, text: str, pattern: str, passes: int) -> Any:
-    spend(_steps(text, pattern, passes))
-    used = set(text)
-    mark, nul = islice((each for each in map(chr, count(0xE000)) if each not in used), 2)
-    data = {
-        "text": text.replace("\0", nul),
-        "pattern": pattern.replace("\0", r"\x00"),
-        "mark": mark,
-        "nul": nul,
-    }
-    result = _program(source).eval(data=data)
-    if result.type().name() == "ERROR":
-        raise ValueError(result.plain_value().removeprefix("INVALID_ARGUMENT: "))
-    value = result.plain_value()
-    return [each.replace(nul, "\0") for each in value[1::2]] if isinstance(value, list) else value
+def _compile(pattern: str) -> Any:
+    import re2  # Most clusters have no selector with a pattern.
+
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(pattern, options)
+    except re2.error:
+        raise ValueError(f"invalid regular expression {pattern[:80]!r}") from None
+    finally:
+        re2.purge()  # Its cache of patterns may grow to a gibibyte.
 
 
-def _matches(text: str, pattern: str) -> bool:
-    return bool(_run(_MATCHES, text, pattern, 1))
+def _first(text: str, pattern: str) -> str | None:
+    spend(_steps(text, pattern, 1))
+    match = _compile(pattern).search(text)
+    return match[0] if match else None
 
 
 def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
     # Each match may take a pass over the rest of the text, though by a faster method than the first.
-    found: list[str] = _run(_MARK_MATCHES, text, pattern, 1 + len(text) // 16)
-    return found if most < 0 else found[:most]
+    spend(_steps(text, pattern, 1 + len(text) // 16))
+    found: list[str] = []
+    previous_end = -1
+    for match in _compile(pattern).finditer(text):
+        if len(found) == most:
+            break
+        spend(_STEPS_PER_MATCH)
+        if match.end() != previous_end:  # Go leaves out an empty match right after another match.
+            found.append(match[0])
+        previous_end = match.end()
+    return found
 
 
 FUNCTIONS: Table = {
-    "matches(string, string)": _matches,
-    "string.matches(string)": _matches,
-    "string.find(string)": lambda text, pattern: next(iter(_find_all(text, pattern)), ""),
+    "matches(string, string)": lambda text, pattern: _first(text, pattern) is not None,
+    "string.matches(string)": lambda text, pattern: _first(text, pattern) is not None,
+    "string.find(string)": lambda text, pattern: _first(text, pattern) or "",
     "string.findAll(string)": _find_all,
     "string.findAll(string, int)": _find_all,
 }
