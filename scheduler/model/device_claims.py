@@ -94,6 +94,7 @@ class Allocation(Value, frozen=True):
     requests: tuple[str, ...] = ()
     """The request that each held device or share was given to."""
     shares: tuple[Share, ...] = ()
+    skips_node_operations: bool = False
 
 
 class DeviceStatus(NamedTuple):
@@ -173,6 +174,7 @@ class _Result(_OfDevice):
     binding_conditions: tuple[str, ...] | None = None
     binding_failure_conditions: tuple[str, ...] | None = None
     consumed_capacity: Quantities | None = None
+    skip_node_operations: tuple[str, ...] | None = None
 
 
 class _Condition(Wire):
@@ -278,6 +280,7 @@ def _allocation(wire: _Allocation) -> Allocation:
         ),
         tuple([each.request for each in holding]),
         tuple([Share(each.id, to_amounts(each.consumed_capacity)) for each in holding if each.share_id]),
+        any(each.skip_node_operations for each in results),
     )
 
 

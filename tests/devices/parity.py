@@ -13,6 +13,7 @@ import json
 import sys
 import time
 from collections import Counter
+from itertools import groupby
 
 from kubernetes.utils import parse_quantity
 
@@ -204,6 +205,8 @@ def _comparable(allocation):
     """Without what is random, or is written only from 1.35 on, and with quantities as numbers."""
     allocation = json.loads(json.dumps(allocation))
     allocation.pop("allocationTimestamp", None)
+    # Up to 1.36, a claim's config entry is repeated for each request that it covers.
+    allocation["devices"]["config"] = [each for each, _ in groupby(allocation["devices"].get("config", ()))]
     for result in allocation["devices"].get("results", ()):
         result.pop("tolerations", None)
         result["shareID"] = "shareID" in result

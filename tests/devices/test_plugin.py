@@ -252,3 +252,10 @@ def test_a_verdict_follows_a_taint_that_moves_between_network_attached_devices(b
 def test_a_negative_timeout_is_refused():
     with pytest.raises(ConfigError, match="filterTimeout"):
         Offline(with_args(filterTimeout="-1s"))
+
+
+def test_a_config_entry_is_written_once_however_many_requests_it_covers():
+    entry = {"requests": ["x", "y"], "opaque": {"driver": "gpu.example.com", "parameters": {}}}
+    berth = Offline().add({"node": "a"}, device_class(), resource_slice("a", 2))
+    berth.add(claim("p", request("x"), request("y"), config=[entry])).reserve(user("p"), "a")
+    assert berth.assumed("p")["devices"]["config"] == [{"source": "FromClaim", **entry}]

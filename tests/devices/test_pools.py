@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.plugins.devices.pools import UNDECLARED
 from tests.devices.manifests import (
     DRIVER,
     allocated,
@@ -19,6 +20,7 @@ from tests.devices.manifests import (
     user,
 )
 from tests.devices.offline import Offline
+from tests.harness.objects import node
 
 NO_FIT = "cannot allocate all claims"
 CARD = [counter_set("card", memory=80)]
@@ -139,3 +141,28 @@ def test_a_gang_that_does_not_fit_gives_its_counters_back(berth):
     assert berth.add(claim("two", request(count=2))).outcome(user("two")) == ["a"]
     berth.add(resource_slice("a", [partition(f"d{n}", 20) for n in range(3)], sharedCounters=CARD))
     assert berth.drain() == {f"m{n}": "a" for n in range(3)}
+
+
+def declaring(name):
+    manifest = node(name)
+    manifest["status"]["declaredFeatures"] = ["DRAOptionalNodeOperations"]
+    return manifest
+
+
+@pytest.mark.parametrize("where", [{"nodeName": "a"}, {"allNodes": True}], ids=["local", "network"])
+@pytest.mark.parametrize("card", [device("d"), shared("d", memory="80")], ids=["whole", "shared"])
+def test_only_a_node_that_declares_it_may_skip_operations(berth, where, card):
+    berth.add(resource_slice("s", [card], skipNodeOperations=["*"], **where), user("p"))
+    assert f"{NO_FIT} ({UNDECLARED})" in berth.drain()["p"]
+    berth.add(declaring("a")).clock.advance(11)
+    assert berth.drain() == {"p": "a"}
+    assert berth.assumed("p")["devices"]["results"][0]["skipNodeOperations"] == ("*",)
+
+
+@pytest.mark.parametrize("others", [0, 10])
+def test_that_holds_for_a_claim_that_is_allocated_already(berth, others):
+    berth.add(
+        allocated(claim("p"), "s", "d", skipNodeOperations=["*"]), *(node(f"n{n}") for n in range(others))
+    )
+    assert f"{2 + others} {UNDECLARED}" in berth.outcome(user("p"))
+    assert berth.add(declaring("b")).outcome(user("p")) == ["b"]

@@ -13,11 +13,13 @@ from scheduler.plugins.devices.extended_claims import Document, ExtendedClaim, E
 from scheduler.plugins.devices.filter_cache import NO_FIT, TIMEOUT
 from scheduler.plugins.devices.limits import OutOfSteps
 from scheduler.plugins.devices.nominees import Nominees
+from scheduler.plugins.devices.pools import UNDECLARED, can_skip_operations
 from scheduler.plugins.devices.requests import AllocationError
 from scheduler.plugins.devices.shared import Shared
 from scheduler.plugins.devices.unallocated import Unallocated, error_status
 
 UNAVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+_CANNOT_SKIP = Status.unresolvable(UNDECLARED)
 _BEING_FREED = Status.unresolvable("resourceclaim is being freed for another pod")
 
 
@@ -100,6 +102,11 @@ class Attempt:
                 unavailable |= out_of_reach
         if self.unavailable:
             yield unavailable, UNAVAILABLE
+        if any(each and each.skips_node_operations for each in map(self._allocation, self._existing)):
+            yield (
+                ~nodes.per_value("can skip node operations", can_skip_operations, bool, np.bool_),
+                _CANNOT_SKIP,
+            )
 
     def _beside(self, pods: Sequence[Pod], node: Node) -> Unallocated | Status:
         own = self.unallocated.on(node)

@@ -13,7 +13,7 @@ from scheduler.plugins.devices.allocator import allocate, unsupported_fields
 from scheduler.plugins.devices.device_table import DeviceTable
 from scheduler.plugins.devices.limits import STEPS_PER_NODE, OutOfSteps, SearchTimeout, StepLimit
 from scheduler.plugins.devices.node_groups import UNGROUPED, Grouping, NodeGroups
-from scheduler.plugins.devices.pools import Pool
+from scheduler.plugins.devices.pools import UNDECLARED, Pool
 from scheduler.plugins.devices.requests import PodRequests
 from scheduler.plugins.devices.results import Document, allocation_document
 from scheduler.plugins.devices.selectors import SelectorCache
@@ -197,7 +197,10 @@ class FilterCache:
 
 def _refusal(pools: Sequence[Pool], unsupported: Sequence[str]) -> Status:
     """It says what was passed over. It names no pool, since it stands for a whole group of nodes."""
-    notes = [f"berth cannot evaluate devices with {', '.join(unsupported)}"] if unsupported else []
+    fields = [each for each in unsupported if each != UNDECLARED]
+    notes = [f"berth cannot evaluate devices with {', '.join(fields)}"] if fields else []
+    if UNDECLARED in unsupported:
+        notes.append(UNDECLARED)
     if invalid := next((pool.invalid for pool in pools if pool.invalid), ""):
         notes.append(f"invalid resource pools were encountered: {invalid}")
     if any(pool.incomplete for pool in pools):

@@ -32,6 +32,7 @@ from scheduler.plugins.devices.unallocated import Unallocated
 from scheduler.plugins.node_room import NodeRoom
 
 # Kinds that are not judged within these steps are simply retried.
+_NODE_CHANGES = Action.ADD | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_ALLOCATABLE | Action.UPDATE_OTHER
 _STEPS_PER_EVENT = 30_000
 _STEPS_PER_KIND = 60
 _KIND = "devices of kind "
@@ -106,7 +107,7 @@ class FreedDevices:
         return [
             *self._hints_for_any_pod(),
             Hint(OWN_POD, Action.UPDATE_POD_GENERATED_RESOURCE_CLAIM),
-            Hint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_ALLOCATABLE, self._uses),
+            Hint(NODES, _NODE_CHANGES, self._uses),
             IndexedHint(FREED_DEVICES, Action.ALL, self._helps, room=self._any_left),
             IndexedHint(PODS, Action.DELETE, self._helps, self._uses, room=self._any_left),
         ]
@@ -117,7 +118,7 @@ class FreedDevices:
         return [
             *self._hints_for_any_pod(),
             Hint(OWN_POD, Action.UPDATE_POD_GENERATED_RESOURCE_CLAIM | Action.UPDATE_POD_SCALE_DOWN),
-            hint(NODES, Action.ADD | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_ALLOCATABLE),
+            hint(NODES, _NODE_CHANGES),
             hint(FREED_DEVICES, Action.ALL),
             hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN),
         ]

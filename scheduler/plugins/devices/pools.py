@@ -5,9 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler.framework import Node
+from scheduler.model.declared_features import OPTIONAL_NODE_OPERATIONS
 from scheduler.model.device_capacity import CounterId
 from scheduler.model.device_slices import Device, ResourceSlice
+
+UNDECLARED = f"devices with skipNodeOperations need a node that declares {OPTIONAL_NODE_OPERATIONS}"
+"""Among a device's `unsupported`, as such a node sees it."""
 
 
 class SharedCounters(NamedTuple):
@@ -111,7 +117,9 @@ def _pool(name: str, reached: list[ResourceSlice], whole: Generation, node: Node
     if whole.counter_problem:
         return Pool(name, invalid=whole.counter_problem)
     devices = tuple(
-        device
+        replace(device, unsupported=(*device.unsupported, UNDECLARED))
+        if device.skip_node_operations and not can_skip_operations(node)
+        else device
         for each in reached
         for device in each.devices
         if not each.per_device_node_selection or device.node_selection.includes(node.name, node.labels)
@@ -123,6 +131,10 @@ def _pool(name: str, reached: list[ResourceSlice], whole: Generation, node: Node
         tuple(whole.counter_sets[set_name] for set_name in sorted(set_names)),
         has_binding_conditions=any(device.binding_conditions for each in reached for device in each.devices),
     )
+
+
+def can_skip_operations(node: Node) -> bool:
+    return OPTIONAL_NODE_OPERATIONS in node.declared_features
 
 
 def _repeated(names: Iterable[str]) -> str:

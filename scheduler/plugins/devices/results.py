@@ -68,11 +68,11 @@ def _class_config(alternatives: Sequence[Alternative]) -> Iterator[Document]:
 
 
 def _claim_config(claim: ResourceClaim, alternatives: Sequence[Alternative]) -> Iterator[Document]:
-    """An entry that names requests appears once for each that it covers, as kube-scheduler writes it."""
+    """Each entry once, as from 1.37. A copy for each of its requests could exceed the API's limit of 64."""
     for entry in claim.config:
         names = tuple(entry.get("requests") or ())
-        copies = sum(alternative.request.is_among(names) for alternative in alternatives) if names else 1
-        yield from [{"source": "FromClaim", **entry}] * copies
+        if not names or any(alternative.request.is_among(names) for alternative in alternatives):
+            yield {"source": "FromClaim", **entry}
 
 
 def _node_selector(devices: Sequence[Device], node_name: str) -> Document | None:

@@ -24,10 +24,10 @@ from scheduler.model.device_slices import (
 from scheduler.model.device_taint_rules import DeviceTaintRule
 from scheduler.plugins.devices.held_devices import HeldDevices
 from scheduler.plugins.devices.limits import StepLimit
-from scheduler.plugins.devices.pools import Generation, Pool, pools_of
+from scheduler.plugins.devices.pools import Generation, Pool, can_skip_operations, pools_of
 from scheduler.plugins.devices.taint_rules import TaintRules
 
-_MAY_CHANGE_POOLS = Action.ADD | Action.UPDATE_NODE_LABEL
+_MAY_CHANGE_POOLS = Action.ADD | Action.UPDATE_NODE_LABEL | Action.UPDATE_OTHER
 _NETWORK = -1  # In place of a row, for all nodes that reach a network-attached pool.
 
 
@@ -93,7 +93,7 @@ class DeviceTracker:
             for selection in each.node_selections
         )
         limit.charge(len(reached))
-        key = tuple(each.name for each in network), reached
+        key = tuple(each.name for each in network), reached, can_skip_operations(node)
         if key not in self._network_pools:
             if len(self._network_pools) > self._table.size:  # Some are of nodes that have gone or changed.
                 self._network_pools.clear()
