@@ -57,6 +57,7 @@ def record(cluster, surroundings, pods):
             steps += [{"apply": cluster.create(claim)} for claim in claims]
             stored, key = cluster.create(pod), f"default/{pod['metadata']['name']}"
             log.read_until(lambda k=key, c=claims: k in log.finished or (may_wait and _waits(cluster, c)))
+            log.read_until(lambda k=key: k in log.attempts)  # The wait may have begun since the last read.
             placed = cluster.get(pod)
             made = placed["status"].get("extendedResourceClaimStatus", {}).get("resourceClaimName")
             after = [cluster.get(claim) for claim in [*claims, *([manifests.claim(made)] if made else [])]]
@@ -234,6 +235,7 @@ def main():
             if found := disagreements(recording):
                 differing += len({each.pod for each in found})
                 print(*found, f"saved {compare.save(recording, '.run/parity/devices')}", sep="\n", flush=True)
+            print(f"seed {seed}: {outcomes.total()} decisions so far", file=sys.stderr)
     print(f"{outcomes.total()} decisions ({dict(outcomes)}): {differing} differ")
     return 1 if differing else 0
 

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from scheduler.model.kubernetes_version import KubernetesVersion
 from scheduler.model.pod_decoding import PODS
 from scheduler.plugins.devices.extended_claims import ExtendedRequests
 from tests.core.offline import enabling
@@ -24,10 +25,11 @@ def dated(manifest, year):
     return manifest
 
 
-def claim_of(containers, init_containers=(), classes=None):
+def claim_of(containers, init_containers=(), classes=None, minor=35):
     manifest = pod("p", containers=containers, initContainers=list(init_containers))
     classes = classes or {GPU: "gpu"}
-    made = ExtendedRequests(PODS.decode(msgspec.json.encode(manifest)), classes).claim_for(tuple(classes))
+    decoded = PODS.decode(msgspec.json.encode(manifest))
+    made = ExtendedRequests(decoded, classes, KubernetesVersion(1, minor)).claim_for(tuple(classes))
     counts = {each["name"]: each["exactly"]["count"] for each in made.manifest["spec"]["devices"]["requests"]}
     return counts, sorted((each["containerName"], each["requestName"]) for each in made.request_mappings)
 
@@ -52,6 +54,14 @@ def test_init_containers_borrow_from_later_containers_and_share_one_request_for_
         [("small", sidecar), ("sidecar", sidecar), ("main", main)]
         + [(name, request) for name in ("large", "larger") for request in (rest, main)]
     )
+
+
+def test_up_to_1_34_an_init_container_uses_a_single_request():
+    init = [container("fits", {GPU: 2}), container("large", {GPU: 3}), container("larger", {GPU: 4})]
+    counts, uses = claim_of([container("a", {GPU: 1}), container("b", {GPU: 2})], init, minor=34)
+    rest, a, b = (f"container-{index}-request-0" for index in (2, 3, 4))
+    assert counts == {a: 1, b: 2, rest: 4}
+    assert uses == [("a", a), ("b", b), ("fits", b), ("large", rest), ("larger", rest)]
 
 
 @pytest.mark.parametrize("resource", [GPU, IMPLICIT])

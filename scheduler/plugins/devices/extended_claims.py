@@ -7,6 +7,7 @@ import msgspec
 
 from scheduler.framework import Node, Pod, Status
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
+from scheduler.model.kubernetes_version import KubernetesVersion
 from scheduler.model.quantity import amount, parse_nanos
 from scheduler.model.wire import Quantities, Wire
 from scheduler.plugins.devices.requests import MAX_DEVICES
@@ -64,15 +65,20 @@ def owner_of(claim: ResourceClaim) -> list[str]:
 class ExtendedRequests:
     """A waiting pod's requests for resources that a DeviceClass answers to."""
 
-    def __init__(self, pod: Pod, classes: Mapping[str, str]) -> None:
+    def __init__(self, pod: Pod, classes: Mapping[str, str], version: KubernetesVersion) -> None:
         self._pod = pod
+        # Before that, the API server lets a container have only one request for each resource.
+        self._may_combine = version >= (1, 35)
         self.classes = {name: classes[name] for name in sorted(pod.requests) if self._asks_for(name, classes)}
         spec = _decode_pod(pod.json).spec
         self._asks = {name: tuple(_asks(spec, name)) for name in self.classes}
         self._claims: dict[tuple[str, ...], ExtendedClaim | Status] = {}
-        self.shape = tuple(
-            (name, self.classes[name], pod.requests[name], tuple(ask[2:] for ask in asks))
-            for name, asks in self._asks.items()
+        self.shape = (
+            self._may_combine,
+            tuple(
+                (name, self.classes[name], pod.requests[name], tuple(ask[2:] for ask in asks))
+                for name, asks in self._asks.items()
+            ),
         )
         """Equal for pods whose claims need the same devices."""
 
@@ -95,18 +101,19 @@ class ExtendedRequests:
 
     def _claim_for(self, resources: tuple[str, ...]) -> ExtendedClaim | Status:
         pod, requests, mappings = self._pod, list[Document](), list[Document]()
-        if sum(pod.requests[name] for name in resources) > MAX_DEVICES:
+        for resource in resources:
+            fewest, _ = _plan(self._asks[resource], may_combine=True)
+            if sum(fewest.values()) != pod.requests[resource]:
+                return Status.unresolvable(f"cannot serve the pod's overhead of {resource} by devices")
+            counts, uses = _plan(self._asks[resource], may_combine=self._may_combine)
+            exactly = {"deviceClassName": self.classes[resource], "allocationMode": "ExactCount"}
+            requests += [{"name": name, "exactly": exactly | {"count": n}} for name, n in counts.items()]
+            mappings += [{"containerName": c, "resourceName": resource, "requestName": r} for c, r in uses]
+        if sum(each["exactly"]["count"] for each in requests) > MAX_DEVICES:
             names = " and ".join(resources)
             return Status.unresolvable(
                 f"cannot serve {names} by devices: a claim holds at most {MAX_DEVICES}"
             )
-        for resource in resources:
-            counts, uses = _plan(self._asks[resource])
-            if sum(counts.values()) != pod.requests[resource]:
-                return Status.unresolvable(f"cannot serve the pod's overhead of {resource} by devices")
-            exactly = {"deviceClassName": self.classes[resource], "allocationMode": "ExactCount"}
-            requests += [{"name": name, "exactly": exactly | {"count": n}} for name, n in counts.items()]
-            mappings += [{"containerName": c, "resourceName": resource, "requestName": r} for c, r in uses]
         owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
         prefix = f"{pod.name}-extended-resources-"
         metadata = {
@@ -137,11 +144,12 @@ def _asks(spec: _Spec, resource: str) -> Iterator[_Ask]:
             yield _Ask(container.name, name, count, is_long_running)
 
 
-def _plan(asks: tuple[_Ask, ...]) -> tuple[dict[str, int], list[tuple[str, str]]]:
+def _plan(asks: tuple[_Ask, ...], *, may_combine: bool) -> tuple[dict[str, int], list[tuple[str, str]]]:
     """The size of each request by its name, and each container with each request that it uses.
 
     An init container has ended before the long-running containers after it start, so it uses their devices.
     Init containers run one at a time, so those that need more share one further request.
+    Without `may_combine`, each container gets all its devices from a single request.
     """
     counts = {ask.request_name: ask.devices for ask in asks if ask.is_long_running}
     uses = [(ask.container, ask.request_name) for ask in asks if ask.is_long_running]
@@ -149,7 +157,7 @@ def _plan(asks: tuple[_Ask, ...]) -> tuple[dict[str, int], list[tuple[str, str]]
     for position, ask in enumerate(asks):
         needed = 0 if ask.is_long_running else ask.devices
         for later in asks[position + 1 :]:
-            if needed > 0 and later.is_long_running:
+            if needed > 0 and later.is_long_running and (may_combine or later.devices >= needed):
                 uses.append((ask.container, later.request_name))
                 needed -= later.devices
         if needed > 0:

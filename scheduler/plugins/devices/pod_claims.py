@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.framework import Handle, Pod, Status
-from scheduler.framework.experimental import extended_resource_classes, shared_index
+from scheduler.framework.experimental import extended_resource_classes, kubernetes_version, shared_index
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import API_VERSION, DEVICE_CLASSES
 from scheduler.plugins.devices.assume_cache import AssumeCache
@@ -30,6 +30,7 @@ def not_created(pod: Pod) -> Status:
 
 class PodClaims:
     def __init__(self, handle: Handle, assume_cache: AssumeCache) -> None:
+        self._handle = handle
         self._claims = handle.watch(RESOURCE_CLAIMS)
         self._classes = handle.watch(DEVICE_CLASSES)
         self._by_owner = shared_index(handle, self._claims, "extended resources of", owner_of)
@@ -67,7 +68,7 @@ class PodClaims:
     def extended_requests(self, pod: Pod) -> ExtendedRequests | None:
         classes = self._extended_resources
         asks = any(amount and resource in classes for resource, amount in pod.requests.items())
-        return ExtendedRequests(pod, classes) if asks else None
+        return ExtendedRequests(pod, classes, kubernetes_version(self._handle)) if asks else None
 
     def leftovers(self, pod: Pod) -> list[ResourceClaim]:
         """The claims that earlier attempts have made for the pod's extended resources."""
