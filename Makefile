@@ -7,7 +7,7 @@ ROUNDS ?= 3
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: test test-slow lint format bytecode tools demo up bench parity parity-claims test-versions e2e constraints
+.PHONY: test test-slow test-browser lint format bytecode tools demo up bench parity parity-claims test-versions e2e constraints
 
 test: $(VENV)
 	$(MAKE) --jobs=2 --no-print-directory lint tools
@@ -15,6 +15,9 @@ test: $(VENV)
 
 test-slow: tools
 	$(BIN)/pytest -n $(JOBS) -m slow $(ARGS)
+
+test-browser: $(VENV)
+	$(BIN)/pytest -m slow tests/report/test_in_browser.py $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Debian's programs, unpacked into the tools directory so that no package or service is installed."""
 
+import html
 import os
 import shlex
 import shutil
@@ -37,11 +38,31 @@ def programs() -> Path:
             print(f"unpacking {', '.join(_PACKAGES)} in {UNPACKED}", file=sys.stderr)
             shutil.rmtree(UNPACKED.parent, ignore_errors=True)
             directory.mkdir(parents=True)
-            _unpack()
+            _unpack(set(_PACKAGES.values()), UNPACKED)
             _prepare_buildah()
             for name in _PACKAGES:
                 _write_launcher(directory / name)
     return directory
+
+
+def chromium() -> tuple[Path, dict[str, str]]:
+    """A headless Chromium and the variables that it needs. It is large, so it is downloaded by itself."""
+    root = TOOLS / "chromium" / "root"
+    fonts = root.parent / "fonts.conf"  # Written last. One font makes a page look the same on any machine.
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(TOOLS / "chromium.lock"):
+        if not fonts.exists():
+            print(f"unpacking chromium in {root}", file=sys.stderr)
+            shutil.rmtree(root.parent, ignore_errors=True)
+            root.mkdir(parents=True)
+            _unpack({"chromium-headless-shell", "chromium-common", "fonts-roboto-unhinted"}, root)
+            folders = '<dir prefix="relative">root/usr/share/fonts/truetype/roboto/unhinted/RobotoTTF</dir>'
+            cache = f"<cachedir>{html.escape(str(root.parent))}/cache</cachedir>"
+            fonts.write_text(f"<fontconfig>{folders}{cache}</fontconfig>")
+    # PulseAudio keeps one of its libraries in a folder of its own.
+    libraries = [_libraries(root), *map(str, root.glob("usr/lib/*/pulseaudio"))]
+    variables = {"LD_LIBRARY_PATH": os.pathsep.join(libraries), "FONTCONFIG_FILE": str(fonts)}
+    return root / "usr/lib/chromium/chromium-headless-shell", variables
 
 
 def unpacked(name: str) -> Path:
@@ -50,9 +71,9 @@ def unpacked(name: str) -> Path:
     return next(each for each in candidates if each.is_file() and not each.is_symlink())
 
 
-def _unpack() -> None:
+def _unpack(packages: set[str], root: Path) -> None:
     """Unpack the packages, and those of their dependencies that this machine lacks."""
-    with tempfile.TemporaryDirectory(dir=UNPACKED.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
         # The package lists are our own, because the machine's may be old or absent.
         apt = ["apt-get", "-qq", "-o", f"Dir::State::lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
         apt += ["-o", "Debug::NoLocking=true"]
@@ -62,15 +83,13 @@ def _unpack() -> None:
         # An unreachable source need not matter: the next command says if a package is missing.
         subprocess.run([*apt, "update"], check=False)
         only_download = ["--download-only", "--reinstall", "--no-install-recommends"]
-        subprocess.run([*apt, "install", *only_download, *sorted(set(_PACKAGES.values()))], check=True)
+        subprocess.run([*apt, "install", *only_download, *sorted(packages)], check=True)
         for package in Path(scratch, "archives").glob("*.deb"):
-            subprocess.run(["dpkg", "--extract", package, UNPACKED], check=True)
+            subprocess.run(["dpkg", "--extract", package, root], check=True)
 
 
-def _libraries() -> str:
-    return os.pathsep.join(
-        map(str, [*UNPACKED.glob("usr/lib/*-linux-gnu*"), *UNPACKED.glob("lib/*-linux-gnu*")])
-    )
+def _libraries(root: Path = UNPACKED) -> str:
+    return os.pathsep.join(map(str, [*root.glob("usr/lib/*-linux-gnu*"), *root.glob("lib/*-linux-gnu*")]))
 
 
 def _prepare_buildah() -> None:

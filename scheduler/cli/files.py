@@ -38,6 +38,13 @@ def check_writable(file: Path) -> None:
                 pass
 
 
+def check_report(file: Path) -> None:
+    """A `--report` whose name was forgotten would take the next argument, and replace an input."""
+    check_writable(file)
+    if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
+        fail(f"--report would replace {file}, which is not an .html file")
+
+
 def _is_stream(file: Path) -> bool:
     """A pipe or a device must not be replaced."""
     return file.exists() and not file.is_file()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scheduler.cli.files import check_writable
+from scheduler.cli.files import check_report
 from scheduler.cli.options import (
     FAILURE,
     ConfigFile,
@@ -61,7 +61,7 @@ def replay(
 
     version, compared = kubernetes_version_of(kubernetes_version), policies(config, preset, compare or ())
     if report:
-        check_writable(report)
+        check_report(report)
     with offline_work():
         registry = load_registry(plugin_dir)
         configs = [each.load(registry) for each in compared]
@@ -72,6 +72,8 @@ def replay(
     gc.freeze()  # What has been read stays to the end, so the collector need not look at it again.
     histories = _run(replays, len(timeline.jobs))
     labels, summaries = [str(each) for each in compared], [summarize(each) for each in histories]
+    if report:  # First, since the output may go to a pipe that closes.
+        replay_report.write_replay_report(report, labels, summaries, histories)
     if output == "json":
         results = [
             {"summary": summary, "notes": history.notes, "jobs": history.jobs}
@@ -80,11 +82,9 @@ def replay(
         others = [{"name": label, **each} for label, each in zip(labels[1:], results[1:], strict=True)]
         terminal.print_json(results[0] | ({"compared": others} if others else {}))
     elif compare:
-        replay_report.compare(terminal.console(), labels, summaries, histories)
+        replay_report.compare(terminal.console(), labels, summaries, histories, wide=output == "wide")
     else:
         replay_report.report(terminal.console(), summaries[0], histories[0], wide=output == "wide")
-    if report:
-        replay_report.write_replay_report(report, labels, summaries, histories)
 
 
 def _run(replays: Sequence[Callable[[Callable[[int, int], None]], "History"]], jobs: int) -> list["History"]:

@@ -25,13 +25,15 @@ def report(out: Console, summary: Summary, history: History, *, wide: bool) -> N
     headline = f"Replayed {figures.scope(summary, history)} over {figures.LENGTH.text(summary)}{never}."
     say(out, headline, "bold yellow" if never else "bold green")
 
-    sizes = {figures.size_label(size): group for size, group in summary.by_size.items()}
+    sizes = figures.sizes(summary)
     _waits(out, "Waits by job size", "SIZE", sizes | {"all": summary} if len(sizes) > 1 else sizes)
-    teams = figures.busiest_teams(summary)
+    teams = list(figures.teams(summary))
     if len(teams) > 1:
         _waits(out, "Waits by team", "TEAM", {team: summary.by_team[team] for team in _first(teams, wide)})
         _more(out, teams, wide)
-    section(out, "Cluster", [(each.label, each.text(summary)) for each in figures.OF_THE_CLUSTER], right=(1,))
+    _listed(out, "Cluster", figures.OF_THE_CLUSTER, summary)
+    if summary.estimates:
+        _listed(out, "Estimated starts", figures.OF_THE_ESTIMATES, summary.estimates)
     _over_time(out, [""], [summary], [history])
     _unfinished(out, history, "", wide)
     notes(out, history.notes)
@@ -43,7 +45,7 @@ def compare(
     summaries: Sequence[Summary],
     histories: Sequence[History],
     *,
-    wide: bool = False,
+    wide: bool,
 ) -> None:
     first = summaries[0]
     say(out, f"Replayed {figures.scope(first, histories[0])} with {len(labels)} configs.", "bold")
@@ -56,16 +58,18 @@ def compare(
         [each.label, *_compared(each, summaries)] for each in (*figures.OF_THE_CLUSTER, figures.LENGTH)
     ]
     table("Comparison", overall)
-    sizes = {size: [each.by_size[size] for each in summaries] for size in first.by_size}
-    table(
-        "Mean wait by job size",
-        [[figures.size_label(size), *_compared(figures.MEAN_WAIT, row)] for size, row in sizes.items()],
-    )
-    teams = figures.busiest_teams(first)
+    sizes = figures.compared_sizes(summaries).items()
+    table("Mean wait by job size", [[size, *_compared(figures.MEAN_WAIT, row)] for size, row in sizes])
+    teams = list(figures.teams(first))
     if len(teams) > 1:
-        rows = {team: [each.by_team[team] for each in summaries] for team in _first(teams, wide)}
+        rows = {team: figures.of_team(team, summaries) for team in _first(teams, wide)}
         table("Mean wait by team", [[team, *_compared(figures.MEAN_WAIT, row)] for team, row in rows.items()])
         _more(out, teams, wide)
+    if any(estimates := [each.estimates for each in summaries]):
+        table(
+            "Estimated starts",
+            [[each.label, *_compared(each, estimates)] for each in figures.OF_THE_ESTIMATES],
+        )
     _over_time(out, labels, summaries, histories)
     for label, history in zip(labels, histories, strict=True):
         _unfinished(out, history, f", with {label}", wide)
@@ -89,7 +93,11 @@ def _waits(out: Console, title: str, column: str, groups: Mapping[str, Group]) -
     section(out, title, rows, header, right=range(1, len(header)))
 
 
-def _compared(figure: Figure[T], sources: Sequence[T]) -> list[object]:
+def _listed(out: Console, title: str, rows: Sequence[Figure[T]], source: T) -> None:
+    section(out, title, [(each.label, each.text(source)) for each in rows], right=(1,))
+
+
+def _compared(figure: Figure[T], sources: Sequence[T | None]) -> list[object]:
     cells: list[object] = []
     for source, wins in zip(sources, figure.winners(sources), strict=True):
         change = figure.change(sources[0], source)

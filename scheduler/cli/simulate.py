@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from scheduler.cli.files import check_report
 from scheduler.cli.options import (
     ConfigFile,
     KubernetesVersionFlag,
@@ -39,6 +40,9 @@ def simulate(
     namespace: DefaultNamespace = "default",
     kubernetes_version: KubernetesVersionFlag = None,
     output: Output = "text",
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with a map of the nodes.")
+    ] = None,
 ) -> None:
     """Place the pods of manifests or of a snapshot, with no cluster."""
     import msgspec
@@ -50,6 +54,8 @@ def simulate(
 
     version = kubernetes_version_of(kubernetes_version)
     compared = policies(config, preset, [compare] if compare else [])
+    if report:
+        check_report(report)
     with offline_work() as progress:
         registry = load_registry(plugin_dir)
         simulations = [Simulation(each.load(registry), registry) for each in compared]
@@ -58,14 +64,16 @@ def simulate(
         )
         cluster.complete(objects)
         results = [each.run(objects, progress) for each in simulations]
+    labels, caches = [str(each) for each in compared], [each.scheduler.cache for each in simulations]
+    if report:  # First, since the output may go to a pipe that closes.
+        simulate_report.write_simulate_report(report, labels, results, caches)
     if output == "json":
         other = {"compared": results[1]} if compare else {}
         terminal.print_json(msgspec.to_builtins(results[0]) | other)
     elif compare:
-        simulate_report.compare(terminal.console(), [str(each) for each in compared], *results)
+        simulate_report.compare(terminal.console(), labels, *results)
     else:
-        cache = simulations[0].scheduler.cache
-        simulate_report.report(terminal.console(), results[0], cache, wide=output == "wide")
+        simulate_report.report(terminal.console(), results[0], caches[0], wide=output == "wide")
 
 
 @contextlib.contextmanager

@@ -1,25 +1,20 @@
 """A simulation's result, for people."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 from scheduler.cache.cache import Cache
+from scheduler.cli.files import write_whole
 from scheduler.cli.terminal import notes, say, section, text
+from scheduler.report import simulate_figures
 from scheduler.report.figures import counted, some_of
 from scheduler.simulation.simulation import Result
-from scheduler.simulation.summary import Summary, Usage, is_gpu
+from scheduler.simulation.summary import Summary, Usage
 
 _ROWS = 40
-
-_FIGURES: tuple[tuple[str, Callable[[Summary], int]], ...] = (
-    ("pods placed", lambda summary: summary.placed),
-    ("pods pending", lambda summary: summary.pending),
-    ("nodes used", lambda summary: summary.nodes_used),
-    ("stranded GPUs", lambda summary: summary.stranded_gpus),
-    ("zone spread (worst skew)", lambda summary: summary.zone_skew),
-)
 
 
 def report(out: Console, result: Result, cache: Cache, *, wide: bool) -> None:
@@ -33,21 +28,20 @@ def report(out: Console, result: Result, cache: Cache, *, wide: bool) -> None:
     _listing(out, "Placements", placed, ("POD", "NODE"), wide)
     victims = [(f"{each.namespace}/{each.name}", each.node, each.preemptor) for each in result.victims]
     _listing(out, "Victims", victims, ("POD", "NODE", "PREEMPTED BY"), wide)
-    refused: dict[str, list[str]] = {}
-    for each in result.placements:
-        if each.reason:
-            refused.setdefault(each.reason, []).append(f"{each.namespace}/{each.name}")
-    if refused:
+    groups = simulate_figures.pending(result)
+    if groups:
         out.print()
         say(out, "Pending", "bold")
-    groups = sorted(refused.items(), key=lambda group: -len(group[1]))
     for reason, pods in groups if wide else groups[:_ROWS]:
         say(out, f"  {some_of(pods, len(pods) if wide else 3)}", "yellow")
         say(out, f"    {reason}")
     if not wide:
         _more(out, len(groups))
 
-    usage = [(name, _bar(out, each, 30), _share(name, each)) for name, each in summary.resources.items()]
+    usage = [
+        (name, _bar(out, each, 30), simulate_figures.amounts(name, each))
+        for name, each in summary.resources.items()
+    ]
     section(out, "Utilisation", usage)
     if wide or summary.nodes <= _ROWS:
         _by_node(out, summary, cache)
@@ -57,9 +51,10 @@ def report(out: Console, result: Result, cache: Cache, *, wide: bool) -> None:
 def compare(out: Console, names: Sequence[str], first: Result, second: Result) -> None:
     moved = sum(a.node != b.node for a, b in zip(first.placements, second.placements, strict=True))
     say(out, f"The two configs differ on {moved:,} of {counted(len(first.placements), 'pod')}.", "bold")
-    figures = [(label, of(first.summary), of(second.summary)) for label, of in _FIGURES]
-    figures.insert(2, ("victims", len(first.victims), len(second.victims)))
-    rows = [(label, f"{a:,}", f"{b:,}", f"{b - a:+,}" if a != b else "") for label, a, b in figures]
+    rows = [
+        (each.label, each.text(first), each.text(second), each.change(first, second))
+        for each in simulate_figures.ALL
+    ]
     section(out, "Comparison", rows, ("", *names, "change"), right=(1, 2, 3))
     usage = [
         (name, _bar(out, each, 20), _bar(out, second.summary.resources[name], 20))
@@ -67,6 +62,14 @@ def compare(out: Console, names: Sequence[str], first: Result, second: Result) -
     ]
     section(out, "Utilisation", usage, ("", *names))
     notes(out, list(dict.fromkeys(first.notes + second.notes)))
+
+
+def write_simulate_report(
+    path: Path, labels: Sequence[str], results: Sequence[Result], caches: Sequence[Cache]
+) -> None:
+    from scheduler.report.simulate_page import simulate_page
+
+    write_whole(path, [simulate_page(labels, results, caches)])
 
 
 def _listing(
@@ -83,7 +86,7 @@ def _more(out: Console, rows: int) -> None:
 
 
 def _by_node(out: Console, summary: Summary, cache: Cache) -> None:
-    names = [name for name in summary.resources if name in ("cpu", "memory") or is_gpu(name)]
+    names = simulate_figures.main_resources(summary)
     rows = []
     for node in sorted(cache.nodes, key=lambda node: node.name):
         info = cache.table.infos[node.name]
@@ -100,15 +103,3 @@ def _bar(out: Console, usage: Usage, width: int) -> Text:
     full, empty = "#." if out.options.ascii_only else "█░"
     colour = "red" if percent > 100 else "yellow" if percent >= 90 else "green"
     return Text.assemble((full * filled, colour), (empty * (width - filled), "dim"), f" {percent:3}%")
-
-
-def _share(resource: str, usage: Usage) -> str:
-    scale, unit = 1, ""
-    if resource == "cpu":
-        scale, unit = 1000, " cores"
-    elif resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        scale, unit = 2**30, " GiB"
-    tenths = [
-        divmod((amount * 20 + scale) // (2 * scale), 10) for amount in (usage.requested, usage.allocatable)
-    ]
-    return " of ".join(f"{whole:,}.{tenth}" if tenth else f"{whole:,}" for whole, tenth in tenths) + unit

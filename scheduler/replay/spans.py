@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.replay.history import History, JobHistory, Run
+from scheduler.replay.history import History, JobHistory, Place, Run
 
 Floats = NDArray[np.float64]
 
@@ -73,7 +73,20 @@ def capacity(history: History) -> Spans:
 
 
 def in_use(runs: Iterable[Run]) -> Spans:
-    return Spans.of((run.start, run.end, sum(pod.gpus for pod in run.pods)) for run in runs)
+    return Spans.of(
+        (part.start, part.end, sum(pod.gpus for pod in part.pods)) for run in runs for part in parts(run)
+    )
+
+
+def parts(run: Run) -> list[Run]:
+    """The run, split so that all pods of a part start and end with it."""
+    if all(pod.start is None and pod.end is None for pod in run.pods):
+        return [run]
+    together: dict[tuple[float, float | None], list[Place]] = {}
+    for pod in run.pods:
+        times = run.start if pod.start is None else pod.start, run.end if pod.end is None else pod.end
+        together.setdefault(times, []).append(Place(pod.node, pod.gpus, pod.cards))
+    return [Run(start, end, pods, run.evicted) for (start, end), pods in together.items()]
 
 
 def backlog(jobs: Iterable[JobHistory]) -> Spans:

@@ -14,6 +14,7 @@ from scheduler.replay.spans import Spans
 
 _STEPS = 48
 _SLOWDOWN_BOUND = 60  # A job of fewer seconds counts as this long, or such jobs would decide the mean.
+_LATE_AFTER = 60  # A start that only a backoff has delayed is not late.
 _HOUR = 3600
 
 SIZES = ("0", "<1", "1", "2-7", "8-31", "32+")
@@ -21,9 +22,7 @@ SIZES = ("0", "<1", "1", "2-7", "8-31", "32+")
 _SIZES_FROM = (1e-6, 1, 2, 8, 32)
 
 
-class Waits(msgspec.Struct):
-    """Seconds from a job's arrival to its first start."""
-
+class Seconds(msgspec.Struct):
     mean: float
     median: float
     p95: float
@@ -35,10 +34,20 @@ class Group(msgspec.Struct, rename="camel"):
 
     jobs: int
     never_started: int
-    wait: Waits | None
-    """Of those that started."""
+    wait: Seconds | None
+    """From arrival to first start, of those that started."""
     slowdown: float | None
     """The mean, of those that finished."""
+
+
+class Estimates(msgspec.Struct):
+    """How far the scheduler's first predictions were from the jobs' first starts."""
+
+    jobs: int
+    late: int
+    """Those that were still waiting a minute after their estimate."""
+    error: Seconds | None
+    """Early or late, of those that started."""
 
 
 class Summary(Group):
@@ -53,6 +62,7 @@ class Summary(Group):
     gpu_hours_idle_while_waiting: float
     gpu_hours_lost: float
     evictions: int
+    estimates: Estimates | None
     by_size: dict[str, Group]
     by_team: dict[str, Group]
 
@@ -76,6 +86,7 @@ def summarize(history: History) -> Summary:
         gpu_hours_idle_while_waiting=round(_idle_while_waiting(history, capacity, used) / _HOUR, 3),
         gpu_hours_lost=round(spans.in_use(evicted).total(start, end) / _HOUR, 3),
         evictions=len(evicted),
+        estimates=_estimates(history.jobs),
         by_size={size: _group(sizes[size]) for size in SIZES if size in sizes},
         by_team={team: _group(teams[team]) for team in sorted(teams)},
     )
@@ -96,11 +107,28 @@ def _group(jobs: Sequence[JobHistory]) -> Group:
         for job in jobs
         if job.runs and (last := job.runs[-1]).end is not None and not last.evicted
     ]
-    wait = None
-    if waits:
-        median, p95, longest = np.percentile(waits, (50, 95, 100)).round(3).tolist()
-        wait = Waits(_mean(waits), median, p95, longest)
-    return Group(len(jobs), len(jobs) - len(waits), wait, _mean(slowdowns) if slowdowns else None)
+    return Group(len(jobs), len(jobs) - len(waits), _seconds(waits), _mean(slowdowns) if slowdowns else None)
+
+
+def _estimates(jobs: Sequence[JobHistory]) -> Estimates | None:
+    estimated = [(job, job.estimate) for job in jobs if job.estimate is not None]
+    if not estimated:
+        return None
+    late = sum(_waited_until(job) > estimate + _LATE_AFTER for job, estimate in estimated)
+    errors = [abs(job.runs[0].start - estimate) for job, estimate in estimated if job.runs]
+    return Estimates(len(estimated), late, _seconds(errors))
+
+
+def _waited_until(job: JobHistory) -> float:
+    if job.runs:
+        return job.runs[0].start
+    return math.inf if job.withdrawn is None else job.withdrawn
+
+
+def _seconds(values: Sequence[float]) -> Seconds | None:
+    if not values:
+        return None
+    return Seconds(_mean(values), *np.percentile(values, (50, 95, 100)).round(3).tolist())
 
 
 def _mean(values: Sequence[float]) -> float:

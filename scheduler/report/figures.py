@@ -1,5 +1,6 @@
 """The names and the wording of figures, which are the same in a terminal and on a page."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -16,6 +17,11 @@ def counted(count: int, noun: str) -> str:
 def some_of(names: Sequence[str], most: int = 3) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """A key by which node-9 comes before node-10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name
 
 
 def whole(value: float) -> str:
@@ -48,13 +54,16 @@ class Figure(Generic[T]):
     best: Callable[[Iterable[float]], float] | None = min
     """None if neither more nor less is better."""
 
+    def value(self, source: T | None) -> float | None:
+        return None if source is None else self.of(source)
+
     def text(self, source: T | None) -> str:
-        value = None if source is None else self.of(source)
+        value = self.value(source)
         return MISSING if value is None else self.wording(value)
 
-    def change(self, first: T, other: T) -> str:
+    def change(self, first: T | None, other: T | None) -> str:
         """In percent of the first, or as a difference if that is 0 or a percentage itself."""
-        before, after = self.of(first), self.of(other)
+        before, after = self.value(first), self.value(other)
         if before is None or after is None or self.text(first) == self.text(other):
             return ""
         if self.wording is percent:
@@ -63,12 +72,20 @@ class Figure(Generic[T]):
             return ("+" if after > before else "-") + self.wording(abs(after - before))
         return f"{after / before - 1:+,.0%}"
 
-    def winners(self, sources: Sequence[T]) -> list[bool]:
-        """Which read as the best value does. None does if all read alike."""
-        values = [value for each in sources if (value := self.of(each)) is not None]
+    def winners(self, sources: Sequence[T | None]) -> list[bool]:
+        """Which read as the best value does. None does if all that have a value read alike."""
+        values = [value for each in sources if (value := self.value(each)) is not None]
         texts = [self.text(each) for each in sources]
-        best = self.wording(self.best(values)) if self.best and values and len(set(texts)) > 1 else None
+        best = self.wording(self.best(values)) if self.best and len(set(texts) - {MISSING}) > 1 else None
         return [each == best for each in texts]
+
+
+def by_reason(reasons_and_names: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    """The commonest reason comes first."""
+    names: dict[str, list[str]] = {}
+    for reason, name in reasons_and_names:
+        names.setdefault(reason, []).append(name)
+    return sorted(names.items(), key=lambda group: -len(group[1]))
 
 
 def notes_of(labels: Sequence[str], notes: Sequence[Sequence[str]]) -> list[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from scheduler.replay.history import History, JobHistory
-from scheduler.replay.summary import Group, Summary
-from scheduler.report.figures import Figure, counted, duration, number, percent
+from scheduler.replay.summary import SIZES, Estimates, Group, Summary
+from scheduler.report.figures import Figure, by_reason, counted, duration, number, percent
 
 NEVER_STARTED = Figure[Group]("never started", lambda group: group.never_started)
 MEAN_WAIT = Figure[Group]("mean wait", lambda group: group.wait.mean if group.wait else None, duration)
@@ -24,6 +24,12 @@ OF_THE_CLUSTER = (
     Figure[Summary]("GPU-hours lost to evictions", lambda summary: summary.gpu_hours_lost, number),
     Figure[Summary]("evictions", lambda summary: summary.evictions),
 )
+OF_THE_ESTIMATES = (
+    Figure[Estimates]("jobs with an estimate", lambda each: each.jobs, best=None),
+    Figure[Estimates]("median error", lambda each: each.error.median if each.error else None, duration),
+    Figure[Estimates]("p95 error", lambda each: each.error.p95 if each.error else None, duration),
+    Figure[Estimates]("more than a minute late", lambda each: each.late / each.jobs, percent),
+)
 LENGTH = Figure[Summary]("first arrival to last event", lambda summary: summary.end - summary.start, duration)
 
 
@@ -32,30 +38,42 @@ def scope(summary: Summary, history: History) -> str:
     return f"{counted(summary.jobs, 'job')} on {counted(nodes, 'node')}"
 
 
-def size_label(size: str) -> str:
+def _size_label(size: str) -> str:
     return {"0": "no GPU", "<1": "under 1 GPU", "1": "1 GPU"}.get(size, f"{size} GPUs")
 
 
-def busiest_teams(summary: Summary) -> list[str]:
-    return sorted(summary.by_team, key=lambda team: -summary.by_team[team].jobs)
+def sizes(summary: Summary) -> dict[str, Group]:
+    return {_size_label(size): group for size, group in summary.by_size.items()}
+
+
+def compared_sizes(summaries: Sequence[Summary]) -> dict[str, list[Group | None]]:
+    """A config may lack a size, since a claim's share of a card is known only once its job has started."""
+    groups = {_size_label(size): [summary.by_size.get(size) for summary in summaries] for size in SIZES}
+    return {label: row for label, row in groups.items() if any(row)}
+
+
+def teams(summary: Summary) -> dict[str, Group]:
+    """Those with the most jobs come first."""
+    return dict(sorted(summary.by_team.items(), key=lambda each: -each[1].jobs))
+
+
+def of_team(team: str, summaries: Sequence[Summary]) -> list[Group]:
+    return [summary.by_team[team] for summary in summaries]
 
 
 def unfinished(history: History) -> dict[str, list[tuple[str, list[str]]]]:
-    """Under a title, the names of the jobs that were left without a place, by reason, commonest first."""
+    """Under a title, the names of the jobs that were left without a place, by reason."""
     lists = {
         "Never started": [job for job in history.jobs if not job.runs],
         "Evicted, and never started again": [
             job for job in history.jobs if job.runs and job.runs[-1].evicted
         ],
     }
-    return {title: _by_reason(jobs) for title, jobs in lists.items() if jobs}
-
-
-def _by_reason(jobs: Sequence[JobHistory]) -> list[tuple[str, list[str]]]:
-    names: dict[str, list[str]] = {}
-    for job in jobs:
-        names.setdefault(_reason(job), []).append(f"{job.namespace}/{job.name}")
-    return sorted(names.items(), key=lambda group: -len(group[1]))
+    return {
+        title: by_reason((_reason(job), f"{job.namespace}/{job.name}") for job in jobs)
+        for title, jobs in lists.items()
+        if jobs
+    }
 
 
 def _reason(job: JobHistory) -> str:

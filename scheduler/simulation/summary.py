@@ -10,7 +10,7 @@ from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.reservation import demand
 from scheduler.framework import Node, Pod
 
-_ZONE = "topology.kubernetes.io/zone"
+ZONE = "topology.kubernetes.io/zone"
 
 
 class Usage(msgspec.Struct):
@@ -78,12 +78,12 @@ def _stranded(cache: Cache, nodes: list[tuple[Node, NodeInfo]], gpu: str) -> int
 
 def _zone_skew(nodes: list[tuple[Node, NodeInfo]]) -> int:
     """The most by which one workload's pods in one zone outnumber its pods in another."""
-    zones = {node.labels[_ZONE] for node, _ in nodes if _ZONE in node.labels}
+    zones = {node.labels[ZONE] for node, _ in nodes if ZONE in node.labels}
     counts: dict[object, Counter[str]] = {}
     for node, info in nodes:
-        for pod in info.pods.values() if _ZONE in node.labels else ():
+        for pod in info.pods.values() if ZONE in node.labels else ():
             if not _is_daemon(pod):
-                counts.setdefault((pod.namespace, pod.controller), Counter())[node.labels[_ZONE]] += 1
+                counts.setdefault((pod.namespace, pod.controller), Counter())[node.labels[ZONE]] += 1
     return max(
         (max(each.values()) - min(each[zone] for zone in zones) for each in counts.values()), default=0
     )

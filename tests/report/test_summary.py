@@ -34,9 +34,33 @@ def test_the_json_of_a_replay_that_can_be_worked_out_by_hand():
         "gpuHoursIdleWhileWaiting": 2,
         "gpuHoursLost": 4,
         "evictions": 1,
+        "estimates": None,
         "bySize": {"2-7": group(1, 0, 0, 4), "8-31": group(1, 0, 1800, 1.25), "32+": group(1, 1, None, None)},
         "byTeam": {"ops": group(1, 0, 1800, 1.25), "red": group(2, 1, 0, 4)},
     }
+
+
+def test_estimates_are_held_against_first_starts():
+    replay = history(
+        job("exact", 0, run(0, 10, evicted=True), run(900, 999), estimate=0),
+        job("early", 0, run(100, 200), estimate=400),
+        job("just-in-time", 0, run(160, 200), estimate=100),
+        job("late", 0, run(200, 300), estimate=100),
+        job("never", 0, estimate=5000),
+        job("withdrawn-before", 0, estimate=500, withdrawn=400),
+        job("withdrawn-after", 0, estimate=100, withdrawn=400),
+        job("no-estimate", 0, run(7000, 7001)),
+    )
+    assert msgspec.to_builtins(summarize(replay).estimates) == {
+        "jobs": 7,
+        "late": 3,
+        "error": {"mean": 115, "median": 80, "p95": 270, "longest": 300},
+    }
+
+
+def test_an_estimate_for_a_job_that_never_starts_is_late_by_no_known_time():
+    estimates = summarize(history(job("never", 0, estimate=5))).estimates
+    assert (estimates.late, estimates.error) == (1, None)
 
 
 @pytest.mark.parametrize("jobs", [(), (job("endless", 5, run(5, None)),)])
