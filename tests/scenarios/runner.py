@@ -5,12 +5,12 @@ import time
 from tests.harness.api import scheduled_condition
 from tests.harness.waiting import eventually, hold
 
-_CASE_KEYS = {"name", "why", "steps", "config", "apiserverFlags", "wait", "reference"}
+_CASE_KEYS = {"name", "why", "steps", "config", "flags", "apiserverFlags", "wait", "reference"}
 _REFERENCE_KEYS = {"pod", "node", "apiVersion", "kind", "name", "namespace"}
 
 
 class Player:
-    """`launch` takes config fields, and returns a scheduler's Process once it is ready."""
+    """`launch` takes config fields and flags, and returns a scheduler's Process once it is ready."""
 
     def __init__(self, case, cluster, launch):
         _only(case, _CASE_KEYS)
@@ -46,7 +46,7 @@ class Player:
         self._cluster.patch(argument, argument["with"], subresource=argument.get("subresource"))
 
     def _start(self):
-        self._scheduler = self._launch(self._case.get("config"))
+        self._scheduler = self._launch(self._case.get("config"), *map(str, self._case.get("flags", ())))
         self._killed = False
 
     def _kill(self):
