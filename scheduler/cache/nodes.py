@@ -96,8 +96,7 @@ class Nodes:
         """Allocatable less requested and, in a filter, less reserved room. May be negative."""
         table, (respected, freed) = self._table, self._adjustments
         free: Ints = table.allocatable(resource)[self.rows] - table.requested(resource)[self.rows]
-        # A resource that no node offers has no column of requests for evictions to reduce.
-        if freed is not None and resource in table.largest_allocatable:
+        if freed is not None:
             free += freed(resource)[self.rows]
         if respected is None:
             return free
@@ -141,9 +140,15 @@ class Nodes:
             return compute(self, respected)
         # A column is kept for each set of large exempt reservations. The rows of small ones are then redone.
         large = frozenset(each for each in respected.exempt if len(each.places) > _FEW)
+
+        def where_reserved(nodes: Nodes) -> Ints:
+            some, amounts = nodes.with_reservations(respected.priority), np.zeros(self._table.size, np.int64)
+            amounts[some.rows] = compute(some, Respected(respected.priority, large))
+            return amounts[nodes.rows]
+
         column: Ints = self._table.derived(
             ("reserved", resource, respected.priority, frozenset(each.serial for each in large)),
-            lambda some: compute(some, Respected(respected.priority, large)),
+            where_reserved,
             reads_pods=True,
         )
         if small := [each for each in respected.exempt if each not in large]:
@@ -242,8 +247,10 @@ class Nodes:
         failing = -INT64_MAX - 1 if greater else INT64_MAX  # Stands in for a label that is no number.
 
         def numbers(nodes: Nodes) -> Ints:
-            parsed = (parse_int64(node.labels.get(key)) for node in nodes)
-            return np.array([failing if number is None else number for number in parsed], np.int64)
+            labelled, column = nodes.label_is(key), np.full(len(nodes), failing)
+            parsed = (parse_int64(node.labels[key]) for node in nodes[labelled])
+            column[labelled] = [failing if number is None else number for number in parsed]
+            return column
 
         column = self._table.derived(("label as number", key, greater), numbers)[self.rows]
         return column > bound if greater else column < bound

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from scheduler.cache.bounded import Bounded, key_bytes
 from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask, Nodes, name_hash
 from scheduler.cache.reservation import demand
+from scheduler.cache.resource_columns import ResourceColumns
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import INT64_MAX
@@ -92,22 +93,20 @@ class NodeTable:
         self.nodes_by_row: list[Any] = []
         """The `Node` of each row, or None."""
         self.largest_allocatable: dict[str, int] = {}
-        """An upper bound per resource, for choosing arithmetic that cannot overflow."""
+        """An upper bound per resource on offer, for choosing arithmetic that cannot overflow."""
         self.node_count = 0
         self.tainted_count = 0
         self.cordoned_count = 0
-        self._nodes_offering: Counter[str] = Counter()
         self.image_holders: Counter[str] = Counter()
         """How many nodes have each image."""
-        self._label_holders: Counter[str] = Counter()
+        self._label_holders: dict[str, set[int]] = {}
         self._free_rows: list[int] = []
         self._capacity = 0
         self._present: Mask = np.zeros(0, np.bool_)
         self._hashes: NDArray[np.uint64] = np.zeros(0, np.uint64)
-        self._zeros: Ints = np.zeros(0, np.int64)
-        self._allocatable: dict[str, Ints] = {}
-        self._requested: dict[str, Ints] = {}
-        self._non_zero: dict[str, Ints] = {"cpu": self._zeros, "memory": self._zeros}
+        self._allocatable = ResourceColumns()
+        self._requested = ResourceColumns()
+        self._non_zero: dict[str, Ints] = dict.fromkeys(("cpu", "memory"), np.zeros(0, np.int64))
         self._node_changes = _Changes(limit=1024)
         self._any_changes = _Changes(limit=128)
         self._all: Nodes | None = None
@@ -138,15 +137,14 @@ class NodeTable:
         return self._node_changes.version
 
     def allocatable(self, resource: str) -> Ints:
-        return self._allocatable.get(resource, self._zeros)
+        return self._allocatable.column(resource)
 
     def all_offer(self, resource: str) -> bool:
         """Whether every node has some of the resource."""
-        return self._nodes_offering[resource] == self.node_count
+        return len(self._allocatable.rows(resource)) == self.node_count
 
     def requested(self, resource: str) -> Ints:
-        """Zero throughout for a resource that no node has offered."""
-        return self._requested.get(resource, self._zeros)
+        return self._requested.column(resource)
 
     def non_zero_requested(self, resource: str) -> Ints:
         return self._non_zero[resource] if resource in self._non_zero else self.requested(resource)
@@ -183,22 +181,29 @@ class NodeTable:
         changes.column(key)
         return None
 
-    def categories(self, key: Hashable, extract: Callable[[Node], Hashable]) -> Categories:
+    def categories(
+        self, key: Hashable, extract: Callable[[Node], Hashable], holders: Collection[int] | None = None
+    ) -> Categories:
+        """`extract` gives None for every node whose row is not among the `holders`."""
         column = self._node_changes.column(key)
         if column.categories is None or len(column.categories.values) > 2 * self.size + 16:
             column.categories, column.values = Categories(), None  # Drops values that no node has any more.
         categories = column.categories
-        categories.ids = self._refresh(
-            self._node_changes,
-            column,
-            lambda nodes: np.array([categories.intern(extract(node)) for node in nodes], np.int64),
-        )
+
+        def compute(nodes: Nodes) -> Ints:
+            if holders is None or len(holders) >= len(nodes):
+                return np.array([categories.intern(extract(node)) for node in nodes], np.int64)
+            ids, rows = np.zeros(self.size, np.int64), sorted(holders)
+            ids[rows] = [categories.intern(extract(self.nodes_by_row[row])) for row in rows]
+            return ids[nodes.rows]
+
+        categories.ids = self._refresh(self._node_changes, column, compute)
         return categories
 
     def label(self, key: str) -> Categories:
         if key not in self._label_holders:  # A pod may name thousands of such keys, so they share a column.
-            return self.categories("missing label", lambda _: None)
-        return self.categories(("label", key), lambda node: node.labels.get(key))
+            return self.categories("missing label", lambda _: None, ())
+        return self.categories(("label", key), lambda node: node.labels.get(key), self._label_holders[key])
 
     def has_label(self, key: str) -> bool:
         """Whether any node has it."""
@@ -253,22 +258,14 @@ class NodeTable:
         if not changed:
             return
         _count_keys(self.image_holders, old.images if old else {}, node.images if node else {})
-        _count_keys(self._label_holders, old.labels if old else {}, node.labels if node else {})
+        self._set_labels(row, old.labels if old else {}, node.labels if node else {})
         self.tainted_count += bool(node and node.taints) - bool(old and old.taints)
         self.cordoned_count += bool(node and node.unschedulable) - bool(old and old.unschedulable)
         if self._present[row] != (node is not None):
             self._present[row] = node is not None
             self.node_count += 1 if node else -1
             self._all = None
-        offered = node.allocatable if node else {}
-        for resource, amount in offered.items():
-            if resource not in self._allocatable:
-                self._add_resource(resource)
-            self.largest_allocatable[resource] = max(self.largest_allocatable[resource], amount)
-        for resource, column in self._allocatable.items():
-            amount = max(0, min(offered.get(resource, 0), _MAX_ALLOCATABLE))
-            self._nodes_offering[resource] += (amount > 0) - (column.item(row) > 0)
-            column[row] = amount
+        self._set_allocatable(row, old.allocatable if old else {}, node.allocatable if node else {})
         self._node_changes.touch(row)
         self._any_changes.touch(row)
 
@@ -292,30 +289,40 @@ class NodeTable:
             total = totals.pop(resource, 0) + sign * demand(pod, resource)
             if total:
                 totals[resource] = total
-            if (column := self._requested.get(resource)) is not None:
-                column[row] = total if total < INT64_MAX else INT64_MAX
+            self._requested.set(resource, row, total if total < INT64_MAX else INT64_MAX)
         for resource, column in self._non_zero.items():
             total = info.non_zero[resource] + sign * pod.non_zero_requests.get(resource, 0)
             info.non_zero[resource] = total
             column[row] = total if total < INT64_MAX else INT64_MAX
         self._any_changes.touch(row)
 
-    def _add_resource(self, resource: str) -> None:
-        self.largest_allocatable[resource] = 0
-        self._allocatable[resource] = np.zeros(self._capacity, np.int64)
-        requested = self._requested[resource] = np.zeros(self._capacity, np.int64)
-        for info in self.infos.values():
-            requested[info.row] = min(info.requested.get(resource, 0), INT64_MAX)
-        self._any_changes.columns.clear()
+    def _set_allocatable(self, row: int, old: Mapping[str, int], new: Mapping[str, int]) -> None:
+        largest = self.largest_allocatable
+        for resource in () if old is new else {**old, **new}:
+            amount = new.get(resource, 0)
+            self._allocatable.set(resource, row, max(0, min(amount, _MAX_ALLOCATABLE)))
+            if self._allocatable.rows(resource):
+                largest[resource] = max(largest.get(resource, 0), amount)
+            else:
+                largest.pop(resource, None)
+
+    def _set_labels(self, row: int, old: Mapping[str, str], new: Mapping[str, str]) -> None:
+        for key in new.keys() - old.keys():
+            self._label_holders.setdefault(key, set()).add(row)
+        for key in old.keys() - new.keys():
+            self._label_holders[key].remove(row)
+            if not self._label_holders[key]:
+                del self._label_holders[key]
 
     def _grow(self, capacity: int) -> None:
         def grown(column: NDArray[Any]) -> NDArray[Any]:
             return np.pad(column, (0, capacity - len(column)))
 
         self._capacity = capacity
-        self._present, self._hashes, self._zeros = map(grown, (self._present, self._hashes, self._zeros))
-        for columns in (self._allocatable, self._requested, self._non_zero):
-            columns.update({resource: grown(column) for resource, column in columns.items()})
+        self._present, self._hashes = grown(self._present), grown(self._hashes)
+        self._non_zero = {resource: grown(column) for resource, column in self._non_zero.items()}
+        self._allocatable.resize(capacity)
+        self._requested.resize(capacity)
         for changes in (self._node_changes, self._any_changes):
             changes.changed_at = grown(changes.changed_at)
             changes.columns.clear()

@@ -6,14 +6,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scheduler.cache.nodes import Ints
+from scheduler.cache.nodes import Ints, Nodes
+from scheduler.cache.reservation import demand
+from scheduler.cache.table import NodeTable
 from scheduler.framework import Pod
 from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.gangs import room
 from scheduler.gangs.packing import Packer
+from scheduler.model.quantity import INT64_MAX
 from scheduler.preemption.reprieve import evictable_room
 from scheduler.runtime.framework import Framework
+
+_FEW_LEVELS = 8  # Up to this many priorities, each has a cached column.
 
 
 def for_whole_gang(packer: Packer) -> tuple[str, Mapping[str, int]] | None:
@@ -47,6 +53,30 @@ def _room_in_domain(
         domain = changed.labels.get(key) if changed else None
         nodes = nodes[:0] if domain is None else nodes[nodes.label_is(key, domain)]
     levels, level_of = np.unique(priorities, return_inverse=True)
-    freed = (nodes.after_freeing(evictable_room(cache.table, level - 1)) for level in levels.tolist())
-    totals: Floats = np.array([np.maximum(each.free(resource), 0).sum(dtype=np.float64) for each in freed])
+    totals = (_room_by_columns if len(levels) <= _FEW_LEVELS else _room_by_pods)(
+        cache.table, nodes, resource, levels
+    )
     return np.asarray(totals[level_of] * (1 + 1e-9))  # Rounding must not rule out a gang that just fits.
+
+
+def _room_by_columns(table: NodeTable, nodes: Nodes, resource: str, levels: Ints) -> Floats:
+    freed = (nodes.after_freeing(evictable_room(table, level - 1)) for level in levels.tolist())
+    return np.array([np.maximum(each.free(resource), 0).sum(dtype=np.float64) for each in freed])
+
+
+def _room_by_pods(table: NodeTable, nodes: Nodes, resource: str, levels: Ints) -> Floats:
+    """One pass for any number of priorities. It is a little too generous where a node is overcommitted."""
+
+    def held(some: Nodes) -> NDArray[np.object_]:
+        by_node = (
+            [(pod.priority, min(demand(pod, resource), INT64_MAX)) for pod in info.pods.values()]
+            for info in some.infos()
+        )
+        return np.fromiter((np.array(each, np.int64).reshape(-1, 2) for each in by_node), object, len(some))
+
+    column = table.derived(("priorities and requests", resource), held, reads_pods=True)
+    priorities, amounts = np.concatenate([np.zeros((0, 2), np.int64), *column[nodes.rows]]).T
+    # A pod counts for every level above its own priority.
+    evictable = np.bincount(levels.searchsorted(priorities, side="right"), amounts, len(levels)).cumsum()
+    totals: Floats = evictable[: len(levels)] + np.maximum(nodes.free(resource), 0).sum(dtype=np.float64)
+    return totals

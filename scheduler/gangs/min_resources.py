@@ -7,6 +7,7 @@ reservation follows from what is in the cluster, so a new leader works it out ag
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache as memoize
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class MinResources:
         self._args = args
         self._runs: dict[GroupRef, _Run] = {}
         self._to_review: dict[GroupRef, None] = {}
-        self._short_of_room: set[GroupRef] = set()
+        self._short_of_room: dict[GroupRef, tuple[int, list[str]]] = {}
+        """The priority of each reservation that is incomplete, and the resources that it lacks."""
 
     def await_victims(self, gang: Gang, victims: Sequence[Pod]) -> None:
         """Their room is reserved for the gang already, wherever it is."""
@@ -75,12 +77,11 @@ class MinResources:
                 if info
                 else []
             )
-            for owner in (
-                *affected,
-                *(self._short_of_room if resource is NODES or action & Action.DELETE else ()),
-            ):
+            for owner in affected:
                 assert isinstance(owner, GroupRef)
                 self.review_soon(owner)
+            if self._short_of_room and (resource is NODES or action & Action.DELETE):
+                self._shared.waker.call_at(self._shared.clock.now(), self._offer_room)
 
     def review_soon(self, ref: GroupRef) -> None:
         """Before the next decision."""
@@ -92,11 +93,27 @@ class MinResources:
     def _review_all(self) -> None:
         refs, self._to_review = self._to_review, {}
         for ref in refs:
-            self._short_of_room.discard(ref)
-            if reservation := self._reservation_for(ref):
-                self._cache.reserve(reservation)
-            else:
-                self._cache.release(Purpose.MIN_RESOURCES, ref)
+            self._review(ref)
+
+    def _review(self, ref: GroupRef) -> None:
+        self._short_of_room.pop(ref, None)
+        if reservation := self._reservation_for(ref):
+            self._cache.reserve(reservation)
+        else:
+            self._cache.release(Purpose.MIN_RESOURCES, ref)
+
+    def _offer_room(self) -> None:
+        """Review the gangs that lack room, but only for as long as some is left."""
+        is_left = memoize(self._is_left)
+        for ref, (priority, lacking) in list(self._short_of_room.items()):
+            if any(is_left(resource, priority) for resource in lacking):
+                self._review(ref)
+                is_left.cache_clear()
+
+    def _is_left(self, resource: str, priority: int) -> bool:
+        gangs = self._cache.reservations.of_gangs.values()
+        respected = Respected(priority, {each for each in gangs if each.purpose is Purpose.STARVATION})
+        return bool((room.open_nodes(self._shared, "", None).respecting(respected).free(resource) > 0).any())
 
     def _reservation_for(self, ref: GroupRef) -> Reservation | None:
         members, group, now = self._members, self._members.group(ref), self._shared.clock.now()
@@ -169,7 +186,7 @@ class MinResources:
                         left[resource] -= taken
                         free[resource][position] -= taken
         if any(left.values()):
-            self._short_of_room.add(ref)
+            self._short_of_room[ref] = priority, [name for name, amount in left.items() if amount]
         return {nodes[position].name: Place(place) for position, place in amounts.items()}
 
     def _usable_nodes(self, ref: GroupRef, group: PodGroup, priority: int, member: Pod) -> Nodes:

@@ -41,6 +41,7 @@ from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, s
 from scheduler.plugins.scored_amounts import Amounts, with_devices
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
+_MAX_NAMED = 32  # Resources that one refusal names.
 _EXACT_IN_FLOATS = 2**53 // MAX_SCORE
 
 
@@ -124,15 +125,33 @@ class NodeResourcesFit(Plugin):
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
         yield nodes.free("pods") < 1, _TOO_MANY_PODS
-        for resource, request in self._wanted(pod):
-            short = nodes.free(resource) < request
-            if resource in self._device_classes:  # DynamicResources judges the nodes that offer none.
-                short &= nodes.allocatable(resource) > 0
+        reasons = 0
+        for resource, request in (wanted := iter(self._wanted(pod))):
+            short = self._short_of(resource, request, nodes)
             if np.count_nonzero(short):
                 unschedulable, unresolvable = _insufficient(resource)
                 too_small = short & (nodes.allocatable(resource) < request)
                 yield short & ~too_small, unschedulable
                 yield too_small, unresolvable
+                if (reasons := reasons + 1) == _MAX_NAMED:
+                    yield from self._short_of_others(wanted, nodes)
+
+    def _short_of(self, resource: str, request: int, nodes: Nodes) -> Mask:
+        short: Mask = nodes.free(resource) < request
+        if resource in self._device_classes:  # DynamicResources judges the nodes that offer none.
+            short &= nodes.allocatable(resource) > 0
+        return short
+
+    def _short_of_others(
+        self, wanted: Iterator[tuple[str, int]], nodes: Nodes
+    ) -> Iterator[tuple[Mask, Status]]:
+        """One reason for all the rest, since each reason takes memory for every node."""
+        short, too_small = np.zeros((2, len(nodes)), np.bool_)
+        for resource, request in wanted:
+            lacking = self._short_of(resource, request, nodes)
+            short |= lacking
+            too_small |= lacking & (nodes.allocatable(resource) < request)
+        yield from zip((short & ~too_small, too_small), _insufficient("other resources"), strict=True)
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         resources = scored(self._resources, pod.incoming_requests)

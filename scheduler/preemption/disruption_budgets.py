@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
-from scheduler.cache.bounded import Bounded
+from scheduler.cache.events import Event
 from scheduler.cache.selector_index import SelectorIndex
 from scheduler.cache.trial import Trial
 from scheduler.framework import Handle, Pod
@@ -14,18 +14,16 @@ from scheduler.model.selecting import POD_DISRUPTION_BUDGETS, PodDisruptionBudge
 class DisruptionBudgets:
     def __init__(self, handle: Handle) -> None:
         self.store = handle.watch(POD_DISRUPTION_BUDGETS)
-        self._by_namespace = handle._cache.shared_index(
-            self.store, "namespace", lambda each: (each.namespace,)
-        )
-        self._selectors: Bounded[tuple[str, int], SelectorIndex[str]] = Bounded(4096)
+        self._selectors: SelectorIndex[str] = SelectorIndex()
+        for budget in self.store:
+            self._add(budget)
+        handle._cache.subscribe(self._on_event, first=True)
         self.spent: Counter[str] = Counter()
         """By budget, the disruptions that earlier members of the gang being tried have caused."""
 
     def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
         """The budgets that the pod's eviction would count against. An empty selector covers its namespace."""
-        if pod.namespace not in self._by_namespace:
-            return []
-        found = (self.store.get(key) for key in self._index(pod.namespace).candidates(pod.labels))
+        found = (self.store.get(key) for key in self._selectors.candidates(pod.labels, pod.namespace))
         return [
             budget
             for budget in found
@@ -49,11 +47,12 @@ class DisruptionBudgets:
                     violating.add(pod.uid)
         return violating
 
-    def _index(self, namespace: str) -> SelectorIndex[str]:
-        key = namespace, self.store.version
-        index = self._selectors.get(key)
-        if index is None:
-            index = self._selectors.put(key, SelectorIndex())
-            for budget in self._by_namespace[namespace]:
-                index.add(budget.key, budget.selector)
-        return index
+    def _on_event(self, event: Event) -> None:
+        if event.resource is POD_DISRUPTION_BUDGETS:
+            if event.new is None:
+                self._selectors.remove(event.old.key)
+            else:
+                self._add(event.new)
+
+    def _add(self, budget: PodDisruptionBudget) -> None:
+        self._selectors.add(budget.key, budget.selector, (budget.namespace,))

@@ -7,6 +7,7 @@ all of them is not enough.
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache as memoize
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask, Nodes
 from scheduler.cache.reservation import demand
 from scheduler.cache.table import NodeTable
+from scheduler.framework.budget import Budget
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filters import Filters
 from scheduler.model.pod import Pod
@@ -23,6 +25,7 @@ from scheduler.preemption.devices import DeviceRelease
 from scheduler.preemption.one_node import OneNode
 
 _MOVED_AT_ONCE = 4
+_OVERDRAFT = 600_000  # Steps.
 
 
 def evictable_room(table: NodeTable, highest_priority: int) -> Callable[[str], Ints]:
@@ -34,22 +37,25 @@ def evictable_room(table: NodeTable, highest_priority: int) -> Callable[[str], I
             sum([demand(pod, resource) for pod in pods if pod.priority <= highest_priority]), INT64_MAX
         )
 
+    def compute(resource: str, nodes: Nodes) -> Ints:
+        in_use, column = nodes.requested(resource) > 0, np.zeros(len(nodes), np.int64)
+        column[in_use] = [held(info, resource) for info in nodes[in_use].infos()]
+        return column
+
     return lambda resource: table.derived(
-        ("evictable", resource, highest_priority),
-        lambda nodes: np.array([held(info, resource) for info in nodes.infos()], np.int64),
-        reads_pods=True,
+        ("evictable", resource, highest_priority), partial(compute, resource), reads_pods=True
     )
 
 
 def reprieve_on_one_node(
-    cache: Cache, filters: Filters, node: OneNode, pods: list[Pod], diagnosis: Diagnosis
+    cache: Cache, filters: Filters, node: OneNode, pods: list[Pod], diagnosis: Diagnosis, budget: Budget
 ) -> list[Pod] | None:
-    """Right for any filters."""
+    """Right for any filters. It also gives None if the budget cuts it short."""
     if node.needs_no_moves:
         return _reprieve_by_bisection(node, pods, diagnosis)
     if sum(map(node.matters_beyond_room, pods)) > _MOVED_AT_ONCE:
         return _reprieve_by_trial(
-            cache, filters, cache.table.named((node.name,)), pods, diagnosis, node.devices
+            cache, filters, cache.table.named((node.name,)), pods, diagnosis, node.devices, budget
         )
     if not node.fits_without(pods, diagnosis):
         return None
@@ -97,6 +103,7 @@ def _reprieve_by_trial(
     pods: list[Pod],
     diagnosis: Diagnosis,
     devices: DeviceRelease | None = None,
+    budget: Budget | None = None,
 ) -> list[Pod] | None:
     """Moves each pod twice, and runs the filters once for each."""
     with cache.trial() as trial:
@@ -108,6 +115,8 @@ def _reprieve_by_trial(
             return None
         victims = []
         for pod in pods:
+            if budget and _is_overdrawn(budget):
+                return None
             without_it = trial.checkpoint()
             trial.add(pod, pod.node_name)
             if devices:
@@ -116,6 +125,11 @@ def _reprieve_by_trial(
                 trial.rollback(without_it)
                 victims.append(pod)
         return victims
+
+
+def _is_overdrawn(budget: Budget) -> bool:
+    """A node that has been begun is finished beyond the budget, unless that would hold up other pods."""
+    return (budget.left < -_OVERDRAFT or budget.should_pause) and budget.runs_out()
 
 
 def reprieve_by_arithmetic(

@@ -102,9 +102,11 @@ class Search:
         if self._filters.reads <= Reads.ROOM:
             outcomes = reprieve_by_arithmetic(self._cache, self._filters, nodes, evictable, diagnosis)
         elif evictable[0]:
+            node, budget = self._one(nodes), self._shared.budget
             outcomes = [
-                reprieve_on_one_node(self._cache, self._filters, self._one(nodes), evictable[0], diagnosis)
+                reprieve_on_one_node(self._cache, self._filters, node, evictable[0], diagnosis, budget)
             ]
+            self.cut_short |= outcomes == [None] and budget.cut_short
         self._note(diagnosis)
         # The second kind passes the filters as it is, so it was an extender that refused it.
         self.failures[NO_VICTIMS] += evictable.count([]) + outcomes.count([])

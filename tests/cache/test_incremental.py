@@ -241,8 +241,6 @@ class History:
         for resource in dice.some(RESOURCES, 3):
             offered = [min(node.allocatable.get(resource, 0), INT64_MAX - 1) for node in nodes]
             assert nodes.allocatable(resource).tolist() == offered
-            if not any(offered):
-                continue
             used, held = totals(placed, resource), totals([p for p in nominees if p.priority >= 5], resource)
             assert nodes.requested(resource).tolist() == used
             free = [max(a - b - c, -INT64_MAX) for a, b, c in zip(offered, used, held, strict=True)]
@@ -304,6 +302,7 @@ def test_incremental_state_equals_the_truth(seed, size, monkeypatch):
     monkeypatch.setattr(pod_counts, "_MAX_QUERIES", 6)  # So that queries fall out of use and come back.
     monkeypatch.setattr("scheduler.cache.row_counts._KEEP_DENSE_FROM", 2)
     monkeypatch.setattr("scheduler.plugins.affinity_terms.MANY_TERMS", 2)
+    monkeypatch.setattr("scheduler.cache.resource_columns._MAX_COLUMNS", 2)
     history = History(seed, size)
     for name in history.names[: size * 2 // 3]:
         history.put_node(name)
@@ -322,4 +321,5 @@ def test_incremental_state_equals_the_truth(seed, size, monkeypatch):
         history.cache.delete_node(name)
     table = history.cache.table
     assert not (table.infos or table.image_holders or history.cache.assumed or history.cache.nominations)
+    assert not table.largest_allocatable
     assert not any(table.requested(each).any() or table.allocatable(each).any() for each in RESOURCES)

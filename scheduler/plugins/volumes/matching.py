@@ -91,16 +91,20 @@ class Matching:
                 self._options.append(_ClaimOptions(claim, node_name))
             else:
                 open_claims.append(claim)
+        unmatched: dict[str, list[_ClaimOptions]] = {}
         for claim in sorted(open_claims, key=attrgetter("size")):
-            self._options.append(self._options_for(claim))
-
-    def _options_for(self, claim: PersistentVolumeClaim) -> _ClaimOptions:
-        if volumes := [each for each in self._assume_cache.prebound(claim) if is_compatible(each, claim)]:
-            return _ClaimOptions(claim, prebound=min(volumes, key=attrgetter("name")))
-        if pool := self._assume_cache.pools.get(claim.storage_class):
-            taken = [each.pool[1] for each in self._options if each.pool and each.pool[0] is pool]
-            return _ClaimOptions(claim, pool=(pool, pool.smallest(claim, taken)))
-        return _ClaimOptions(claim)
+            volumes = [each for each in assume_cache.prebound(claim) if is_compatible(each, claim)]
+            self._options.append(
+                _ClaimOptions(claim, prebound=min(volumes, key=attrgetter("name"), default=None))
+            )
+            if not volumes:
+                unmatched.setdefault(claim.storage_class, []).append(self._options[-1])
+        for storage_class, of_class in unmatched.items():
+            if pool := assume_cache.pools.get(storage_class):
+                for options, slots in zip(
+                    of_class, pool.smallest(each.claim for each in of_class), strict=True
+                ):
+                    options.pool = pool, slots
 
     def failures(self, nodes: Nodes) -> tuple[Mask, Mask]:
         """The nodes on which the first claim to fail gets no volume, and those on which it lacks space."""

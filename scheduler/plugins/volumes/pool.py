@@ -1,7 +1,7 @@
 """The free volumes of one storage class, and which of them a claim would get on each node."""
 
 import zlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -20,13 +20,23 @@ def _property(volume: PersistentVolume, label: str | None) -> Hashable:
     return volume.labels.get(label)
 
 
+def _run_lengths(starts: Ints, numbers: Ints) -> Ints:
+    """For each start, how many consecutive integers from it on are among the numbers, which are distinct."""
+    numbers = np.sort(numbers)
+    below = numbers.searchsorted(starts)
+    # Along a run, a number less its position stays the same.
+    lengths: Ints = (numbers - np.arange(len(numbers))).searchsorted(starts - below, side="right") - below
+    return lengths
+
+
 class Pool(StorageTable[PersistentVolume]):
     def __init__(self, table: NodeTable) -> None:
         super().__init__(table)
         self._columns: dict[str | None, Categories] = {}
         """The volumes by the value of one label or, under None, by their modes."""
         self._name_hash: Ints = np.zeros(0, np.int64)
-        self._order: Ints | None = None
+        self._order: tuple[Ints, Ints] | None = None
+        """The slots by size, and the positions in that by topology."""
 
     def put(self, volume: PersistentVolume) -> None:
         slot = self._put(volume, volume.affinity)
@@ -38,31 +48,35 @@ class Pool(StorageTable[PersistentVolume]):
             if len(column.values) > 2 * len(self._live):
                 del self._columns[label]  # Drops the values that no volume has any more.
 
-    def smallest(self, claim: PersistentVolumeClaim, taken: Sequence[Ints]) -> Ints:
-        """By row, the slot of the smallest volume that suits the claim, or `NO_VOLUME`.
+    def smallest(self, claims: Iterable[PersistentVolumeClaim]) -> Iterator[Ints]:
+        """For each of a pod's claims, by row: the slot of the smallest volume that suits it, or `NO_VOLUME`.
 
-        `taken` are the results for the pod's earlier claims, whose volumes this one cannot have.
+        A claim cannot have the volume that an earlier one gets on the same node.
         """
         if self._order is None:
-            self._order = np.lexsort((self._name_hash, self._size))
-        suitable = self._order[self._suitable(claim)[self._order]]
-        # A rank is a position in `suitable`, and the one past its end stands for no volume.
-        none, slot_of, topology_of = len(suitable), np.append(suitable, NO_VOLUME), self._topology[suitable]
-        topologies, rows = self._topologies.pairs()
-        best, ranks = np.full(self._table.size, none), np.arange(none)
-        # Each round tries the next smallest volume of each topology. One round more than there are
-        # earlier claims is enough to find one that none of them has taken.
-        for rounds_left in reversed(range(len(taken) + 1)):
-            first = np.full(len(self._topologies.selectors), none)
-            np.minimum.at(first, topology_of, ranks)
-            candidates = first[topologies]
-            for slots in taken:
-                candidates[slot_of[candidates] == slots[rows]] = none
-            np.minimum.at(best, rows, candidates)
-            if rounds_left:
-                later = first[topology_of] != ranks
-                topology_of, ranks = topology_of[later], ranks[later]
-        return slot_of.take(best)
+            by_size = np.lexsort((self._name_hash, self._size))
+            self._order = by_size, self._topology[by_size].argsort(kind="stable")
+        (by_size, ranks_by_topology), reach = self._order, self._topologies.reach()
+        # A rank is a position in `by_size`, and the one past its end stands for no volume.
+        none, slot_of = len(by_size), np.append(by_size, NO_VOLUME)
+        taken_by, taken = np.zeros((2, 0), np.int64)
+        for claim in claims:
+            # The suitable volumes in one line: topology after topology, each from its smallest on.
+            line = ranks_by_topology[self._suitable(claim)[by_size[ranks_by_topology]]]
+            lengths = np.bincount(self._topology[by_size[line]], minlength=len(self._topologies.selectors))
+            ends = lengths.cumsum()[reach.topologies]
+            places = ends - lengths[reach.topologies]
+            if len(taken):
+                place_of = np.full(none, -1)
+                place_of[line] = np.arange(len(line))
+                # Skip what the group has taken. Each group's places are numbered apart from the others'.
+                gone = (taken_by * none + place_of[taken])[place_of[taken] >= 0]
+                places += _run_lengths(reach.groups * none + places, gone)
+            best, found = np.full(reach.group_count, none), places < ends
+            np.minimum.at(best, reach.groups[found], line[places[found]])
+            yield slot_of[best][reach.group_of_row]
+            served = (best < none).nonzero()[0]
+            taken_by, taken = np.append(taken_by, served), np.append(taken, best[served])
 
     def _suitable(self, claim: PersistentVolumeClaim) -> Mask:
         modes, wanted = self._column(None), (claim.volume_mode, claim.attributes_class)

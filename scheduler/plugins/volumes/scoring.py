@@ -18,8 +18,10 @@ def capacity_scores(supplies: Sequence[Supply], curve: Ints) -> Ints:
     """
     has_volume: Mask = np.logical_or.reduce([supply.volume_size >= 0 for supply in supplies])
     total, classes = np.zeros((2, len(has_volume)), np.int64)
-    for name in {supply.claim.storage_class for supply in supplies}:
-        of_class = [supply for supply in supplies if supply.claim.storage_class == name]
+    by_class: dict[str, list[Supply]] = {}
+    for supply in supplies:
+        by_class.setdefault(supply.claim.storage_class, []).append(supply)
+    for of_class in by_class.values():
         requested, capacity, counted = _use(of_class, has_volume)
         percent = np.where(requested > capacity, MAX_SCORE, requested * MAX_SCORE // np.maximum(capacity, 1))
         percent[capacity == 0] = MAX_SCORE

@@ -1,6 +1,7 @@
 """Free volumes and CSIStorageCapacities in array form: each has a size, and nodes that can reach it."""
 
-from typing import Generic, TypeVar
+from itertools import pairwise
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,6 +29,15 @@ def selected(selector: NodeSelector, nodes: Nodes) -> Mask:
     return result
 
 
+class Reach(NamedTuple):
+    """Nodes that match the same topologies form a group. `groups` and `topologies` are read in pairs."""
+
+    group_of_row: Ints
+    group_count: int
+    groups: Ints
+    topologies: Ints
+
+
 class Topologies:
     """Distinct node selectors, numbered, and the nodes that each matches.
 
@@ -44,6 +54,7 @@ class Topologies:
         self._stale_rows: set[int] = set()
         self._topologies: Ints = np.zeros(0, np.int64)
         self._rows: Ints = np.zeros(0, np.int64)
+        self._reach: Reach | None = None
 
     def number(self, selector: NodeSelector) -> int:
         number = self._numbers.setdefault(selector, len(self.selectors))
@@ -59,9 +70,27 @@ class Topologies:
         """Each topology's number with each of its rows. Rows whose node is gone may still be listed."""
         if self._stale_rows:
             self._evaluate_stale_rows()
+            self._reach = None
         if self._evaluated < len(self.selectors):
             self._evaluate_new_selectors()
+            self._reach = None
         return self._topologies, self._rows
+
+    def reach(self) -> Reach:
+        """`pairs`, with one row standing for all that are alike."""
+        (topologies, rows), size = self.pairs(), self._table.size
+        if self._reach is None or len(self._reach.group_of_row) != size:
+            by_row = topologies[np.lexsort((topologies, rows))].tolist()
+            ends = np.bincount(rows, minlength=size).cumsum().tolist()
+            first_row: dict[tuple[int, ...], int] = {}
+            leaders = [
+                first_row.setdefault(tuple(by_row[start:end]), row)
+                for row, (start, end) in enumerate(pairwise([0, *ends]))
+            ]
+            _, group_of_row = np.unique(np.array(leaders, np.int64), return_inverse=True)
+            leads = np.take(leaders, rows) == rows
+            self._reach = Reach(group_of_row, len(first_row), group_of_row[rows[leads]], topologies[leads])
+        return self._reach
 
     def _evaluate_stale_rows(self) -> None:
         topologies, rows = [], []
