@@ -30,12 +30,13 @@ async def play(monkeypatch, ended_by):
     events = recorder.Recorder(writes, pytest.fail, lambda: asked.append(True) or busy)
     events.scheduled(pod, "n")
     async with running(events.run()):
+        now += recorder._LONGEST_DEFERRAL_NS - 1
         await until(lambda: len(asked) > 3)
         assert not writes
         if ended_by == "a lull":
             busy = False
         elif ended_by == "its age":
-            now += 10 * 10**9
+            now += 1
         else:
             for _ in range(80):
                 events.scheduled(pod, "n")
