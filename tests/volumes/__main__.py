@@ -18,7 +18,7 @@ def main():
     made = differing = 0
     for recording in differential.recordings(options.seed, options.decisions, PER_WORLD):
         made += sum("pod" in step for step in recording["steps"])
-        if found := differential.disagreements(recording):
+        if found := list(differential.disagreements(recording)):
             differing += len({each.pod for each in found})
             print(*found, f"saved {save(recording, '.run/parity/volumes')}", sep="\n")
         print(f"seed {recording['seed']} done: {differing} of {made} differ so far", flush=True)

@@ -37,7 +37,8 @@ def recordings(first_seed, decisions, per_world, at_hand=None):
 
 
 def disagreements(recording):
-    return compare.disagreements(recording) or list(_other_volumes(recording))
+    yield from compare.disagreements(recording)
+    yield from _other_volumes(recording)
 
 
 def _other_volumes(recording):
@@ -49,7 +50,10 @@ def _other_volumes(recording):
         elif step["written"]:
             scheduler.apply(merged(step["pod"], {"spec": {"nodeSelector": {HOSTNAME: step["node"]}}}))
             (decision,) = scheduler.step()
-            assert isinstance(decision, Placement), decision
+            where = recording["seed"], decision.pod.name, "berth"
+            if not isinstance(decision, Placement):
+                yield compare.Disagreement(*where, "feasible nodes", decision.message)
+                return
             assume_cache = scheduler.scheduler.shared.find(AssumeCache)
             for name, theirs in step["written"].items():
                 claim = assume_cache.stores.claims.get(name, "default")
@@ -57,9 +61,7 @@ def _other_volumes(recording):
                 ours = ours or [volume.name for volume in assume_cache.prebound(claim)]
                 if theirs not in ours:
                     detail = f"for {name}, kube-scheduler {theirs}, berth {ours}"
-                    yield compare.Disagreement(
-                        recording["seed"], decision.pod.name, "berth", "volumes", detail
-                    )
+                    yield compare.Disagreement(*where, "volumes", detail)
 
 
 class _Log(oracle._Log):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from scheduler.plugins.volumes import NodeVolumeLimits, VolumeBinding, VolumeZone
+from scheduler.plugins.volumes.pool import Pool
 from tests.parity.compare import save
 from tests.volumes import differential
 
@@ -15,18 +16,18 @@ def test_berth_agrees_with_kube_scheduler_until_a_plugin_is_spoiled(pytestconfig
     assert sum(bool(step["message"]) for step in decisions) > 20
 
     for recording in recordings:
-        if found := differential.disagreements(recording):
+        if found := list(differential.disagreements(recording)):
             path = save(recording, pytestconfig.rootpath / ".run" / "parity" / "volumes")
             pytest.fail("\n".join([*map(str, found), f"The recording: {path}"]))
 
-    def subjects_after(*spoiling):
+    def is_noticed(subject, *spoiling):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(*spoiling)
-            return {
-                each.subject for recording in recordings for each in differential.disagreements(recording)
-            }
+            found = (each for recording in recordings for each in differential.disagreements(recording))
+            return any(each.subject == subject for each in found)
 
-    assert "feasible nodes" in subjects_after(NodeVolumeLimits, "filter_nodes", lambda *_: ())
-    assert subjects_after(VolumeZone, "filter_nodes", lambda *_: ()) & {"feasible nodes", "refusal"}
-    assert "VolumeBinding" in subjects_after(VolumeBinding, "score_nodes", lambda *_: None)
-    assert subjects_after(np, "lexsort", lambda keys: np.argsort(-keys[-1])) & {"volumes", "feasible nodes"}
+    # kube-scheduler breaks ties at random, so each fault must show in several decisions of a recording.
+    assert is_noticed("feasible nodes", NodeVolumeLimits, "filter_nodes", lambda *_: ())
+    assert is_noticed("feasible nodes", VolumeZone, "filter_nodes", lambda *_: ())
+    assert is_noticed("VolumeBinding", VolumeBinding, "score_nodes", lambda *_: None)
+    assert is_noticed("volumes", Pool, "_smallest_first", lambda pool: np.argsort(-pool._size))

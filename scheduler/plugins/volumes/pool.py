@@ -54,7 +54,7 @@ class Pool(StorageTable[PersistentVolume]):
         A claim cannot have the volume that an earlier one gets on the same node.
         """
         if self._order is None:
-            by_size = np.lexsort((self._name_hash, self._size))
+            by_size = self._smallest_first()
             self._order = by_size, self._topology[by_size].argsort(kind="stable")
         (by_size, ranks_by_topology), reach = self._order, self._topologies.reach()
         # A rank is a position in `by_size`, and the one past its end stands for no volume.
@@ -77,6 +77,9 @@ class Pool(StorageTable[PersistentVolume]):
             yield slot_of[best][reach.group_of_row]
             served = (best < none).nonzero()[0]
             taken_by, taken = np.append(taken_by, served), np.append(taken, best[served])
+
+    def _smallest_first(self) -> Ints:
+        return np.lexsort((self._name_hash, self._size))
 
     def _suitable(self, claim: PersistentVolumeClaim) -> Mask:
         modes, wanted = self._column(None), (claim.volume_mode, claim.attributes_class)
