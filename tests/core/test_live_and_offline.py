@@ -1,6 +1,7 @@
 """One history, played through `berth run` and through the core in memory, ends in the same placements."""
 
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -28,18 +29,23 @@ class Both:
         self._reasons = {}
 
     def apply(self, manifest):
-        self.live.create(manifest)
-        self.offline.apply(self.live.get(manifest))
+        # The reply, because a second request might find the pod bound already.
+        self.offline.apply(self.live.create(manifest))
         self._compare(newcomer=manifest["metadata"]["name"])
 
     def delete(self, manifest):
-        stored = self.live.get(manifest)
-        self.live.delete(manifest)
-        self.offline.delete(stored)
+        # Even with no grace period the watch first shows a pod terminating, and the daemon may act on that.
+        if self.live.get(manifest)["spec"].get("nodeName"):
+            self.offline.apply(self.live.terminate(manifest))
+            self._compare()
+        self.offline.delete(self.live.delete(manifest))
         self._compare()
 
     def _compare(self, newcomer=None):
-        victims = self._decide_offline()
+        """Only at rest, since the daemon may pass through any other state between two looks."""
+        while victims := self._decide_offline():
+            for victim in victims:  # The watch shows them terminating, and that may wake other pods.
+                self.offline.apply(eventually(partial(self._terminating, victim), interval=0.01))
         cache = self.offline.cache
         expected = {
             pod.name: (pod.node_name, cache.is_leaving(pod))
@@ -56,10 +62,11 @@ class Both:
 
         if self.is_running:
             eventually(is_the_same, interval=0.01)
-        if victims:  # The daemon's watch shows them terminating, and that may wake other pods.
-            for victim in victims:
-                self.offline.apply(self.live.pod(victim.name, victim.namespace))
-            self._compare()
+
+    def _terminating(self, victim):
+        pod = self.live.pod(victim.name, victim.namespace)
+        assert "deletionTimestamp" in pod["metadata"], f"the daemon has not evicted {victim.key}"
+        return pod
 
     def _decide_offline(self):
         """Returns the victims."""
@@ -108,5 +115,6 @@ def test_the_daemon_and_the_core_in_memory_place_alike(cluster, berth, seed):
     for _ in range(40):
         history.dice.choice([history.submit, history.submit, history.lose_pod, history.end_job])()
         while both.victims:
-            history.remove(both.victims.pop())
+            if (victim := both.victims.pop()).name in history.world.pods:  # Its job may have ended meanwhile.
+                history.remove(victim)
     assert min(both.seen[kind] for kind in ("pods", "members", "victims")) > 0, both.seen
