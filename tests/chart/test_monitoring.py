@@ -124,14 +124,19 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     eventually(lambda: prometheus.query(theirs) and prometheus.query(theirs, job="kube-scheduler"))
     for title, expression in queries:
         if title not in EMPTY_WHEN_HEALTHY:
-            eventually(lambda expression=expression: prometheus.query(expression), timeout=20)
+            eventually(lambda expression=expression: prometheus.query(expression))
         assert prometheus.query(expression, job="kube-scheduler") == [], title
     attempts = prometheus.query(dict(queries)["Attempts"])
     assert {series["metric"]["profile"] for series in attempts} == {"berth"}
 
     for series in "berth_controller_ready", "process_start_time_seconds":
         eventually(lambda series=series: prometheus.query(series + '{job="berth-controller"} > 0'))
-    assert [rule["alert"] for rule in rules if prometheus.query(rule["expr"])] == []
+
+    def no_alert_holds():  # A scrape that is late makes every series absent until the next.
+        assert [rule["alert"] for rule in rules if prometheus.query(rule["expr"])] == []
+        return True
+
+    eventually(no_alert_holds)
     expressions = " ".join([rule["expr"] for rule in rules] + [expression for _, expression in queries])
     used = {name.removesuffix("_bucket") for name in re.findall(r"(\w+)\{", expressions)}
     assert used - {"berth_controller_ready"} <= set(

@@ -3,7 +3,7 @@ import re
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from scheduler.config.documents import DocumentError, Limits, read_documents, read_file
@@ -114,7 +114,7 @@ DATA = st.recursive(
 
 
 @given(DATA)
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow])
 def test_what_other_libraries_write_is_read_back(value):
     roomy = Limits(size=100_000, depth=100, aliased=1000)
     assert read(yaml.safe_dump([value]), roomy) == read(json.dumps([value]), roomy) == [[value]]

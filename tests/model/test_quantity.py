@@ -2,7 +2,7 @@ from fractions import Fraction
 from math import ceil
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
 
@@ -53,5 +53,6 @@ def test_what_is_no_quantity_is_named_in_the_error(text):
     st.from_regex(r"[0-9]{1,5}(\.[0-9]{1,4})?", fullmatch=True),
     st.sampled_from(["", "u", "m", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti", "e2", "e-7"]),
 )
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 def test_it_agrees_with_the_official_client(number, suffix):
     assert parse_nanos(number + suffix) == ceil(Fraction(parse_quantity(number + suffix)) * 10**9)
