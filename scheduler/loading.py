@@ -15,7 +15,7 @@ from typing import Any
 import structlog
 
 from scheduler.framework import Plugin
-from scheduler.plugins.defaults import DEFAULT_PLUGINS, IDLE_POINTS
+from scheduler.plugins.defaults import DEFAULT_PLUGINS, IDLE_POINTS, OPTIONAL_PLUGINS
 from scheduler.runtime import faults
 from scheduler.runtime.registry import Registry
 from scheduler.runtime.validation import mistakes, place_of
@@ -34,7 +34,7 @@ class LoadError(Exception):
 
 def registry_with(plugins: Sequence[type[Plugin]] = ()) -> Registry:
     """The built-in plugins and these."""
-    built_in = {plugin.__name__: plugin for plugin, _ in DEFAULT_PLUGINS}
+    built_in = {plugin.__name__: plugin for plugin in (*dict(DEFAULT_PLUGINS), *OPTIONAL_PLUGINS)}
     added: dict[str, type[Plugin]] = {}
     for plugin in dict.fromkeys(plugins):
         name = plugin.__name__

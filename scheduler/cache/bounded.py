@@ -44,6 +44,10 @@ class Bounded(Generic[K, V]):
             self._bytes -= freed
         return value
 
+    def discard(self, key: K) -> None:
+        if entry := self._items.pop(key, None):
+            self._bytes -= entry[1]
+
     def clear(self) -> None:
         self._items.clear()
         self._bytes = 0

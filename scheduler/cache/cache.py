@@ -278,10 +278,9 @@ class Cache:
         """Reserve a node for a waiting pod, or with "" stop. To hints, that looks like a pod's deletion."""
         old, new = self.nominations.get(pod.uid), None
         if node_name:
-            places = {node_name: Place.of((pod,))}
-            new = Reservation(
-                Purpose.NOMINATION, pod.uid, f'pod "{pod.key}"', pod.namespace, pod.priority, places
-            )
+            owner, places = (pod.uid, f'pod "{pod.key}"', pod.namespace), {node_name: Place.of((pod,))}
+            priority = self.reservations.holding_priority(pod)
+            new = Reservation(Purpose.NOMINATION, *owner, priority, places, sample=pod)
         self.reservations.replace(old, new)
         if old is None:
             return
@@ -294,6 +293,9 @@ class Cache:
     def reserve(self, reservation: Reservation) -> None:
         """Keep room for a gang, in the place of what was kept for it for the same purpose."""
         old = self.reservations.get(reservation.purpose, reservation.owner)
+        if reservation.sample:
+            priority = max(reservation.priority, self.reservations.holding_priority(reservation.sample))
+            reservation = dataclasses.replace(reservation, priority=priority)
         self.reservations.replace(old, reservation)
         if old and _gives_up_room(old, reservation):
             self._emit(RESERVATIONS, Action.DELETE, old, None)
@@ -305,6 +307,9 @@ class Cache:
 
     def announce_freed_devices(self, rows: Ints) -> None:
         self._emit(events.FREED_DEVICES, Action.DELETE, events.FreedDevices(rows), None)
+
+    def announce_uneven_shares(self) -> None:
+        self._emit(events.UNEVEN_SHARES, Action.UPDATE_OTHER, None, None)
 
     @property
     def in_trial(self) -> bool:
@@ -347,7 +352,7 @@ class Cache:
 
 
 def _gives_up_room(old: Reservation, new: Reservation) -> bool:
-    return any(
+    return (new.start or 0) > (old.start or 0) or any(
         name not in new.places or Counter(place.amounts) - Counter(new.places[name].amounts)
         for name, place in old.places.items()
     )

@@ -46,6 +46,8 @@ FINISHED_PODS = Resource("v1", "FinishedPod", "pods", decode_pod)
 RESERVATIONS = Resource("v1", "Reservation", "reservations", decode_pod)
 # Nor is this served. Its `old` is a `FreedDevices`, also for an allocation that was only assumed.
 FREED_DEVICES = Resource("v1", "FreedDevices", "freeddevices", decode_pod)
+# Nor is this. It says that some team is below its share while another is above, and has no `old` or `new`.
+UNEVEN_SHARES = Resource("v1", "UnevenShares", "unevenshares", decode_pod)
 
 
 class FreedDevices(NamedTuple):
@@ -102,6 +104,8 @@ def pod_actions(old: Pod, new: Pod) -> Action:
         new.controller,
         new.unreadable,
     ) or (not new.node_name and _spec(old.json) != _spec(new.json)):
+        action |= Action.UPDATE_OTHER
+    if old.active_deadline_seconds != new.active_deadline_seconds:
         action |= Action.UPDATE_OTHER
     return action
 

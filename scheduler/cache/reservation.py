@@ -39,7 +39,7 @@ class Purpose(Enum):
     NOMINATION = auto()
     """One pod's node, while its victims leave or its binding is retried."""
     STARVATION = auto()
-    """Room that frees up, for a gang that has waited too long."""
+    """Room that frees up, for a gang or a pod that has waited too long."""
     MIN_RESOURCES = auto()
     """Room for the members of a started gang that do not exist yet."""
     PLACEMENT = auto()
@@ -70,12 +70,20 @@ class Reservation:
     """For messages, such as `PodGroup "vision/train"`."""
     namespace: str
     priority: int
+    """The highest that must respect it."""
     places: Mapping[str, Place]
     """By node name."""
     needed: Mapping[str, int] = field(default_factory=dict)
     """What a gang will use in all. A starving gang's places may add up to more than that."""
     until: float | None = None
     """When it ends, if the owner has not used it by then."""
+    start: float | None = None
+    """When time limits say that the room will be free.
+
+    Until then, it is open to pods that will have ended.
+    """
+    sample: Pod | None = None
+    """One of the owner's pods."""
     serial: int = field(default_factory=itertools.count().__next__)
     """Stands for it in the keys of caches, which must not keep its pods alive."""
 

@@ -7,7 +7,7 @@ from scheduler.cache.table import NodeTable
 from scheduler.model.pod import Pod
 
 RankRule = Callable[[Pod, Reservation], bool]
-"""Whether a pod ranks ahead of a gang's reservation for a reason other than priority."""
+"""Whether a pod may use a gang's reserved room for a reason other than its priority."""
 
 
 class Reservations:
@@ -19,6 +19,10 @@ class Reservations:
         """By the pod's UID."""
         self.of_gangs: dict[tuple[Purpose, Hashable], Reservation] = {}
         self.rank_rules: list[RankRule] = []
+        self.holding_priority: Callable[[Pod], int] = lambda pod: pod.priority
+        """The highest priority against which room is kept for this pod."""
+        self.listeners: list[Callable[[Reservation | None, Reservation | None], None]] = []
+        """They are told what replaces what, in trials too."""
         self._by_namespace: dict[str, dict[Reservation, None]] = {}
         self._alike: dict[Hashable, dict[Reservation, Pod]] = {}
 
@@ -42,22 +46,29 @@ class Reservations:
         return (pod for pod in self.sample_pods() if pod.pod_affinity.forbidden)
 
     def respected_by(self, pod: Pod) -> Respected:
-        """A pod may use reserved room if it is the owner, or ranks ahead of the owner."""
+        """A pod may use reserved room if it is the owner, ranks ahead of it, or will be gone in time."""
         exempt = {
             reservation
             for reservation in self.of_gangs.values()
-            if reservation.priority >= pod.priority
-            and any(rule(pod, reservation) for rule in self.rank_rules)
+            if reservation.priority >= pod.priority and not self.keeps_out(reservation, pod)
         }
         if (own := self.nominations.get(pod.uid)) and own.priority >= pod.priority:
             exempt.add(own)
         return Respected(pod.priority, exempt)
+
+    def keeps_out(self, reservation: Reservation, pod: Pod) -> bool:
+        """For one that is no nomination."""
+        return reservation.priority >= pod.priority and not any(
+            rule(pod, reservation) for rule in self.rank_rules
+        )
 
     def replace(self, old: Reservation | None, new: Reservation | None) -> None:
         if old is not None:
             self._remove(old)
         if new is not None:
             self._add(new)
+        for listener in self.listeners:
+            listener(old, new)
         for name in old.places if old else ():
             self._table.release_if_unused(self._table.infos[name])
 

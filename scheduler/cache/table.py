@@ -132,6 +132,11 @@ class NodeTable:
         return self._any_changes.changed_at
 
     @property
+    def version(self) -> int:
+        """The highest of `versions`."""
+        return self._any_changes.version
+
+    @property
     def nodes_version(self) -> int:
         """Rises whenever a node object changes in more than a heartbeat."""
         return self._node_changes.version

@@ -30,6 +30,7 @@ def record(
     import uvloop
 
     from scheduler import logs
+    from scheduler.config.durations import parse_seconds
     from scheduler.explanation import policy
     from scheduler.kube import discovery
     from scheduler.kube.client import Client
@@ -38,7 +39,6 @@ def record(
     from scheduler.loading import load_registry
     from scheduler.replay.recording.lines import SUFFIX
     from scheduler.replay.recording.recorder import Recorder, check_access
-    from scheduler.replay.traces.values import parse_seconds
 
     try:
         seconds = None if duration is None else parse_seconds(duration)

@@ -11,6 +11,8 @@ _GPUS = ("nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/x
 class Preset:
     args: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By plugin. Each counts unless the file gives that arg."""
+    queue_sort: str = ""
+    """It takes the place of PrioritySort, unless the file enables that by name."""
     unused_scores: frozenset[str] = frozenset()
     """Default plugins that do not score, unless the file enables them."""
 
@@ -28,8 +30,11 @@ PRESETS = {
             },
             # The built-in default constraints would spread a workload's pods over the nodes.
             "PodTopologySpread": {"defaultingType": "List"},
+            "Coscheduling": {"holdForSinglePods": True},
+            "BackfillScheduling": {"alignEndTimes": True},
             "DynamicResources": {"preemptByPriority": True},
         },
+        queue_sort="RunTimeSort",
         unused_scores=frozenset({"NodeResourcesBalancedAllocation"}),
     ),
 }

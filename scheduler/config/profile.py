@@ -16,6 +16,7 @@ API_VERSION = "kubescheduler.config.k8s.io/v1"
 DEFAULT_NAME = "berth"
 POINTS = (
     "preEnqueue",
+    "runTime",
     "queueSort",
     "preFilter",
     "filter",
@@ -29,6 +30,7 @@ POINTS = (
     "postBind",
 )
 _MULTI_POINT = "multiPoint"
+_SORT = "PrioritySort"
 _FIT = "NodeResourcesFit"
 _ABSENT = {**ABSENT_PLUGINS, **RELEASE_PLUGINS}
 _MISSPELT = 0.9  # a letter or two off; NodeResourcesFitPlus is another plugin
@@ -152,6 +154,8 @@ class Resolver:
         plugins = translate(
             orders, named, lambda point, reason: self.ignore((*path, "plugins", point), reason)
         )
+        if self.preset.queue_sort and plugins["queueSort"] == (_SORT,) and _SORT not in named["queueSort"]:
+            plugins = {**plugins, "queueSort": (self.preset.queue_sort,)}
         if len(sorters := plugins["queueSort"]) != 1:
             cause = f"exactly one queueSort plugin must be enabled, got {' and '.join(sorters) or 'none'}"
             raise FieldError((*path, "plugins", "queueSort"), cause)

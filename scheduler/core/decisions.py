@@ -66,6 +66,7 @@ class Refusal:
     tried_preemption: bool = False
     is_provisional: bool = False
     """It will soon be out of date, so the pod gets its condition and no Event."""
+    expected_start: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,8 @@ class Decision:
     gang: Gang | None = None
     awaits_victims: bool = False
     """The gang has its nodes, once this decision's victims or an earlier one's have gone."""
+    lacks_room: bool = False
+    """The unit is in the line. Any other refusal takes it out."""
 
     @classmethod
     def refusing(cls, pod: Pod, message: str, reason: str, plugin: str) -> "Decision":

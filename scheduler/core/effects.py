@@ -28,6 +28,9 @@ class Effects(Outside, Protocol):
     def report(self, refusals: Sequence[Refusal], started: float) -> None:
         """Tell pods why they wait, and write their nominations."""
 
+    def update_messages(self, refusals: Sequence[Refusal]) -> None:
+        """Pods that were not tried again have a new place in line, or a new expected start."""
+
     def report_gang(self, gang: Gang, message: str) -> None:
         """Tell a PodGroup why it waits."""
 

@@ -6,8 +6,7 @@
 3. A plan in free room is then carried out for real, member by member, as for a single pod.
 4. A plan with victims nominates each member to its node. When the victims have gone, step 2 finds free room
    there.
-5. With no plan, the gang waits. After a while, room that frees up is reserved for it, so that it does not
-   starve.
+5. With no plan, the gang joins the line. After a while, room is reserved for it, so that it does not starve.
 
 Planning a large gang can take seconds, so it pauses now and then to let other units go ahead. The nodes
 chosen so far are reserved meanwhile, and each member is put through the filters again before it is placed.
@@ -22,6 +21,7 @@ from scheduler.core.schedule_one import PodScheduler, nominate, place
 from scheduler.core.shapes import reads_labels, shape_of_refusal
 from scheduler.extender import Extender
 from scheduler.framework import Node, Pod, Status
+from scheduler.framework.filters import Reads
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.extender_calls import GangExtenderCalls
@@ -31,6 +31,7 @@ from scheduler.gangs.hints import for_whole_gang
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.planning import plan
 from scheduler.gangs.plans import Plan
+from scheduler.line.line import Line
 from scheduler.queue.unit import Retry
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.extender_calls import EXTENDER, Resumable
@@ -52,14 +53,15 @@ class GangScheduler:
         frameworks: Mapping[str, Framework],
         shared: SharedState,
         extenders: Sequence[Extender],
-        gangs: Gangs,
+        line: Line,
         pods: PodScheduler,
     ) -> None:
         self._frameworks = frameworks
         self._shared = shared
         self._cache = shared.cache
         self._extenders = extenders
-        self._gangs = gangs
+        self._gangs = shared.get(Gangs)
+        self._line = line
         self._pods = pods
 
     def decide(self, gang: Gang, newcomers: Sequence[Pod] | None) -> Resumable[Decision | None]:
@@ -92,7 +94,6 @@ class GangScheduler:
     # 1. Too few members
 
     def _incomplete(self, gang: Gang, newcomers: Sequence[Pod] | None) -> Decision | None:
-        self._gangs.starvation.end(gang)
         message = f"{gang.name} is missing {gang.lacks_members} of its {gang.group.rules.min_member} members."
         plugins = frozenset((PLUGIN, GANG))
         if not newcomers:
@@ -152,7 +153,7 @@ class GangScheduler:
             for placement in reversed(placements):
                 placement.release()
             raise
-        self._gangs.note_placed(packer.gang)
+        self._line.leave(packer.gang.ref)
         return Decision(placements, gang=packer.gang)
 
     def _judged_again(
@@ -172,7 +173,7 @@ class GangScheduler:
         # Some may have gone by themselves during a pause.
         present = [pod for pod in found.victims if pod.uid in self._cache.pods_on(pod.node_name)]
         gang, victims = packer.gang, replace(found, victims=present).victims_by_member()
-        self._gangs.note_preempted(gang, present)
+        self._gangs.min_resources.await_victims(gang, present)
         nodes = {each.cycle.pod.uid: each.node.name for each in found.assignments}
         refusals = []
         for pod in packer.members:
@@ -192,41 +193,43 @@ class GangScheduler:
     def _wait(self, packer: Packer, found: Plan) -> Resumable[Decision | None]:
         gang, retry = packer.gang, self._retry(packer)
         message = f"{found.message} {self._shared.budget.remark}".rstrip()
-        unfinished, starvation = self._shared.budget.cut_short, self._gangs.starvation
+        unfinished = self._shared.budget.cut_short
         for pod in gang.waiting:
             self._cache.nominate(pod, "")
         if packer.room_plugins & retry.plugins and (whole := for_whole_gang(packer)):
             retry = replace(
                 retry, plugins=retry.plugins - packer.room_plugins | {whole[0]}, requests=whole[1]
             )
-        if found.reason == "Unschedulable":
-            retry = replace(retry, within=(yield from self._reserve_if_due(packer)))
-        else:  # More room would not help, as with a quota that is used up.
-            starvation.end(gang)
+        lacks_room = found.reason == "Unschedulable"  # More would not help with a quota that is used up.
+        if lacks_room:
+            yield from self._wait_in_line(packer)
         if unfinished:
             retry = replace(retry, within=0, full_backoff=True)
         elif found.reason != INCOMPLETE and not (
-            gang.placed or self._extenders or starvation.has_had_reservation(gang)
+            gang.placed or self._extenders or self._line.has_hold(gang.ref)
         ):
             framework = self._frameworks[gang.waiting[0].scheduler_name]
             shape = shape_of_refusal(framework, gang.waiting, retry.plugins, gang)
             retry = replace(retry, shape=shape and (shape, retry.requests is None), rank=gang.rank)
         decision = self._refuse_all(gang, message, found.reason, retry)
-        return decision and replace(decision, writes=packer.findings.writes)
+        return decision and replace(decision, writes=packer.findings.writes, lacks_room=lacks_room)
 
-    def _reserve_if_due(self, packer: Packer) -> Resumable[float | None]:
-        """Returns the seconds until a reservation is due."""
-        seconds = yield from self._gangs.starvation.reserve_if_due(packer)
+    def _wait_in_line(self, packer: Packer) -> Resumable[None]:
+        yield from self._line.lacks_room(packer.gang, lambda: packer)
         try:
             if packer.has_paused:
                 self._unchanged(packer.gang)
         except _Changed:
-            self._gangs.starvation.end(packer.gang)
+            self._line.leave(packer.gang.ref)
             raise
-        return seconds
 
     def _retry(self, packer: Packer) -> Retry:
-        plugins, samples = frozenset((PLUGIN, GANG, RESERVED, *packer.findings.plugins)), packer.members
+        plugins, samples = frozenset((PLUGIN, GANG, *packer.findings.plugins)), packer.members
+        others = (
+            each.purpose is not Purpose.STARVATION for each in self._cache.reservations.of_gangs.values()
+        )
+        if packer.reads > Reads.ROOM or packer.gang.outstanding or any(others):
+            plugins |= {RESERVED}
         if self._frameworks[samples[0].scheduler_name].refuses_by_shape(plugins) and not reads_labels(
             plugins
         ):

@@ -6,7 +6,8 @@
 3. If none passes, `_refuse` runs PostFilter. That may find victims, and then the pod is nominated to their
    node.
 4. A refused pod goes back to the queue, to wait for a change that matters to a plugin which rejected it. If
-   it has victims, the effects evict them first, and their going is that change.
+   it has victims, the effects evict them first, and their going is that change. If it lacks room, it may
+   also join the line, which tells it when it will start and in time reserves room for it.
 5. If a binding fails, `binding_failed` gives the room back and the pod is refused after all.
 
 The methods are generators only so that they can wait for an extender. With none, they never yield.
@@ -18,6 +19,7 @@ from dataclasses import replace
 import numpy as np
 
 from scheduler.cache.cache import Cache
+from scheduler.cache.reservation import Purpose
 from scheduler.core.decisions import Decision, Placement, Refusal
 from scheduler.core.device_hints import with_devices
 from scheduler.core.shapes import shape_of_refusal
@@ -37,8 +39,10 @@ from scheduler.framework import (
 )
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
-from scheduler.gangs.gang import INCOMPLETE, PLUGIN
+from scheduler.gangs.gang import INCOMPLETE, PLUGIN, Gang, ref_of_one
+from scheduler.gangs.packing import Packer
 from scheduler.gangs.podgroups import group_of
+from scheduler.line.line import Line
 from scheduler.model.pod import why_not_judged
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.queue.unit import Retry
@@ -62,8 +66,13 @@ _EXTENDER_ROUNDS = 3  # How often they are asked, if the nodes that they accept 
 
 class PodScheduler:
     def __init__(
-        self, frameworks: Mapping[str, Framework], shared: SharedState, extenders: Sequence[Extender]
+        self,
+        frameworks: Mapping[str, Framework],
+        shared: SharedState,
+        extenders: Sequence[Extender],
+        line: Line,
     ) -> None:
+        self._line = line
         self._frameworks = frameworks
         self._shared = shared
         self._cache = shared.cache
@@ -184,11 +193,31 @@ class PodScheduler:
             self._cache.nominate(pod, "")
         remark = "" if choice else self._shared.budget.remark
         message = " ".join(filter(None, (message, ", ".join(result.messages), remark)))
-        return Decision(
-            refusals=[Refusal(pod, message, reason, victims, displaced, tried_preemption)],
-            retry=self._retry(pod, wake_on, has_node=bool(choice), asked_extenders=bool(extenders)),
-            writes=result.writes,
+        retry = self._retry(pod, wake_on, has_node=bool(choice), asked_extenders=bool(extenders))
+        lacks_room = (
+            reason == "Unschedulable" and not self._cache.nominated_node(pod) and self._line.follows(pod)
         )
+        if lacks_room:
+            yield from self._wait_in_line(cycle, pod)
+            if self._cache.schedulable(pod) is None:
+                return None
+            retry = replace(retry, shape=None) if self._line.has_hold(ref_of_one(pod)) else retry
+        refusal = Refusal(pod, message, reason, victims, displaced, tried_preemption)
+        return Decision(refusals=[refusal], retry=retry, writes=result.writes, lacks_room=lacks_room)
+
+    def _wait_in_line(self, cycle: SchedulingCycle, pod: Pod) -> Resumable[None]:
+        """If it has waited long enough, room is reserved for it as for a gang of one."""
+        gang = Gang.of_one(pod)
+
+        def make_packer() -> Packer:
+            packer = Packer(self._frameworks, self._shared, gang, {}, lambda pod: "")
+            packer.reads = cycle.filters.reads
+            return packer
+
+        try:
+            yield from self._line.lacks_room(gang, make_packer)
+        finally:
+            self._cache.release(Purpose.PLACEMENT, gang.ref)
 
     def _choose_victims(
         self, cycle: SchedulingCycle, found: PostFilterResult, extenders: Sequence[Extender]
@@ -240,7 +269,7 @@ class PodScheduler:
         if is_nominated or asked_extenders:
             return retry
         shape = shape_of_refusal(framework, [pod], wake_on)
-        return replace(retry, shape=shape, rank=(pod.created, pod.key))
+        return replace(retry, shape=shape, rank=None if framework.order_changes else framework.sort_key(pod))
 
     # 5. The binding has failed
 
@@ -284,7 +313,7 @@ def nominate(cache: Cache, pod: Pod, node_name: str, victims: Iterable[Pod]) -> 
     displaced = tuple(
         nominee
         for nominee in cache.table.infos[node_name].nominees
-        if nominee.priority < pod.priority and not (gang and group_of(nominee) == gang)
+        if cache.nominations[nominee.uid].priority < pod.priority and not (gang and group_of(nominee) == gang)
     )
     for nominee in displaced:
         cache.nominate(nominee, "")

@@ -17,6 +17,7 @@ from scheduler.core.decisions import Decision, Placement
 from scheduler.core.effects import Effects
 from scheduler.core.schedule_gang import GangScheduler
 from scheduler.core.schedule_one import PodScheduler
+from scheduler.core.telling import Telling
 from scheduler.core.waiting import Deciding, Waiting
 from scheduler.extender import Extender, ExtenderError
 from scheduler.framework import NODES, PODS, Pod
@@ -25,15 +26,19 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import INCOMPLETE, Gang
 from scheduler.gangs.gangs import Gangs
+from scheduler.line.backfilled import job_ref
+from scheduler.line.line import Line
+from scheduler.line.time_limits import TimeLimits
 from scheduler.preemption.evaluator import Evaluator
 from scheduler.queue.heap import Heap
 from scheduler.queue.order import is_retry
 from scheduler.queue.queue import SchedulingQueue
-from scheduler.queue.unit import Retry, Unit
+from scheduler.queue.unit import Place, Retry, Unit
 from scheduler.runtime.framework import Framework
 from scheduler.runtime.observer import Observer
 from scheduler.runtime.registry import Registry
 from scheduler.runtime.reserved_nodes import RESERVED_HINTS
+from scheduler.teams.teams import Teams
 
 _STEPS_PER_SECOND = 1_000_000
 
@@ -65,13 +70,17 @@ class Scheduler:
         )
         self.shared.waker = self
         self.shared.victim_search = self.preemption = Evaluator(self.shared)
-        self.gangs = self.shared.instance(Gangs, lambda: Gangs(self.shared))
+        self.gangs = self.shared.get(Gangs)
+        self.teams = teams = self.shared.get(Teams)
+        limits = self.shared.get(TimeLimits)
+        self.shared.time_limit, self.shared.team_rank = limits.if_started_now, teams.rank_of
         self.frameworks = {
             spec.scheduler_name: Framework(spec, registry, self.shared, observer or Observer())
             for spec in config.profiles
         }
-        self.pods = PodScheduler(self.frameworks, self.shared, extenders)
-        self._gang_scheduler = GangScheduler(self.frameworks, self.shared, extenders, self.gangs, self.pods)
+        self.line = Line(self.shared, self.frameworks)
+        self.pods = PodScheduler(self.frameworks, self.shared, extenders, self.line)
+        self._gang_scheduler = GangScheduler(self.frameworks, self.shared, extenders, self.line, self.pods)
         of_rules = {rule.name: rule.hints for rule in self.preemption.rules if rule.hints}
         for framework in self.frameworks.values():
             for name, hints in {**self.pods.hints, **self.gangs.hints, **RESERVED_HINTS, **of_rules}.items():
@@ -85,7 +94,10 @@ class Scheduler:
             gang_key=self.gangs.key_of,
             urgent=self.gangs.is_broken,
             least_wait=least_wait,
+            teams=teams,
         )
+        teams.on_renumbering.append(self.queue.file_again)
+        self._telling = Telling(self.shared, self.line, effects)
         self.cache.subscribe(self.queue.on_event)
         for extender in config.extenders if extenders else ():
             if not extender.node_cache_capable:  # It is sent whole objects.
@@ -112,7 +124,17 @@ class Scheduler:
         """None for a moment after an extender was called, so that a quick one keeps pods in order."""
         if self._waiting.holds_up_others_until is not None:
             return None
-        return self._waiting.next_put_off() or self.queue.pop()
+        return self._waiting.next_put_off() or self._next_invited() or self.queue.pop()
+
+    def _next_invited(self) -> Unit | None:
+        """A job whose turn it is to have room reserved goes first, or others would take that room."""
+        while (pod := self.line.next_invited()) and not self.queue.has_active_above(pod.priority):
+            job, unit = self.line.take_invited(), self.queue.unit_of(pod)
+            if unit is None or unit.place is Place.GATED:
+                self.line.leave(job.gang.ref)
+            elif unit.place is not Place.IN_FLIGHT:
+                return self.queue.claim(unit)
+        return None
 
     def schedule(self, pod: Pod) -> None:
         """Decide the unit of a queued pod now, out of its turn."""
@@ -212,6 +234,8 @@ class Scheduler:
 
     def _carry_out(self, deciding: Deciding, decision: Decision | None) -> None:
         unit, seconds = deciding.unit, self.clock.now() - deciding.started
+        if decision and decision.refusals and not decision.lacks_room:
+            self.line.leave(job_ref(decision.refusals[0].pod))
         placed = bool(decision and decision.placements)
         if not (deciding.is_retry and placed):  # Retries that fail share the time with new units.
             self.queue.charge(
@@ -240,7 +264,7 @@ class Scheduler:
             self._effects.bind(placement, started)
 
     def _refuse(self, unit: Unit, decision: Decision, started: float) -> None:
-        refusals, retry = decision.refusals, decision.retry
+        refusals, retry = self._telling.with_forecast(decision.refusals), decision.retry
         incomplete = decision.gang is not None and refusals[0].reason == INCOMPLETE
         if decision.gang is not None and not refusals[0].is_provisional:
             self._effects.report_gang(decision.gang, refusals[0].message)
@@ -256,7 +280,9 @@ class Scheduler:
         if self._effects.keeps_messages_current and (
             others := reporting.of_equal_units(self.queue, unit, decision, self.clock.now())
         ):
-            self._effects.report(others, started)
+            self._effects.report(
+                [each for other in others for each in self._telling.with_forecast([other])], started
+            )
 
     # For plugins, through their handles
 
@@ -283,3 +309,6 @@ class Scheduler:
         """A callback that is due already is moved to the new time."""
         self._timers.push(callback, when)
         self._effects.has_work()
+
+    def cancel(self, callback: Callable[[], None]) -> None:
+        self._timers.discard(callback)

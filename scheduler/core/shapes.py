@@ -9,7 +9,9 @@ from scheduler.framework import Pod
 from scheduler.framework.devices import claim_keys
 from scheduler.gangs.gang import Gang, shape
 from scheduler.gangs.podgroups import group_of, task_of
+from scheduler.line.time_limits import NO_LIMIT, TimeLimits
 from scheduler.runtime.framework import Framework
+from scheduler.teams.teams import Teams
 
 # The built-in plugins that can refuse a pod for its labels or its owner.
 _READ_LABELS = frozenset(("InterPodAffinity", "PodTopologySpread"))
@@ -31,7 +33,11 @@ def shape_of_refusal(
     devices = _device_shapes(framework, pods)
     if devices is None:
         return None
-    with_labels = reads_labels(plugins)
+    with_labels, teams, limits = (
+        reads_labels(plugins),
+        framework.shared.get(Teams),
+        framework.shared.get(TimeLimits),
+    )
 
     def of(pod: Pod) -> Hashable:
         return (
@@ -41,6 +47,8 @@ def shape_of_refusal(
             pod.priority,
             pod.may_preempt,
             task_of(pod),
+            teams.account_of(pod),
+            (limit := limits.of(pod)) is not NO_LIMIT and (limit, pod.grace_seconds),
             with_labels and (pod.controller, *pod.labels.items()),
         )
 
@@ -48,9 +56,9 @@ def shape_of_refusal(
         (pod,) = pods
         return of(pod), group_of(pod), _READS_OWNER in plugins and pod.controller
     rules = gang.group.rules
-    limits = (gang.quorum.total, *gang.quorum.by_task.items(), *gang.outstanding.items())
+    minimums = (gang.quorum.total, *gang.quorum.by_task.items(), *gang.outstanding.items())
     terms = rules.topology_key, rules.topology_required, rules.may_preempt
-    return frozenset(Counter(map(of, pods)).items()), limits, terms
+    return frozenset(Counter(map(of, pods)).items()), minimums, terms
 
 
 def _device_shapes(framework: Framework, pods: Sequence[Pod]) -> dict[str, Hashable] | None:

@@ -150,6 +150,10 @@ class LiveEffects:
             for nominee in refusal.displaced:
                 self.conditions.report(nominee, None)
 
+    def update_messages(self, refusals: Sequence[Refusal]) -> None:
+        for refusal in refusals:
+            self.conditions.report(refusal.pod, (refusal.reason, refusal.message))
+
     def report_gang(self, gang: Gang, message: str) -> None:
         self.recorder.gang_failed(gang, message)
 

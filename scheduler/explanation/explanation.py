@@ -157,9 +157,9 @@ def _gang_verdict(decision: Decision | None) -> str | None:
 def _apply_live_reservation(actual: Pod, result: Explanation) -> None:
     """Only the running scheduler knows what it has reserved. It says so in the pod's condition."""
     said = actual.scheduled_condition.message if actual.scheduled_condition else ""
-    if result.verdict == "fits" and "reserved for PodGroup" in said:
+    if result.verdict == "fits" and "were reserved for " in said:
         result.verdict, result.node, result.reason = "pending", None, said
-        result.notes.append("The pod would fit, but the scheduler has reserved that room for a gang.")
+        result.notes.append("The pod would fit, but the scheduler has reserved that room for another job.")
 
 
 def _scores(framework: Framework, cache: Cache, pod: Pod) -> dict[str, dict[str, int | float]]:

@@ -54,7 +54,7 @@ def _by_node(cycle: SchedulingCycle, cache: Cache) -> dict[str, list[Reason]]:
     reserved = Diagnosis(cache.table)
     if respected := cycle.filters.respected:
         passing = cycle.filters.run_without_reservations(nodes.with_reservations(respected.priority))
-        blame_reservations(passing, respected, reserved)
+        blame_reservations(cycle.pod, passing, respected, reserved)
     for plugin, status, rows in reserved.rejections:
         reasons |= {names[row]: [Reason(plugin, status)] for row in rows.tolist() if reasons[names[row]]}
     candidates = set(cycle.filters.candidates(narrowed).indices.tolist())

@@ -3,18 +3,19 @@
 Each function gives one narrow view. None gives the cache itself, so a plugin cannot change it by accident.
 """
 
-import contextlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from scheduler.cache.bounded import Bounded, key_bytes
-from scheduler.cache.events import FREED_DEVICES, PENDING_PODS, Event
+from scheduler.cache.events import FREED_DEVICES, PENDING_PODS, RESERVATIONS, Event
 from scheduler.cache.extended_resources import ExtendedResources
 from scheduler.cache.label_index import LabelIndex
 from scheduler.cache.namespace_set import NamespaceMask, NamespaceSet, Numbering, intersection
+from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints
 from scheduler.cache.pod_counts import PodCounts, PodQuery, WeightedQueries
-from scheduler.cache.reservation import demand
+from scheduler.cache.reservation import Purpose, Reservation, demand
 from scheduler.cache.row_counts import DenseRowCounts, RowCounts
 from scheduler.cache.selector_index import SelectorIndex
 from scheduler.cache.store import Index, Store
@@ -37,6 +38,7 @@ from scheduler.model.resource import Resource, T
 __all__ = [
     "FREED_DEVICES",
     "PENDING_PODS",
+    "RESERVATIONS",
     "RESERVED_PODS",
     "Bounded",
     "Budget",
@@ -55,7 +57,9 @@ __all__ = [
     "PodCounts",
     "PodQuery",
     "ProposedWrites",
+    "Purpose",
     "Reads",
+    "Reservation",
     "RowCounts",
     "SelectorIndex",
     "Trial",
@@ -72,6 +76,7 @@ __all__ = [
     "demand",
     "devices_of",
     "extended_resource_classes",
+    "held_against",
     "intersection",
     "is_assumed",
     "is_leaving",
@@ -149,16 +154,8 @@ def counted_resources(handle: Handle) -> Callable[[str], bool]:
     return lambda resource: profile in declared and declared[profile](resource)
 
 
-@contextlib.contextmanager
-def budget_of_its_own(handle: Handle, steps: int) -> Iterator[Budget]:
-    """For work that is no part of the decision under way, such as a hint's."""
-    shared, budget = handle._shared, Budget(handle._shared.clock)
-    budget.spent = budget.left - steps
-    before, shared.budget = shared.budget, budget
-    try:
-        yield budget
-    finally:
-        shared.budget = before
+def budget_of_its_own(handle: Handle, steps: int) -> AbstractContextManager[Budget]:
+    return handle._shared.budget_of_its_own(steps)
 
 
 def is_leaving(handle: Handle, pod: Pod) -> bool:
@@ -175,6 +172,16 @@ def reserved_pods(handle: Handle, pod: Pod, node_name: str) -> list[Pod]:
     info = cache.table.infos[node_name]
     pods = info.reserved_pods(cache.reservations.respected_by(pod)) if info.reservations else []
     return [each for each in pods if cache.waiting(each)]
+
+
+def held_against(handle: Handle, pod: Pod, info: NodeInfo) -> Mapping[str, int]:
+    """What is reserved on the node for a job that has waited long, unless this pod may use it."""
+    for reservation, place in info.reservations.items():
+        if reservation.purpose is Purpose.STARVATION and handle._cache.reservations.keeps_out(
+            reservation, pod
+        ):
+            return place.amounts
+    return {}
 
 
 # Devices

@@ -121,6 +121,18 @@ class Handle:
         """Whether berth is only trying something out, and will take it back."""
         return self._cache.in_trial
 
+    def time_limit(self, pod: Pod) -> float | None:
+        """The seconds that the pod may run if it starts now, from whatever gives it a limit."""
+        seconds = self._shared.time_limit(pod)
+        return None if seconds == math.inf else seconds
+
+    def team_rank(self, pod: Pod) -> int:
+        """Lower for the pods of a team that is further below its share.
+
+        Begin a sort key with it to keep that order.
+        """
+        return self._shared.team_rank(pod)
+
     def all_nodes(self) -> Nodes:
         """Every node, in array form. `Nodes.mask` picks some nodes out of these arrays."""
         return self._cache.table.all()

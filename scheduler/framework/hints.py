@@ -43,5 +43,7 @@ class IndexedHint(Hint):
     """Only pods in the namespace of the changed object can be helped."""
     room: Callable[[Any, Any, str, Ints], Floats | float] | None = None
     """Given `old`, `new`, a resource and priorities: the most that a pod of each could get now."""
+    team_room: Callable[[Any, str, Ints], Floats | float] | None = None
+    """In the place of `room`. Given `old`, a resource and accounts: the most that a pod of each could get."""
     index: Callable[[], HintIndex] | None = None
     """Makes an empty index, in which the queue files the waiting units. Not together with `room`."""

@@ -54,6 +54,14 @@ class Plugin:
         """A rejection keeps the pod out of the queue until a hint fires."""
         return None
 
+    def predict_run_time(self, pod: Pod) -> float | None:
+        """The seconds that the pod will probably run, or None to leave it to its time limit.
+
+        It is asked once for each pod. The answer affects the order and expected starts, and never an
+        eviction.
+        """
+        return None
+
     def queue_sort_key(self, pod: Pod) -> tuple[float | str, ...]:
         """Pods with lower keys go first."""
         raise NotImplementedError

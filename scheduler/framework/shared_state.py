@@ -1,7 +1,8 @@
 """What the plugins of every profile share, and what they reach the rest of berth through."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from scheduler.cache.cache import Cache
@@ -36,6 +37,7 @@ class Outside(Protocol):
 class Waker(Protocol):
     def wake(self, plugin: str, pods: Iterable[Pod] | None, *, from_user: bool, after: float = 0) -> None: ...
     def call_at(self, when: float, callback: Callable[[], None]) -> None: ...
+    def cancel(self, callback: Callable[[], None]) -> None: ...
 
 
 class Need(NamedTuple):
@@ -47,6 +49,8 @@ class Need(NamedTuple):
 class SharedState:
     victim_search: "VictimSearch"
     waker: Waker
+    time_limit: Callable[[Pod], float]
+    team_rank: Callable[[Pod], int]
 
     def __init__(self, cache: Cache, clock: Clock, outside: Outside, longest_call: float = math.inf) -> None:
         self.cache = cache
@@ -76,18 +80,36 @@ class SharedState:
         """By profile."""
         self.is_stopping = False
         """The process is about to end."""
-        self._instances: dict[type, Any] = {}
+        self._instances: dict[object, Any] = {}
 
     def devices_for(self, pod: Pod) -> Devices | None:
         """None if the pod needs no device, or its profile allocates none."""
         devices = self.devices.get(pod.scheduler_name)
         return devices if devices and uses_devices(pod, devices.classes) else None
 
+    @contextlib.contextmanager
+    def budget_of_its_own(self, steps: int) -> Iterator[Budget]:
+        """For work that is no part of the decision under way, such as a hint's."""
+        budget = Budget(self.clock)
+        budget.spent = budget.left - steps
+        before, self.budget = self.budget, budget
+        try:
+            yield budget
+        finally:
+            self.budget = before
+
     def instance(self, kind: type[S], create: Callable[[], S]) -> S:
         """The one instance of this class, made on first use."""
         if kind not in self._instances:
             self._instances[kind] = create()
         found: S = self._instances[kind]
+        return found
+
+    def get(self, kind: Callable[["SharedState"], S]) -> S:
+        """As `instance`, for a class that is made from this state alone."""
+        found: S | None = self._instances.get(kind)
+        if found is None:
+            found = self._instances[kind] = kind(self)
         return found
 
     def find(self, kind: type[S]) -> S | None:

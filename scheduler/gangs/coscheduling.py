@@ -41,7 +41,7 @@ class Coscheduling(Plugin):
 
     def setup(self) -> None:
         shared = self.handle._shared
-        self._gangs = shared.instance(Gangs, lambda: Gangs(shared))
+        self._gangs = shared.get(Gangs)
         self._gangs.enable(self.handle, self.args)
         self._members = self._gangs.members
         self._jobs = JobGate(self.handle)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler.gangs.podgroups import GroupRef, PodGroup, groups_of, task_of
+from scheduler.gangs.podgroups import Api, GroupRef, GroupRules, PodGroup, groups_of, task_of
 from scheduler.model.pod import Pod
 
 PLUGIN = "Coscheduling"
 INCOMPLETE = "PodGroupIncomplete"
 """A PodScheduled reason. More nodes would not help, so it is not `Unschedulable`."""
+
+_OF_ONE = GroupRules()
 
 
 class Quorum(NamedTuple):
@@ -50,9 +52,22 @@ class Gang:
     Empty once the gang has started, since waiting would then only hurt.
     """
 
+    @classmethod
+    def of_one(cls, pod: Pod) -> "Gang":
+        """A pod with no PodGroup, so that room can be planned and reserved for it in the same way."""
+        ref = ref_of_one(pod)
+        group = PodGroup(
+            name=pod.name, uid=pod.uid, ref=ref, api_version="", created=pod.created, rules=_OF_ONE
+        )
+        return cls(ref, group, (pod,), (), None, Quorum(1, {}), {})
+
+    @property
+    def is_one_pod(self) -> bool:
+        return self.group.rules is _OF_ONE
+
     @property
     def name(self) -> str:
-        return f'PodGroup "{self.ref}"'
+        return f'pod "{self.waiting[0].key}"' if self.is_one_pod else f'PodGroup "{self.ref}"'
 
     @property
     def identity(self) -> tuple[GroupRef, str]:
@@ -74,6 +89,11 @@ class Gang:
     @property
     def rank(self) -> tuple[int, float, str]:
         return rank_of(self.priority, self.group)
+
+
+def ref_of_one(pod: Pod) -> GroupRef:
+    """No PodGroup has a slash in its name."""
+    return GroupRef(Api.X_K8S, pod.namespace, f"/{pod.uid}")
 
 
 def rank_of(priority: int, group: PodGroup) -> tuple[int, float, str]:

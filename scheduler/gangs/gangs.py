@@ -7,14 +7,13 @@ from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Event
 from scheduler.cache.reservation import Purpose, Reservation
 from scheduler.framework import NODES, OWN_POD, PODS, Action, Handle, Hint, Pod
 from scheduler.framework.shared_state import SharedState
-from scheduler.gangs.gang import PLUGIN, Gang, rank_of
+from scheduler.gangs.gang import PLUGIN, Gang
 from scheduler.gangs.groups import changed_group
 from scheduler.gangs.members import members_of
 from scheduler.gangs.min_resources import MinResources
 from scheduler.gangs.planning import MIN_RESOURCES
 from scheduler.gangs.podgroups import Disruption, GroupRef, group_of, groups_of, native_group_of
 from scheduler.gangs.settings import CoschedulingArgs
-from scheduler.gangs.starvation import Starvation
 from scheduler.gangs.victim_rule import gang_rule
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.preemption.evaluator import evaluator_of
@@ -29,7 +28,8 @@ class Gangs:
     def __init__(self, shared: SharedState) -> None:
         self._shared = shared
         self._cache = cache = shared.cache
-        self._args: dict[str, CoschedulingArgs] = {}
+        self.args: dict[str, CoschedulingArgs] = {}
+        """By profile, for those that decide gangs."""
         self._set_up = False
         self.deciding: Gang | None = None
         """The gang whose decision is running at this moment."""
@@ -37,8 +37,7 @@ class Gangs:
         self._to_wake: dict[GroupRef, None] = {}
         self._refused: set[GroupRef] = set()
         self.members = members_of(cache)
-        self.starvation = Starvation(shared, self.members, self._args)
-        self.min_resources = MinResources(shared, self.members, self._args)
+        self.min_resources = MinResources(shared, self.members, self.args)
         more_room = (
             Action.ADD | Action.UPDATE_NODE_ALLOCATABLE | Action.UPDATE_NODE_LABEL | Action.UPDATE_NODE_TAINT
         )
@@ -55,10 +54,10 @@ class Gangs:
     def enable(self, handle: Handle, args: CoschedulingArgs) -> None:
         self.members.watch(handle)
         if (handle.profile, "preFilter", PLUGIN) in self._shared.enabled:
-            self._args[handle.profile] = args
+            self.args[handle.profile] = args
         if not self._set_up:
             self._set_up = True
-            for listener in (self._wake_members, self.starvation.on_event, self.min_resources.on_event):
+            for listener in (self._wake_members, self.min_resources.on_event):
                 self._cache.subscribe(listener)
             self._cache.reservations.rank_rules.append(self._ranks_ahead)
             evaluator_of(self._shared).rules.append(gang_rule(self._cache, self.members))
@@ -67,7 +66,7 @@ class Gangs:
 
     def key_of(self, pod: Pod) -> GroupRef | None:
         """The gang that a waiting pod would be decided with, were that gang short of its minimum."""
-        judgeable = pod.scheduler_name in self._args and not (pod.unreadable or pod.unsupported)
+        judgeable = pod.scheduler_name in self.args and not (pod.unreadable or pod.unsupported)
         return group_of(pod) if judgeable else None
 
     def is_below_minimum(self, ref: GroupRef) -> bool:
@@ -107,13 +106,6 @@ class Gangs:
 
     # What the core has decided
 
-    def note_placed(self, gang: Gang) -> None:
-        self.starvation.end(gang)
-
-    def note_preempted(self, gang: Gang, victims: Sequence[Pod]) -> None:
-        self.starvation.end(gang)
-        self.min_resources.await_victims(gang, victims)
-
     def keep_room(self, pod: Pod, node_name: str) -> None:
         """After a failed binding. A member that its gang needs keeps its node through its backoff."""
         if self.is_broken(pod):
@@ -132,10 +124,8 @@ class Gangs:
         # deadlock.
         if self._is_really_broken(pod, ref):
             return True
-        if reservation.purpose is not Purpose.STARVATION or (group := self.members.group(ref)) is None:
-            return False
-        is_older = self.starvation.ranks_behind(rank_of(pod.priority, group))
-        return is_older or self._cache.reservations.get(Purpose.MIN_RESOURCES, ref) is not None
+        has_started = self._cache.reservations.get(Purpose.MIN_RESOURCES, ref) is not None
+        return has_started and reservation.purpose is Purpose.STARVATION
 
     def _is_really_broken(self, pod: Pod, ref: GroupRef) -> bool:
         """While a gang is being decided it has members on nodes for a moment, and those do not count."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cache.nodes import Ints, Nodes
-from scheduler.cache.reservation import demand
+from scheduler.cache.reservation import Reservation, demand
 from scheduler.cache.table import NodeTable
 from scheduler.framework import Pod
 from scheduler.framework.hints import Floats, IndexedHint
@@ -49,7 +49,7 @@ def _room_in_domain(
     """What is free or held by pods of lower priority, in the domain of the node that has changed."""
     cache = framework.shared.cache
     nodes, changed = cache.table.all(), cache.nodes.get(old.node_name) if isinstance(old, Pod) else new
-    if key:
+    if key and not isinstance(old, Reservation):
         domain = changed.labels.get(key) if changed else None
         nodes = nodes[:0] if domain is None else nodes[nodes.label_is(key, domain)]
     levels, level_of = np.unique(priorities, return_inverse=True)

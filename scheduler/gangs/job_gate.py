@@ -13,6 +13,7 @@ from scheduler.framework import Action, Handle, Hint, Pod, Status, WriteError
 from scheduler.gangs.gang import INCOMPLETE
 from scheduler.gangs.podgroups import GANG_ANNOTATION
 from scheduler.model import wire
+from scheduler.model.job_settings import JobSettings, job_settings
 from scheduler.model.resource import Json, Object, Resource
 
 _WATCH_PATIENCE = 1.0
@@ -21,14 +22,28 @@ _RETRY_DELAY = 5.0
 
 class Job(Object, kw_only=True):
     gang: bool
+    settings: JobSettings
+
+
+class _Spec(wire.Wire):
+    active_deadline_seconds: int | None = None
+
+
+class _Status(wire.Wire):
+    start_time: str | None = None
 
 
 class _Job(wire.Wire):
     metadata: wire.Metadata
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
 
 
 def _decode(json: Json) -> Job:
-    meta = msgspec.json.decode(json, type=_Job).metadata
+    job = msgspec.json.decode(json, type=_Job)
+    meta, seconds = job.metadata, job.spec.active_deadline_seconds
+    started = job.status.start_time or meta.creation_timestamp
+    deadline = wire.epoch_seconds(started) + seconds if started and seconds is not None else None
     annotations = msgspec.json.decode(meta.annotations, type=dict[str, str] | None) or {}
     gang = annotations.get(GANG_ANNOTATION) == "true"
     return Job(
@@ -37,6 +52,7 @@ def _decode(json: Json) -> Job:
         uid=meta.uid,
         resource_version=meta.resource_version,
         gang=gang,
+        settings=job_settings(wire.decode_labels(meta.labels), annotations, deadline=deadline),
     )
 
 

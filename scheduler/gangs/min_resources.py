@@ -142,9 +142,8 @@ class MinResources:
         places = self._places(
             ref, group, room.counted(self._shared, present[0], wanted), priority, present[0]
         )
-        return Reservation(
-            Purpose.MIN_RESOURCES, ref, f'PodGroup "{ref}"', ref.namespace, priority, places, wanted, until
-        )
+        owner = ref, f'PodGroup "{ref}"', ref.namespace, priority
+        return Reservation(Purpose.MIN_RESOURCES, *owner, places, wanted, until, sample=present[0])
 
     def _places(
         self, ref: GroupRef, group: PodGroup, wanted: dict[str, int], priority: int, member: Pod

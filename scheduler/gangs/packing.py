@@ -7,13 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from scheduler.cache.reservation import Place, Purpose, Reservation, demand, total_demand
+from scheduler.cache.reservation import Purpose, Reservation, demand, total_demand
 from scheduler.cache.trial import Trial
 from scheduler.framework import CycleState, Node, Nodes, Pod
+from scheduler.framework.filters import Reads
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import Gang, GangTrial, by_shape
-from scheduler.gangs.plans import Assignment, Findings
+from scheduler.gangs.plans import Assignment, Findings, places_of
 from scheduler.preemption.devices import DeviceRelease
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.runtime.cycle import SchedulingCycle
@@ -52,6 +53,8 @@ class Packer:
         """The one that demands room on a node, unless the profile has none."""
         self.findings = Findings()
         self.has_paused = False
+        self.reads = Reads.NODE
+        """The most that any member's filters have read so far."""
         self.evicts_beyond_priority = not all(step.built_in for step in self.framework.steps["postFilter"])
         """Some plugin may evict pods whose priority is not below the gang's, as reclaim does."""
         self.gone: Sequence[Pod] = ()
@@ -140,7 +143,9 @@ class Packer:
     def cycle(self, pod: Pod, domain: str | None) -> SchedulingCycle:
         state = CycleState()
         state.write(GangTrial, GangTrial(domain))
-        return SchedulingCycle(self._frameworks[pod.scheduler_name], pod, state)
+        cycle = SchedulingCycle(self._frameworks[pod.scheduler_name], pod, state)
+        self.reads = max(self.reads, cycle.filters.reads)
+        return cycle
 
     def feasible(self, cycle: SchedulingCycle, among: list[str] | None = None) -> Nodes:
         result = self.extender_results.get(cycle.pod.uid)
@@ -253,13 +258,10 @@ class Packer:
 
     def pause(self, assignments: Sequence[Assignment]) -> Resumable[None]:
         """Let other units go ahead, and keep them off the nodes chosen so far."""
-        gang, by_node = self.gang, dict[str, list[Pod]]()
-        for each in assignments:
-            by_node.setdefault(each.node.name, []).append(each.cycle.pod)
-        places = {name: Place.of(pods) for name, pods in by_node.items()}
+        gang, places = self.gang, places_of(assignments)
         needed = total_demand(each.cycle.pod for each in assignments)
         owner = gang.ref, gang.name, gang.ref.namespace, gang.priority
-        self.cache.reserve(Reservation(Purpose.PLACEMENT, *owner, places, needed))
+        self.cache.reserve(Reservation(Purpose.PLACEMENT, *owner, places, needed, sample=gang.waiting[0]))
         self.has_paused = True
         yield None
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from scheduler.framework import Pod
+from scheduler.framework import Code, Pod
 from scheduler.gangs import room
 from scheduler.gangs.backtracking import arrange
-from scheduler.gangs.gang import PLUGIN
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment, Plan
 from scheduler.gangs.preempting import Preemptor
+from scheduler.model.quota import QUOTA_EXCEEDED
 from scheduler.runtime.extender_calls import Resumable
-from scheduler.runtime.reserved_nodes import until_when
+from scheduler.runtime.reserved_nodes import reserved_for
 
 MIN_RESOURCES = "MinResources"
 """Stands where a plugin's name would, for a gang that any room anywhere may help."""
@@ -66,7 +66,11 @@ def _over_quota(packer: Packer, members: Sequence[Pod]) -> Plan | None:
     with packer.trial() as trial:
         for pod in members:
             rejection = packer.cycle(pod, None).filters.rejection
-            if rejection and rejection[1].reason != "Unschedulable":
+            if (
+                rejection
+                and rejection[1].reason != "Unschedulable"
+                and rejection[1].code is Code.UNRESOLVABLE
+            ):
                 last = rejection
             elif quorum.wants(pod):
                 trial.add(pod, anywhere)
@@ -77,7 +81,7 @@ def _over_quota(packer: Packer, members: Sequence[Pod]) -> Plan | None:
         return None
     plugin, status = last
     packer.findings.plugins.add(plugin)
-    whole = "" if plugin == PLUGIN else f" by {packer.gang.name} as a whole"
+    whole = f" by {packer.gang.name} as a whole" if status.reason == QUOTA_EXCEEDED else ""
     return Plan(message=f"{status.message}{whole}.", reason=status.reason)
 
 
@@ -99,7 +103,7 @@ def _reserved(packer: Packer) -> str:
     reservations = packer.cache.reservations
     respected = reservations.respected_by(packer.members[0])
     first = next(filter(respected.includes, reservations.of_gangs.values()), None)
-    return f"; some room is reserved for {first.owner_name} {until_when(first)}" if first else ""
+    return f"; some room is {reserved_for(first, packer.members[0])}" if first else ""
 
 
 def _leaving(packer: Packer, awaited_victims: Sequence[Pod]) -> list[Pod]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scheduler.cache.reservation import Place
 from scheduler.framework import Node, Pod, Write
 from scheduler.runtime.cycle import SchedulingCycle
 
@@ -15,6 +16,14 @@ class Assignment(NamedTuple):
     node: Node
     victims: tuple[Pod, ...] = ()
     """Those that were chosen for this member's sake."""
+
+
+def places_of(assignments: Sequence[Assignment]) -> dict[str, Place]:
+    """By node name."""
+    by_node: dict[str, list[Pod]] = {}
+    for each in assignments:
+        by_node.setdefault(each.node.name, []).append(each.cycle.pod)
+    return {name: Place.of(pods) for name, pods in by_node.items()}
 
 
 @dataclass(frozen=True)

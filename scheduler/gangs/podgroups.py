@@ -10,6 +10,7 @@ import msgspec
 from msgspec import field
 
 from scheduler.model import wire
+from scheduler.model.job_settings import NO_SETTINGS, JobSettings, job_settings
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import parse_amounts
 from scheduler.model.resource import Json, Object, Resource
@@ -19,6 +20,7 @@ GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 GANG_ANNOTATION = "berth.scheduler/gang"
 REQUIRED_TOPOLOGY = "berth.scheduler/required-topology"
 PREFERRED_TOPOLOGY = "berth.scheduler/preferred-topology"
+DEFAULT_QUEUE = "default"
 _VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 _VOLCANO_GROUP_TOO = "scheduling.volcano.sh/group-name"
 _VOLCANO_TASK = "volcano.sh/task-spec"
@@ -75,6 +77,7 @@ class PodGroup(Object, kw_only=True):
     created: float = 0.0
     generation: int = 0
     rules: GroupRules
+    settings: JobSettings = NO_SETTINGS
     status: dict[str, Any] = {}
     controller: wire.Owner | None = None
     annotated_for_berth: bool = False
@@ -131,9 +134,10 @@ def pod_group_resource(api: Api, version: str, rules: ReadRules) -> Resource[Pod
 
 def _decode(api: Api, api_version: str, read_rules: ReadRules, json: Json) -> PodGroup:
     group = msgspec.json.decode(json, type=_PodGroup)
-    meta = group.metadata
+    meta, queue = group.metadata, ""
     try:
         spec = msgspec.json.decode(group.spec, type=dict[str, Any] | None) or {}
+        queue = str(spec.get("queue") or (DEFAULT_QUEUE if api is Api.VOLCANO else ""))
         rules = read_rules(spec, wire.decode_annotations(meta.annotations))
     except ValueError as error:  # A CRD without a schema lets anything in.
         rules = GroupRules(unsupported=f"its spec is not valid: {error}")
@@ -146,6 +150,7 @@ def _decode(api: Api, api_version: str, read_rules: ReadRules, json: Json) -> Po
         created=created,
         generation=meta.generation,
         rules=rules,
+        settings=job_settings(wire.decode_labels(meta.labels), annotations, queue),
         status=group.status or {},
         controller=wire.decode_controller(meta.owner_references),
         annotated_for_berth=annotations.get(GANG_ANNOTATION) == "true"

@@ -12,12 +12,15 @@ from scheduler.model.affinity import (
     PodAffinity,
     SpreadConstraint,
 )
+from scheduler.model.job_settings import NO_SETTINGS, JobSettings
 from scheduler.model.kubernetes_version import KubernetesVersion
 from scheduler.model.requests import Sums
 from scheduler.model.resource import Object
 from scheduler.model.selectors import EVERYTHING, Selector
 from scheduler.model.taints import Toleration
 from scheduler.model.wire import Owner, Value, Wire, as_dict
+
+DEFAULT_GRACE_SECONDS = 30
 
 
 class HostPort(Value, frozen=True):
@@ -47,6 +50,7 @@ class Condition(Wire):
     reason: str = ""
     message: str = ""
     observed_generation: int = 0
+    last_transition_time: str | None = None
 
 
 class Pod(Object, kw_only=True):
@@ -90,6 +94,11 @@ class Pod(Object, kw_only=True):
     phase: str = "Pending"
     status_reason: str = ""
     started: float | None = None
+    bound: float | None = None
+    """When it was bound. It is known only while `started` is not."""
+    settings: JobSettings = NO_SETTINGS
+    active_deadline_seconds: int | None = None
+    grace_seconds: int = DEFAULT_GRACE_SECONDS
     deletion_deadline: float = math.inf
     """When a terminating pod's grace period ends, in seconds since the epoch."""
     nominated_node_name: str = ""
@@ -112,6 +121,16 @@ class Pod(Object, kw_only=True):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+
+def is_daemon(pod: Pod) -> bool:
+    """Whether it is a DaemonSet's pod or a static one, and so stays for as long as its node does."""
+    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+
+
+def running_since(pod: Pod) -> float:
+    """For a bound pod. One that was created on its node has no time of binding."""
+    return pod.started or pod.bound or pod.created
 
 
 def sized_for(version: KubernetesVersion, pod: Pod) -> Pod:

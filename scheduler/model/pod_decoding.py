@@ -9,7 +9,8 @@ from msgspec import Raw, field
 
 from scheduler.model import declared_features, wire
 from scheduler.model.affinity import NO_POD_AFFINITY, decode_affinity, decode_spread, in_namespace
-from scheduler.model.pod import Condition, HostPort, Pod, PodResourceClaim, Volume
+from scheduler.model.job_settings import job_settings
+from scheduler.model.pod import DEFAULT_GRACE_SECONDS, Condition, HostPort, Pod, PodResourceClaim, Volume
 from scheduler.model.quantity import INT64_MAX, parse_nanos
 from scheduler.model.requests import Sizing, pod_requests
 from scheduler.model.resource import Json, Resource
@@ -78,6 +79,8 @@ class _Spec(Wire):
     node_name: str = ""
     priority: int | None = None
     preemption_policy: str | None = None
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
     host_network: bool = False
     host_users: bool | None = None
     containers: list[_Container] | None = None
@@ -195,13 +198,16 @@ def _build(pod: _Pod, json: Json) -> Pod:
     if pod_affinity is not NO_POD_AFFINITY:
         pod_affinity = in_namespace(pod_affinity, meta.namespace)
     waiting, requests = not spec.node_name, sums.until_1_36
+    labels, annotations = wire.decode_labels(meta.labels), wire.decode_annotations(meta.annotations)
+    scheduled, grace = conditions.get("PodScheduled"), spec.termination_grace_period_seconds
+    bound = None if waiting or status.start_time or scheduled is None else scheduled.last_transition_time
     return Pod(
         name=meta.name,
         namespace=intern(meta.namespace),
         uid=meta.uid,
         resource_version=meta.resource_version,
-        labels=wire.decode_labels(meta.labels),
-        annotations=wire.decode_annotations(meta.annotations),
+        labels=labels,
+        annotations=annotations,
         scheduler_name=intern(spec.scheduler_name),
         node_name=intern(spec.node_name),
         priority=spec.priority or 0,
@@ -234,8 +240,12 @@ def _build(pod: _Pod, json: Json) -> Pod:
         phase=intern(status.phase),
         status_reason=status.reason,
         started=wire.epoch_seconds(status.start_time) if status.start_time else None,
+        bound=wire.epoch_seconds(bound) if bound else None,
+        settings=job_settings(labels, annotations),
+        active_deadline_seconds=spec.active_deadline_seconds,
+        grace_seconds=DEFAULT_GRACE_SECONDS if grace is None else max(grace, 0),
         nominated_node_name=status.nominated_node_name,
-        scheduled_condition=conditions.get("PodScheduled") if waiting else None,
+        scheduled_condition=scheduled if waiting else None,
         preempted=disruption is not None
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
         disrupted=disruption is not None and disruption.status == "True",

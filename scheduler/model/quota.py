@@ -8,6 +8,9 @@ from scheduler.model.quantity import parse_amounts
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.model.wire import ABSENT, Metadata, Quantities, Wire
 
+QUOTA_EXCEEDED = "QuotaExceeded"
+"""A PodScheduled reason. More nodes would not help, so it is not `Unschedulable`."""
+
 
 class ElasticQuota(Object, kw_only=True):
     min: dict[str, int] = {}

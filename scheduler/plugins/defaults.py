@@ -2,6 +2,8 @@
 
 from scheduler.framework import Plugin
 from scheduler.gangs.coscheduling import Coscheduling
+from scheduler.line.backfill_scheduling import BackfillScheduling
+from scheduler.line.run_time_sort import RunTimeSort
 from scheduler.plugins import devices, volumes
 from scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler.plugins.default_binder import DefaultBinder
@@ -19,12 +21,15 @@ from scheduler.plugins.priority_sort import PrioritySort
 from scheduler.plugins.scheduling_gates import SchedulingGates
 from scheduler.plugins.taint_toleration import TaintToleration
 from scheduler.teams.capacity_scheduling import CapacityScheduling
+from scheduler.teams.team_scheduling import TeamScheduling
 
 DEFAULT_PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (SchedulingGates, 0),
     (PrioritySort, 0),
     (Coscheduling, 2),
     (CapacityScheduling, 0),
+    (TeamScheduling, 0),
+    (BackfillScheduling, 1),
     (NodeUnschedulable, 0),
     (NodeName, 0),
     (TaintToleration, 3),
@@ -41,6 +46,9 @@ DEFAULT_PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (DefaultBinder, 0),
     (NodeDeclaredFeatures, 0),
 )
+
+OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (RunTimeSort,)
+"""Built in, and off unless a config or a preset enables them."""
 
 # Points at which upstream's plugin of the same name works and ours need not. A config may name them.
 IDLE_POINTS = {

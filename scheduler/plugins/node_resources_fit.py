@@ -24,13 +24,17 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.experimental import (
+    RESERVATIONS,
     Floats,
     IndexedHint,
     Ints,
+    Purpose,
     Reads,
+    Reservation,
     allocates_devices,
     declare_counted_resources,
     extended_resource_classes,
+    held_against,
     node_table,
 )
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
@@ -41,6 +45,7 @@ from scheduler.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, s
 from scheduler.plugins.scored_amounts import Amounts, with_devices
 
 _TOO_MANY_PODS = Status.unschedulable("Too many pods")
+_FEW_NODES = 32  # A larger reservation is taken to have given up enough for anybody.
 _MAX_NAMED = 32  # Resources that one refusal names.
 _EXACT_IN_FLOATS = 2**53 // MAX_SCORE
 
@@ -102,7 +107,9 @@ class NodeResourcesFit(Plugin):
             extended_resource_classes(self.handle) if allocates_devices(self.handle) else {}
         )
         declare_counted_resources(self.handle, self._counts)
-        self._node_room = NodeRoom(self._table, self._counts, self._device_classes)
+        self._node_room = NodeRoom(
+            self._table, self._counts, self._device_classes, partial(held_against, self.handle)
+        )
         strategy = self.args.scoring_strategy
         self._resources = strategy.resources or CPU_AND_MEMORY
         self._prefers_empty = strategy.type == "LeastAllocated"
@@ -120,6 +127,7 @@ class NodeResourcesFit(Plugin):
             IndexedHint(
                 NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough, room=self._room
             ),
+            IndexedHint(RESERVATIONS, Action.ALL, self._gave_up_room, _is_held, room=self._room_given_up),
             Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
         ]
 
@@ -219,8 +227,25 @@ class NodeResourcesFit(Plugin):
     def _room(self, old: Any, new: Any, resource: str, priorities: Ints) -> Floats | float:
         return self._node_room.most(old.node_name if isinstance(old, Pod) else new.name, resource, priorities)
 
+    def _gave_up_room(self, pod: Pod, old: Reservation, new: None) -> bool:
+        return len(old.places) > _FEW_NODES or any(
+            self._node_room.could_fit(pod, name) for name in old.places
+        )
+
+    def _room_given_up(self, old: Reservation, new: None, resource: str, priorities: Ints) -> Floats | float:
+        if len(old.places) > _FEW_NODES:
+            return np.inf
+        most = np.zeros(len(priorities))
+        for name in old.places:
+            np.maximum(most, self._node_room.most(name, resource, priorities), out=most)
+        return most
+
     def _may_be_served_by_devices(self, pod: Pod, old: object, new: object) -> bool:
         return any(resource in self._device_classes for resource in pod.requests)
+
+
+def _is_held(old: Reservation, new: None) -> bool:
+    return old.purpose is Purpose.STARVATION
 
 
 @lru_cache(maxsize=256)

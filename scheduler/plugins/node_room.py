@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from scheduler.framework import Pod
+from scheduler.framework import NodeInfo, Pod
 from scheduler.framework.devices import QUOTA_SUFFIX
 from scheduler.framework.experimental import Floats, Ints, NodeTable, demand
 from scheduler.model.quantity import INT64_MAX
@@ -13,9 +13,15 @@ from scheduler.model.quantity import INT64_MAX
 
 class NodeRoom:
     def __init__(
-        self, table: NodeTable, is_counted: Callable[[str], bool], device_classes: Mapping[str, str]
+        self,
+        table: NodeTable,
+        is_counted: Callable[[str], bool],
+        device_classes: Mapping[str, str],
+        held_against: Callable[[Pod, NodeInfo], Mapping[str, int]] = lambda pod, info: {},
     ) -> None:
+        """Whoever gives `held_against` needs a hint for when that room is given up."""
         self._table = table
+        self._held_against = held_against
         self._is_counted = is_counted
         self._device_classes = device_classes
 
@@ -23,11 +29,18 @@ class NodeRoom:
         info = self._table.infos.get(node_name)
         if info is None or info.node is None:
             return False
+        if not self._could_fit(pod, info, {}):
+            return False
+        held = self._held_against(pod, info) if info.reservations else None
+        return not held or self._could_fit(pod, info, held)
+
+    def _could_fit(self, pod: Pod, info: NodeInfo, held: Mapping[str, int]) -> bool:
+        assert info.node is not None
         allocatable, requested = info.node.allocatable, info.requested
         for resource, request in (*pod.requests.items(), ("pods", 1)):
             if not request or not self._needs_room(resource, allocatable):
                 continue
-            spare = allocatable.get(resource, 0) - request
+            spare = allocatable.get(resource, 0) - held.get(resource, 0) - request
             if spare < 0:
                 return False
             if requested.get(resource, 0) > spare:

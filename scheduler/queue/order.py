@@ -103,6 +103,7 @@ class ActiveUnits:
     def __init__(self, make_heap: Callable[[], Heap[Unit]]) -> None:
         self._new = make_heap()
         self._retries = make_heap()
+        self._first = self._new
         self._owed_to_new = 0
 
     def __bool__(self) -> bool:
@@ -119,13 +120,20 @@ class ActiveUnits:
         self._retries.discard(unit)
 
     def peek(self) -> Unit | None:
-        new = self._new.peek()
+        new, self._first = self._new.peek(), self._new
         if new is None:
             self._owed_to_new = 0
-            return self._retries.peek()
-        if self._owed_to_new > _RETRY_ALLOWANCE or (retry := self._retries.peek()) is None:
+        elif self._owed_to_new > _RETRY_ALLOWANCE:
             return new
-        return retry if self._retries.lowest_key() < self._new.lowest_key() else new
+        retry = self._retries.peek()
+        if retry is None or (new and self._new.lowest_key() <= self._retries.lowest_key()):
+            return new
+        self._first = self._retries
+        return retry
+
+    def lowest_key(self) -> Any:
+        """That of the unit which `peek` has just given."""
+        return self._first.lowest_key()
 
     def charge(self, steps: int, *, to_retries: bool) -> None:
         self._owed_to_new = max(0, self._owed_to_new + (steps if to_retries else -steps))

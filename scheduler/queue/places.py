@@ -9,6 +9,7 @@ from scheduler.framework import Pod
 from scheduler.queue.heap import Heap
 from scheduler.queue.hints import InFlightEvents
 from scheduler.queue.order import ActiveUnits, ChangingOrder
+from scheduler.queue.team_order import TeamOrder, TeamRanks
 from scheduler.queue.unit import EqualUnits, Place, Retry, Unit
 from scheduler.queue.unschedulable import UnschedulableUnits
 
@@ -24,18 +25,21 @@ class Places:
         urgent: Callable[[Pod], bool],
         order_changes: bool,
         least_wait: Callable[[Unit], float],
+        teams: TeamRanks,
     ) -> None:
         def make_heap() -> Heap[Unit]:
-            return ChangingOrder(self._current_key) if order_changes else Heap()
+            return (
+                ChangingOrder(self._current_key) if order_changes else TeamOrder(teams, lambda unit: unit.pod)
+            )
 
         self._clock = clock
-        self._make_heap = make_heap
+        self._teams = teams
         self._order_changes = order_changes
         self._on_move = on_move
         self._urgent = urgent
         self._least_wait = least_wait
         self.active = ActiveUnits(make_heap)
-        self.unschedulable = UnschedulableUnits(urgent)
+        self.unschedulable = UnschedulableUnits(urgent, teams)
         self.in_flight_events = InFlightEvents()
         self._backoff: Heap[Unit] = Heap()
         # Backoff only keeps a rejected unit from delaying others, so with no others it may go early.
@@ -48,11 +52,17 @@ class Places:
         if (
             self._may_go_early
             and (early := self._may_go_early.peek())
-            and (not unit or self._urgent(early.pod))
+            and (not unit or self._urgent(early.pod) or self._is_of_an_earlier_team())
         ):
             self._on_move(Place.ACTIVE, "PopFromBackoffQ", len(early.members))
             return early
         return unit
+
+    def _is_of_an_earlier_team(self) -> bool:
+        """Or room that came free would go to another team, only because this one was refused a moment ago."""
+        if self._order_changes or not self._teams.is_counting:
+            return False
+        return bool(self._may_go_early.lowest_key()[:2] < self.active.lowest_key()[:2])
 
     # Time
 
@@ -132,7 +142,8 @@ class Places:
         equals = self._equals.get(shape) if shape is not None else None
         if equals is None:
             if shape is not None:
-                unit.equals = self._equals[shape] = EqualUnits(shape, unit, self._make_heap())
+                rest = ChangingOrder(self._current_key) if self._order_changes else Heap[Unit]()
+                unit.equals = self._equals[shape] = EqualUnits(shape, unit, rest)
             self._insert(unit, Place.UNSCHEDULABLE)
             return
         first, place, unit.equals = equals.first, equals.first.own_place, equals

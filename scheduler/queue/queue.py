@@ -20,6 +20,7 @@ from scheduler.clock import Clock
 from scheduler.framework import Pod
 from scheduler.queue.hints import event_label, wakes
 from scheduler.queue.places import Places
+from scheduler.queue.team_order import TeamRanks
 from scheduler.queue.unit import Place, Policy, QueuedPod, Retry, Unit
 
 _WAITING = (Place.UNSCHEDULABLE, Place.GATED)
@@ -37,6 +38,7 @@ class SchedulingQueue:
         gang_key: Callable[[Pod], Hashable | None],
         urgent: Callable[[Pod], bool],
         least_wait: Callable[[Unit], float],
+        teams: TeamRanks,
     ) -> None:
         """`on_move` hears of pods that enter a queue: what moved them, and how many.
 
@@ -52,7 +54,7 @@ class SchedulingQueue:
         self._gangs: dict[Hashable, Unit] = {}
         self._least_wait = least_wait
         order_changes = any(each.order_changes for each in policies.values())
-        self._places = Places(clock, on_move, urgent, order_changes, least_wait)
+        self._places = Places(clock, on_move, urgent, order_changes, least_wait, teams)
         self.flush = self._places.flush
         self.next_due = self._places.next_due
         self.end_backoffs = self._places.end_backoffs
@@ -66,6 +68,10 @@ class SchedulingQueue:
     @property
     def has_active(self) -> bool:
         return bool(self._places.active)
+
+    def has_active_above(self, priority: int) -> bool:
+        unit = self._places.active.peek()
+        return unit is not None and unit.pod.priority > priority
 
     def unit_of(self, pod: Pod) -> Unit | None:
         return self._unit_of.get(pod.uid)
@@ -149,6 +155,14 @@ class SchedulingQueue:
         """Whether a pod is urgent depends on objects that a first list may deliver after it."""
         for unit in self:
             self._places.sort_again(unit, only_if_urgent=True)
+
+    def file_again(self) -> None:
+        """Every pod's account has a new number. Each unit is tried again."""
+        units = [unit for unit in self if unit.place is not Place.IN_FLIGHT]
+        for unit in units:
+            self._places.take(unit)
+        for unit in units:
+            self._places.enqueue(unit, "ForceActivate")
 
     def wake(self, plugin: str, pods: Iterable[Pod] | None = None, *, early: bool = True) -> None:
         """Retry these pods, or all that the plugin has rejected or may be about to.

@@ -13,22 +13,27 @@ from scheduler.framework import OWN_POD, Hint, Pod
 from scheduler.framework.hints import IndexedHint
 from scheduler.queue.hints import asking, concerns, event_label, samples_of
 from scheduler.queue.requests import RequestTable
+from scheduler.queue.team_order import TeamRanks
 from scheduler.queue.unit import Policy, Unit
 
 _FEW = 32  # Up to this many units are simply all asked about.
 
 
+def _tells_room(hint: Hint) -> bool:
+    return isinstance(hint, IndexedHint) and bool(hint.room or hint.team_room)
+
+
 class _Rejected:
     """The units that wait for one plugin of one profile."""
 
-    def __init__(self, policy: Policy, plugin: str, urgent: Callable[[Pod], bool]) -> None:
+    def __init__(self, policy: Policy, plugin: str, urgent: Callable[[Pod], bool], teams: TeamRanks) -> None:
         self.policy = policy
         self.plugin = plugin
         self.units: dict[Unit, None] = {}
         self.by_namespace: dict[str, dict[Unit, None]] = {}
-        waits_for_room = any(isinstance(hint, IndexedHint) and hint.room for hint in policy.hints_of(plugin))
-        # The table knows only the default order.
-        self.requests = RequestTable(urgent) if waits_for_room and not policy.order_changes else None
+        waits_for_room = any(map(_tells_room, policy.hints_of(plugin)))
+        # The table knows only the built-in orders.
+        self.requests = RequestTable(urgent, teams) if waits_for_room and not policy.order_changes else None
         makers = (hint.index for hint in policy.hints_of(plugin) if isinstance(hint, IndexedHint))
         self.indexes = {make: make() for make in makers if make}
 
@@ -43,8 +48,9 @@ class _FreedRoom(NamedTuple):
 class UnschedulableUnits:
     """Unschedulable and gated units, filed under the plugins that they wait for."""
 
-    def __init__(self, urgent: Callable[[Pod], bool]) -> None:
+    def __init__(self, urgent: Callable[[Pod], bool], teams: TeamRanks) -> None:
         self._urgent = urgent
+        self._teams = teams
         self._by_plugin: dict[tuple[Policy, str], _Rejected] = {}
         self._namespace_of: dict[Unit, str] = {}
         self._offered_to: dict[Unit, _FreedRoom] = {}
@@ -56,7 +62,7 @@ class UnschedulableUnits:
         for plugin in unit.retry.plugins:
             key = unit.policy, plugin
             if key not in self._by_plugin:
-                self._by_plugin[key] = _Rejected(*key, self._urgent)
+                self._by_plugin[key] = _Rejected(*key, self._urgent, self._teams)
             rejected = self._by_plugin[key]
             rejected.units[unit] = rejected.by_namespace.setdefault(namespace, {})[unit] = None
             if rejected.requests:
@@ -97,7 +103,7 @@ class UnschedulableUnits:
                 return asking(hint, rejected.policy, rejected.plugin, found, event)
             if hint.same_namespace:
                 units = rejected.by_namespace.get((event.old or event.new).namespace, {})
-            if hint.room and rejected.requests and len(units) > _FEW:
+            if _tells_room(hint) and rejected.requests and len(units) > _FEW:
                 self._to_offer.append(_FreedRoom(rejected, hint, event, self.event_number))
                 return []
         return asking(hint, rejected.policy, rejected.plugin, units, event)
@@ -126,7 +132,14 @@ class UnschedulableUnits:
 
     def _first_helped_by(self, room: _FreedRoom) -> Unit | None:
         rejected, hint, event, number = room
-        assert hint.room is not None and rejected.requests is not None
+        assert rejected.requests is not None
         namespace = (event.old or event.new).namespace if hint.same_namespace else None
-        fitting = rejected.requests.fitting(partial(hint.room, event.old, event.new), number, namespace)
+        if hint.team_room:
+            fitting = rejected.requests.fitting(
+                partial(hint.team_room, event.old), "account", number, namespace
+            )
+        else:
+            assert hint.room is not None
+            room_left = partial(hint.room, event.old, event.new)
+            fitting = rejected.requests.fitting(room_left, "priority", number, namespace)
         return next((u for u in fitting if asking(hint, rejected.policy, rejected.plugin, (u,), event)), None)

@@ -6,6 +6,7 @@ from scheduler.clock import VirtualClock
 from scheduler.config import Config
 from scheduler.framework import NODES, PODS, Pod
 from scheduler.model.device_slices import RESOURCE_SLICES
+from scheduler.model.pod import DEFAULT_GRACE_SECONDS
 from scheduler.queue.unit import Unit
 from scheduler.replay.agenda import Agenda
 from scheduler.replay.gpus import Gpus
@@ -16,7 +17,6 @@ from scheduler.simulation.cluster import main_profile
 from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Manifest, dig
 
-DEFAULT_GRACE_SECONDS = 30
 _RETRY_SHARE = 0.02  # Of the time that a unit has waited.
 
 

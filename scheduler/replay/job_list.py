@@ -5,14 +5,13 @@ from functools import partial
 from scheduler.config.profile import DEFAULT_NAME
 from scheduler.framework import PODS
 from scheduler.gangs.podgroups import GROUP_LABEL, POD_GROUPS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
+from scheduler.model.job_settings import TEAM_LABEL, TIME_LIMIT
 from scheduler.replay import shares
 from scheduler.replay.timeline import Job, JobPod, rounded
 from scheduler.replay.traces.rows import Row
 from scheduler.simulation.objects import Manifest, blank
 from scheduler.simulation.schemas import REQUIRED
 
-TEAM_LABEL = "berth.scheduler/team"
-_TIME_LIMIT = "berth.scheduler/time-limit"
 GPU_MODEL = "nvidia.com/gpu.product"
 
 
@@ -37,7 +36,7 @@ def _pods(row: Row, name: str, namespace: str, group: Manifest | None, by_claims
     labels = {TEAM_LABEL: row.team} if row.team else {}
     if group:
         labels[GROUP_LABEL] = group["metadata"]["name"]
-    annotations = {} if row.time_limit is None else {_TIME_LIMIT: f"{rounded(row.time_limit)}s"}
+    annotations = {} if row.time_limit is None else {TIME_LIMIT: f"{rounded(row.time_limit)}s"}
     spec, pods = _spec(row, by_claims), []
     for number in range(row.pods):
         own, uid = f"{name}-{number}" if row.pods > 1 else name, f"{name}%{number}"

@@ -11,7 +11,7 @@ from scheduler.framework import NODES, PODS, Pod
 from scheduler.gangs.groups import RESOURCES as POD_GROUP_KINDS
 from scheduler.gangs.jobs import Job as BatchJob
 from scheduler.gangs.podgroups import GROUP_LABEL, GroupRef, PodGroup, group_of
-from scheduler.replay.job_list import TEAM_LABEL
+from scheduler.model.job_settings import TEAM_LABEL
 from scheduler.replay.timeline import Change, Job, JobPod, Timeline, timestamp
 from scheduler.replay.timing import Timing, Timings
 from scheduler.simulation.kinds import DAEMON_SETS, JOBS

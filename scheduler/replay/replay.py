@@ -15,6 +15,8 @@ from scheduler.replay.leftovers import explain_leftovers
 from scheduler.replay.timeline import Change, Job, Timeline, rounded
 from scheduler.runtime.registry import Registry
 from scheduler.simulation.simulation import config_notes, offline_caveats
+from scheduler.teams.queues import VOLCANO_QUEUES
+from scheduler.teams.team import TEAMS
 
 _DAY = 86_400
 # While no job arrives, starts or ends, the scheduler's own timers are followed for this long. A starving
@@ -22,6 +24,8 @@ _DAY = 86_400
 _QUIET_BETWEEN_EVENTS = 30 * _DAY
 _QUIET_AT_THE_END = _DAY
 _LAST_TRIES = 2_000  # Refusals that may follow the last event, besides three for each waiting pod.
+_TEAM_KINDS = (TEAMS.kind, VOLCANO_QUEUES.kind)
+_NO_TEAMS = "The jobs name teams, but the input has no Team or Queue. So the names only group the results."
 
 
 class Replay:
@@ -32,6 +36,9 @@ class Replay:
         self._agenda = Agenda()
         self._cluster = ReplayCluster(config, registry, timeline, self._agenda)
         self._notes = dict.fromkeys(timeline.notes + offline_caveats(config, registry) + config_notes(config))
+        if not any(change.manifest["kind"] in _TEAM_KINDS for change in timeline.changes):
+            self._cluster.scheduler.teams.accounts.ignores_team_labels = True
+            self._notes.update({_NO_TEAMS: None} if any(job.team for job in timeline.jobs) else {})
         self._histories = {
             job: JobHistory(job.name, job.namespace, job.team, rounded(job.submit), job.gpus or 0, [])
             for job in timeline.jobs
@@ -115,10 +122,13 @@ class Replay:
 
     def _refused(self, refusal: Refusal) -> None:
         self._refusals += 1
-        self._members[refusal.pod.uid].message = refusal.message
+        member = self._members[refusal.pod.uid]
+        member.message, history = refusal.message, member.controller.history
+        if refusal.expected_start is not None and history.estimate is None and not history.runs:
+            history.estimate = rounded(refusal.expected_start - self._timeline.epoch)
         for victim in refusal.victims:
-            if member := self._members.get(victim.uid):
-                member.controller.evicted(member)
+            if evicted := self._members.get(victim.uid):
+                evicted.controller.evicted(evicted)
             else:
                 self._evict_other(victim)
 

@@ -4,8 +4,8 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+from scheduler.config.durations import parse_seconds
 from scheduler.framework import NODES, PODS
-from scheduler.replay.traces.values import parse_seconds
 from scheduler.simulation.kinds import WORKLOADS
 from scheduler.simulation.objects import Entry, Objects, dig
 

@@ -22,12 +22,13 @@ from scheduler.framework import (
     Write,
 )
 from scheduler.framework.budget import Budget
+from scheduler.framework.filters import Reads
 from scheduler.framework.post_filter_results import ProposedWrites
 from scheduler.framework.status_error import StatusError
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.runtime.filtering import PodFilters
 from scheduler.runtime.framework import Framework
-from scheduler.runtime.reserved_nodes import blame_reservations, hint_name
+from scheduler.runtime.reserved_nodes import ONLY_ROOM, RESERVED, blame_reservations, hint_name
 from scheduler.runtime.steps import Step
 
 _STEPS_PER_CYCLE = 60
@@ -93,9 +94,16 @@ class SchedulingCycle:
             return
         # Even one on a node that the pod does not fit now may stand in a preemption's way.
         of_gangs = filter(respected.includes, self._cache.reservations.of_gangs.values())
-        self.diagnosis.implicate(frozenset(map(hint_name, of_gangs)))
+        reads_only_room = self.filters.reads <= Reads.ROOM
+        self.diagnosis.implicate(
+            frozenset(hint_name(each, reads_only_room=reads_only_room) for each in of_gangs)
+        )
         if reserved := rejected.with_reservations(respected.priority):
-            blame_reservations(self.filters.run_without_reservations(reserved), respected, self.diagnosis)
+            passing, plugin = (
+                self.filters.run_without_reservations(reserved),
+                ONLY_ROOM if reads_only_room else RESERVED,
+            )
+            blame_reservations(self.pod, passing, respected, self.diagnosis, plugin)
 
     def scores(self, nodes: Nodes) -> dict[str, NDArray[Any] | int]:
         """Each plugin's scores, not yet weighted. Plugins that skip are left out."""

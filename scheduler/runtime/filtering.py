@@ -13,6 +13,7 @@ from scheduler.model.selecting import NAMESPACES
 from scheduler.runtime.framework import Framework
 from scheduler.runtime.steps import Step, Verdicts
 
+_NEED_NO_PRE_FILTER = ("NodeUnschedulable", "TaintToleration", "NodeAffinity")
 _STEPS_PER_CALL = 8
 _NODES_PER_STEP = 200  # For a filter in array form.
 
@@ -231,6 +232,19 @@ class PodFilters:
             if rejected is not None:
                 nodes = nodes[~rejected]
         return nodes
+
+
+def admitting(framework: Framework, pod: Pod, nodes: Nodes) -> Nodes:
+    """The nodes that the pod's selectors and tolerations admit.
+
+    No PreFilter runs, so no user's plugin does.
+    """
+    state = CycleState()
+    for step in framework.steps["filter"]:
+        if step.plugin in _NEED_NO_PRE_FILTER and len(nodes):
+            masks = [mask for mask, _ in framework.call(step, state, pod, nodes)]
+            nodes = nodes[~np.logical_or.reduce(masks)] if masks else nodes
+    return nodes
 
 
 def _as_filter(pre_filter: Step) -> Step:

@@ -1,6 +1,7 @@
 """One scheduler name's plugins, set up and in order. Every call into a plugin goes through here."""
 
 import asyncio
+import contextlib
 import inspect
 import traceback
 from collections import Counter
@@ -93,7 +94,7 @@ class Framework:
         self._names_all_causes = all(step.built_in for point in _UNNAMED_POINTS for step in self.steps[point])
         self.known_dependence: Bounded[Hashable, dict[int, tuple[int, bool]]] = Bounded(16)
         """For each kind of preemptor, by row: the node's version, and whether its pods matter."""
-        self._unguarded = {point: self.steps[point] for point in ("preEnqueue", "queueSort")}
+        self._unguarded = {point: self.steps[point] for point in ("preEnqueue", "runTime", "queueSort")}
         for point in self.steps.keys() - _ASYNC_POINTS:
             self.steps[point] = tuple(
                 step if step.built_in else guarded(step, self.guards[step.plugin])
@@ -172,6 +173,14 @@ class Framework:
             return (0, self.call(self.steps["queueSort"][0], pod))
         except StatusError:
             return (1, pod.created, pod.key)
+
+    def predict_run_time(self, pod: Pod) -> float | None:
+        """The first answer that a plugin gives. One that fails gives none."""
+        for step in self._unguarded["runTime"]:
+            with contextlib.suppress(StatusError, Postponed):
+                if (seconds := self._in_bulk(step, pod)) is not None:
+                    return float(seconds)
+        return None
 
     def _in_bulk(self, step: Step, pod: Pod) -> Any:
         call = partial(self.guards[step.plugin].call_in_bulk, step.point, pod, step.call)

@@ -10,6 +10,7 @@ from scheduler.framework import Plugin
 
 METHODS = {
     "preEnqueue": ("pre_enqueue",),
+    "runTime": ("predict_run_time",),
     "queueSort": ("queue_sort_key",),
     "preFilter": ("pre_filter",),
     "filter": ("filter_nodes", "filter"),

@@ -1,8 +1,10 @@
 """Plugins' methods as steps that can all be called alike: in array form, with their results checked."""
 
+import math
 from collections.abc import Callable, Hashable, Set
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -59,6 +61,8 @@ def step_for(name: str, plugin: Plugin, point: str, *, built_in: bool) -> Step |
         call = _score(plugin, method == "score", built_in)
     elif not built_in and point == "queueSort":
         call = _comparable(call)
+    elif point == "runTime":
+        call = _in_seconds(call)
     elif not built_in and point in _ALLOWED_CODES:
         call = _checked(call, _ALLOWED_CODES[point], names_allowed=point == "preFilter")
     label = point[0].upper() + point[1:]
@@ -69,7 +73,7 @@ def step_for(name: str, plugin: Plugin, point: str, *, built_in: bool) -> Step |
 def guarded(step: Step, guard: Guard) -> Step:
     """A user's synchronous step, under its deadline."""
     call, point = step.call, step.point
-    if point in ("PreEnqueue", "QueueSort"):
+    if point in ("PreEnqueue", "RunTime", "QueueSort"):
         return replace(step, call=lambda pod: guard.call(point, pod, call, pod))
     if point == "PostFilter":
         call = _validated_preemption(call, guard)
@@ -144,6 +148,16 @@ def _comparable(sort_key: Callable[[Pod], Any]) -> Callable[[Pod], Any]:
         return tuple((1, part) if isinstance(part, str) else (0, float(part)) for part in parts)
 
     return comparable
+
+
+def _in_seconds(predict: Callable[[Pod], Any]) -> Callable[[Pod], float | None]:
+    def in_seconds(pod: Pod) -> float | None:
+        seconds = predict(pod)
+        if seconds is not None and not (isinstance(seconds, Real) and 0 <= float(seconds) < math.inf):
+            raise ValueError(f"it returned {seconds!r}, not a number of seconds or None")
+        return None if seconds is None else float(seconds)
+
+    return in_seconds
 
 
 Verdicts = list[tuple[Mask, Status]]

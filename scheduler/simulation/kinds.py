@@ -8,6 +8,7 @@ from scheduler.gangs.podgroups import POD_GROUPS
 from scheduler.model.resource import Resource
 from scheduler.model.selecting import NAMESPACES, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS
 from scheduler.simulation.memory import MemoryCluster
+from scheduler.teams.teams import SOURCES
 
 DAEMON_SETS = resource("apps/v1", "DaemonSet", "daemonsets")
 DEPLOYMENTS = resource("apps/v1", "Deployment", "deployments")
@@ -67,6 +68,8 @@ def is_namespaced(kind: Resource[Any]) -> bool | None:
     """None if only its CustomResourceDefinition can tell."""
     if kind.group in _KNOWN_GROUPS:
         return kind.kind not in _CLUSTER_SCOPED
+    if kind in SOURCES:
+        return False
     return True if kind.kind == POD_GROUPS.kind else None
 
 

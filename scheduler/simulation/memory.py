@@ -103,12 +103,16 @@ class MemoryCluster:
         self._outcomes.append(placement)
         if self.binds:
             waiting = self.cache.assumed[placement.pod.uid]
-            self.cache.put_pod(replace(waiting, node_name=placement.node.name, resource_version=""))
+            node_name, now = placement.node.name, self.clock.now()
+            self.cache.put_pod(replace(waiting, node_name=node_name, bound=now, resource_version=""))
             if self.victims_leave and waiting.resource_claims:
                 self._update_claims(claim_reservations.after_binding, waiting)
 
     def report(self, refusals: Sequence[Refusal], started: float) -> None:
         self._outcomes += refusals
+
+    def update_messages(self, refusals: Sequence[Refusal]) -> None:
+        pass
 
     def report_gang(self, gang: Gang, message: str) -> None:
         pass

@@ -28,17 +28,16 @@ from scheduler.framework.hints import IndexedHint
 from scheduler.gangs.podgroups import group_of
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.device_slices import DEVICE_CLASSES
-from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota, format_amount
+from scheduler.model.quota import ELASTIC_QUOTAS, QUOTA_EXCEEDED, ElasticQuota, format_amount
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.preemption.rules import VictimRule
-from scheduler.runtime.reserved_nodes import until_when
-from scheduler.teams.devices import by_class
+from scheduler.runtime.reserved_nodes import reserved_for
+from scheduler.teams.devices import allocation_differs, by_class
 from scheduler.teams.quotas import SYSTEM_CRITICAL, Quotas, governed_by
 from scheduler.teams.reclaim import Reclaim
 from scheduler.teams.status import QuotaStatus
 from scheduler.teams.victim_rule import MinimumCheck
 
-QUOTA_EXCEEDED = "QuotaExceeded"
 _NOT_NOW = Status.unschedulable("")  # It adds nothing to the refusal, and has this plugin's hints asked.
 _FREED = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
 # These name the hints of a pod that has found nothing to reclaim, that may not reclaim yet, and that asks for
@@ -101,7 +100,7 @@ class CapacityScheduling(Plugin):
             IndexedHint(PODS, _FREED, _in_namespace, same_namespace=True, room=room),
             IndexedHint(RESERVATIONS, Action.ALL, _in_namespace, _is_of_min_resources, same_namespace=True),
             IndexedHint(
-                RESOURCE_CLAIMS, Action.ALL, self._claim_matters, _allocation_differs, same_namespace=True
+                RESOURCE_CLAIMS, Action.ALL, self._claim_matters, allocation_differs, same_namespace=True
             ),
             Hint(DEVICE_CLASSES, Action.ALL),
             Hint(OWN_POD, Action.UPDATE_POD_SCALE_DOWN),
@@ -161,7 +160,7 @@ class CapacityScheduling(Plugin):
     def _reserved_note(self, pod: Pod) -> str:
         for reservation in self._cache.reservations.in_namespace(pod.namespace):
             if reservation.purpose is Purpose.MIN_RESOURCES and reservation.owner != group_of(pod):
-                return f"; some is reserved for {reservation.owner_name} {until_when(reservation)}"
+                return f"; some is {reserved_for(reservation, pod)}"
         return ""
 
     def _minimums_against(self, pod: Pod) -> MinimumCheck | None:
@@ -239,7 +238,3 @@ def _is_of_min_resources(old: Reservation, new: None) -> bool:
 
 def _in_another_namespace(pod: Pod, old: Any, new: Any) -> bool:
     return not _in_namespace(pod, old, new)
-
-
-def _allocation_differs(old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
-    return not (old and new and old.allocation == new.allocation)

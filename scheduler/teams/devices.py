@@ -72,3 +72,7 @@ def by_class(claim: ResourceClaim) -> Counter[str]:
             most |= Counter({each.device_class: 0 if each.admin_access else each.count or _MOST_IN_A_CLAIM})
         total += most
     return total
+
+
+def allocation_differs(old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
+    return not (old and new and old.allocation == new.allocation)

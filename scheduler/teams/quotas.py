@@ -27,7 +27,7 @@ class Quotas:
     def __init__(self, handle: Handle) -> None:
         self._shared = shared = handle._shared
         self._cache = shared.cache
-        self._members = shared.instance(Gangs, lambda: Gangs(shared)).members
+        self._members = shared.get(Gangs).members
         self.store = handle.watch(ELASTIC_QUOTAS)
         self._by_namespace = self._cache.shared_index(
             self.store, "namespace", lambda quota: (quota.namespace,)

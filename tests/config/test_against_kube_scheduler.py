@@ -11,9 +11,12 @@ import pytest
 from hack.controlplane import scheduler_config
 from hack.process import free_port
 from hack.tools import binary
-from scheduler.config import POINTS, ConfigError, load_config, parse_config
+from scheduler import config
+from scheduler.config import ConfigError, load_config, parse_config
 from tests.config.catalog import CATALOG, HEADER, PLUGINS
 from tests.simulation.running import command, full_node
+
+POINTS = [point for point in config.POINTS if point != "runTime"]  # That one is berth's own.
 
 
 class Verdict(NamedTuple):
@@ -66,7 +69,8 @@ def test_plugins_are_merged_ordered_and_weighted_alike(kube_scheduler):
     assert len(logged) == 100
     for profile, theirs in zip(parse_config(data, CATALOG).profiles, map(json.loads, logged), strict=True):
         enabled = {point: theirs[point[0].upper() + point[1:]]["Enabled"] or [] for point in POINTS}
-        assert profile.plugins == {point: tuple(e["Name"] for e in enabled[point]) for point in POINTS}
+        expected = {point: tuple(e["Name"] for e in enabled[point]) for point in POINTS}
+        assert profile.plugins == expected | {"runTime": ()}
         assert profile.weights == {entry["Name"]: entry["Weight"] for entry in enabled["score"]}
 
 

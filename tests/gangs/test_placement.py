@@ -25,7 +25,8 @@ def test_a_gang_without_room_holds_nothing_and_every_member_is_unschedulable():
         (
             "Unschedulable",
             '0/1 nodes are available: 1 Insufficient cpu. PodGroup "default/g" needs 3 more pod(s) '
-            "placed together, and has room for 2.",
+            "placed together, and has room for 2. It has no expected start, as the nodes could not take it "
+            "even if they were empty.",
         )
     }
     assert len(world.refusals) == 3

@@ -21,7 +21,10 @@ class _Check:
         by_priority = seed // 6 % 2 == 1
         args = {"Coscheduling": {"holdAfterSeconds": hold_after}}
         args["DynamicResources"] = {"preemptByPriority": by_priority}
-        self.cluster = OfflineCluster({"profiles": [enabling(args=args)]})
+        profile = enabling(args=args)
+        # This oracle knows minimums and not shares. tests/teams has the one that knows both.
+        profile["plugins"]["multiPoint"]["disabled"] = [{"name": "TeamScheduling"}]
+        self.cluster = OfflineCluster({"profiles": [profile]})
         self.history = History(seed, self.cluster, **options)
         self.history.world.devices_by_priority = by_priority
         self.world, self.dice, self.seed = self.history.world, self.history.dice, seed

@@ -8,7 +8,7 @@ from functools import partial
 
 from scheduler.gangs.groups import RESOURCES as POD_GROUP_KINDS
 from scheduler.gangs.podgroups import Api, GroupRef, PodGroup, group_of, groups_of
-from scheduler.replay.job_list import TEAM_LABEL
+from scheduler.model.job_settings import TEAM_LABEL
 from scheduler.replay.recording.claims import Claims
 from scheduler.replay.recording.pods import COPIED_FROM_NODE, RecordedPod
 from scheduler.replay.recording.reading import Life, Recording, Version

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from scheduler.config.durations import parse_seconds
 from scheduler.config.errors import nearest, show
 from scheduler.replay.traces.decimal_marks import DecimalMarks
 from scheduler.replay.traces.moments import from_zero, moment_parser
@@ -13,7 +14,6 @@ from scheduler.replay.traces.values import (
     parse_bytes,
     parse_millicpus,
     parse_milligpus,
-    parse_seconds,
     parse_whole,
 )
 

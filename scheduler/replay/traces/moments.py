@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
+from scheduler.config.durations import MAX_SECONDS, MAX_YEARS, NUMBER, checked_seconds, parse_seconds
 from scheduler.config.errors import show
 from scheduler.replay.traces.dates import EXPECTED, Dates, to_utc
 from scheduler.replay.traces.table import Table
-from scheduler.replay.traces.values import MAX_SECONDS, MAX_YEARS, NUMBER, checked_seconds, parse_seconds
 
 Moment = float | datetime
 

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from scheduler.config.durations import NUMBER, checked_seconds, parse_seconds
 from scheduler.config.errors import show
 from scheduler.replay.traces import slurm_resources
 from scheduler.replay.traces.decimal_marks import plain_count
 from scheduler.replay.traces.moments import Moment, from_zero, moment_parser, require_one_kind
 from scheduler.replay.traces.rows import Row, Trace
 from scheduler.replay.traces.table import Header, Table, key_of, read_table
-from scheduler.replay.traces.values import NUMBER, checked_seconds, parse_seconds
 
 _IDS = ("JobID", "JobIDRaw")
 _MOMENTS = ("Submit", "Eligible", "Start", "End")

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
+from scheduler.config.durations import NUMBER, checked_seconds
 from scheduler.config.errors import show
 from scheduler.replay.traces.rows import MAX_JOB_PODS, Row, Trace
 from scheduler.replay.traces.table import Header, Table
-from scheduler.replay.traces.values import NUMBER, checked_seconds, parse_number, parse_whole
+from scheduler.replay.traces.values import parse_number, parse_whole
 
 _FIELDS = [
     "job", "submit", "wait", "run time", "allocated processors", "CPU time", "used memory",

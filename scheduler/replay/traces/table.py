@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import chain, compress
 from typing import TypeVar
 
+from scheduler.config.durations import LONGEST_VALUE
 from scheduler.config.errors import show
-from scheduler.replay.traces.values import LONGEST_VALUE
 from scheduler.simulation.objects import InputError
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""On which nodes to reserve room for a starving gang, and how much."""
+"""On which nodes to reserve room, and how much, when nobody knows when the pods in the way will end."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ from scheduler.gangs import room
 from scheduler.gangs.backtracking import arrange
 from scheduler.gangs.gang import Gang
 from scheduler.gangs.packing import Packer
-from scheduler.gangs.plans import Assignment
+from scheduler.gangs.plans import Assignment, places_of
 from scheduler.gangs.podgroups import group_of
+from scheduler.model.pod import is_daemon
 from scheduler.runtime.extender_calls import Resumable
 
 _DOMAINS_TRIED = 4
-_SPARE_NODES = 16
+SPARE_NODES = 16
 
 Shapes = list[tuple[Sequence[Pod], frozenset[str]]]
 """The members of each shape, and the nodes that could take one if they were empty."""
@@ -35,12 +36,13 @@ def choose_places(packer: Packer) -> Resumable[tuple[Shapes, dict[str, Place]] |
         shapes = [(pods, _eligible(packer, pods[0], domain)) for pods in packer.alike]
         named = [(pods, frozenset(node.name for node in nodes)) for pods, nodes in shapes]
         if assignments := (yield from _once_vacated(packer, domain, shapes)):
-            by_node: dict[str, list[Pod]] = {}
-            for each in assignments:
-                by_node.setdefault(each.node.name, []).append(each.cycle.pod)
-            places = {name: Place.of(pods) for name, pods in by_node.items()}
-            return named, places | _for_min_resources(packer, domain, places)
+            return named, places_for(packer, domain, assignments)
     return None
+
+
+def places_for(packer: Packer, domain: str | None, assignments: Sequence[Assignment]) -> dict[str, Place]:
+    places = places_of(assignments)
+    return places | _for_min_resources(packer, domain, places)
 
 
 def _eligible(packer: Packer, pod: Pod, domain: str | None) -> Nodes:
@@ -65,7 +67,7 @@ def _once_vacated(
     packer: Packer, domain: str | None, shapes: list[tuple[Sequence[Pod], Nodes]]
 ) -> Resumable[list[Assignment] | None]:
     """Empty more and more nodes, those nearest to having room first, until the gang fits."""
-    nearest = (_nearest_first(nodes, pods[0])[: len(pods) + _SPARE_NODES].infos() for pods, nodes in shapes)
+    nearest = (_nearest_first(nodes, pods[0])[: len(pods) + SPARE_NODES].infos() for pods, nodes in shapes)
     infos, vacated = list(dict.fromkeys(info for some in nearest for info in some)), 0
     while vacated < len(infos) and not packer.shared.budget.runs_out():
         vacated = 2 * vacated + 1
@@ -133,5 +135,4 @@ def readiness(info: NodeInfo, place: Place) -> float:
 
 def stays(pod: Pod, gang: Gang) -> bool:
     """The gang's own members, DaemonSet pods and static pods never make way."""
-    is_daemon = pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
-    return is_daemon or (group_of(pod) == gang.ref and not pod.terminating)
+    return is_daemon(pod) or (group_of(pod) == gang.ref and not pod.terminating)

@@ -1,0 +1,71 @@
+"""The pods that were let into reserved room because they would end in time."""
+
+from functools import partial
+from typing import NamedTuple
+
+from scheduler.framework import Pod
+from scheduler.framework.shared_state import SharedState
+from scheduler.gangs.gang import ref_of_one
+from scheduler.gangs.podgroups import GroupRef, group_of
+from scheduler.line.time_limits import TimeLimits
+
+
+class _Promise(NamedTuple):
+    key: str
+    owner: GroupRef
+    """Of the reservation."""
+
+
+def job_ref(pod: Pod) -> GroupRef:
+    return group_of(pod) or ref_of_one(pod)
+
+
+class Backfilled:
+    """It lives in memory alone. After a restart, berth evicts none of the pods that it had backfilled."""
+
+    def __init__(self, shared: SharedState) -> None:
+        self._shared = shared
+        self._limits = shared.get(TimeLimits)
+        self._promises: dict[str, _Promise] = {}
+        self._by_owner: dict[GroupRef, dict[str, partial[None]]] = {}
+
+    def add(self, pod: Pod, owner: GroupRef, waiting: Pod) -> None:
+        """`waiting` is woken if the pod overruns."""
+        self.drop(pod.uid)
+        self._promises[pod.uid] = _Promise(pod.key, owner)
+        check = self._by_owner.setdefault(owner, {})[pod.uid] = partial(self._check, pod.uid, waiting)
+        self._shared.waker.call_at(self._limits.runs_until(pod), check)
+
+    def drop(self, uid: str) -> None:
+        if promise := self._promises.pop(uid, None):
+            self._shared.waker.cancel(self._by_owner[promise.owner].pop(uid))
+            if not self._by_owner[promise.owner]:
+                del self._by_owner[promise.owner]
+
+    def drop_those_of(self, owner: GroupRef) -> None:
+        for uid in list(self._by_owner.get(owner, ())):
+            self.drop(uid)
+
+    def __contains__(self, pod: Pod) -> bool:
+        return pod.uid in self._promises
+
+    def overrunning(self, owner: GroupRef) -> list[Pod]:
+        pods = (self._shared.cache.pods.get(self._promises[uid].key) for uid in self._by_owner.get(owner, ()))
+        return [pod for pod in pods if pod and self._limits.runs_until(pod) <= self._shared.clock.now()]
+
+    def must_make_way(self, preemptor: Pod, victim: Pod) -> bool:
+        promise = self._promises.get(victim.uid)
+        return (
+            promise is not None
+            and promise.owner == job_ref(preemptor)
+            and self._limits.runs_until(victim) <= self._shared.clock.now()
+        )
+
+    def _check(self, uid: str, waiting: Pod) -> None:
+        """Its limit counts from its start, which came later than its placement."""
+        promise = self._promises[uid]
+        if pod := self._shared.cache.pods.get(promise.key):
+            if (end := self._limits.runs_until(pod)) <= self._shared.clock.now():
+                self._shared.waker.wake("", [waiting], from_user=False)
+            elif end < float("inf"):
+                self._shared.waker.call_at(end, self._by_owner[promise.owner][uid])

@@ -1,0 +1,104 @@
+"""How long a pod may run, and how long it probably will. All times are seconds, and infinite if unknown."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from scheduler.cache.bounded import Bounded
+from scheduler.config.durations import format_seconds, parse_seconds
+from scheduler.config.errors import show
+from scheduler.framework import Pod
+from scheduler.framework.shared_state import SharedState
+from scheduler.model.pod import running_since
+from scheduler.teams.teams import Teams
+
+_PREDICTIONS_KEPT = 2**17
+
+
+class Limit(NamedTuple):
+    seconds: float = math.inf
+    """From the pod's start."""
+    deadline: float = math.inf
+    """Its Job's, which counts the time spent waiting too."""
+    problem: str = ""
+    """Why the pod may not start."""
+
+
+NO_LIMIT = Limit()
+
+
+@lru_cache(maxsize=1024)
+def _read(key: str, text: str) -> Limit:
+    try:
+        seconds = parse_seconds(text)
+    except ValueError as error:
+        return Limit(problem=f"{key}: {error}")
+    return Limit(seconds) if seconds else Limit(problem=f"{key}: a time limit must be more than 0")
+
+
+class TimeLimits:
+    def __init__(self, shared: SharedState) -> None:
+        self._cache = shared.cache
+        self._clock = shared.clock
+        self._teams = shared.get(Teams)
+        self.predictors: dict[str, Callable[[Pod], float | None]] = {}
+        """By profile, for those that have a plugin at RunTime."""
+        self._predictions: Bounded[str, float] = Bounded(_PREDICTIONS_KEPT)
+
+    def of(self, pod: Pod) -> Limit:
+        teams, settings = self._teams, self._teams.owners.settings_of(pod)
+        if not (settings or pod.active_deadline_seconds or teams.is_counting):
+            return NO_LIMIT
+        seconds, deadline, problem = pod.active_deadline_seconds or math.inf, math.inf, ""
+        for each in settings:
+            deadline = deadline if each.deadline is None else each.deadline
+            for written in each.time_limits:
+                limit = _read(*written)
+                seconds, problem = min(seconds, limit.seconds), problem or limit.problem
+        team = teams.team_of(pod).spec
+        most = team.max_time_limit or math.inf
+        if seconds == math.inf:
+            seconds = min((deadline == math.inf and team.default_time_limit) or math.inf, most)
+        elif min(seconds, deadline - self._clock.now()) > most:
+            allowed = f"the {format_seconds(most)} that team {show(team.name)} allows"
+            problem = f"its time limit of {format_seconds(seconds)} is more than {allowed}"
+        return Limit(seconds, deadline, problem)
+
+    def if_started_now(self, pod: Pod) -> float:
+        """For how long it may run."""
+        limit = self.of(pod)
+        return max(min(limit.seconds, limit.deadline - self._clock.now()), 0)
+
+    def runs_until(self, pod: Pod) -> float:
+        """When its limit is reached. A pod that is not bound is taken to start now."""
+        limit = self.of(pod)
+        return math.inf if limit is NO_LIMIT else min(self._start(pod) + limit.seconds, limit.deadline)
+
+    def gone_by(self, pod: Pod) -> float:
+        return min(self.runs_until(pod) + pod.grace_seconds, pod.deletion_deadline)
+
+    def _start(self, pod: Pod) -> float:
+        is_bound = pod.node_name and pod.uid not in self._cache.assumed
+        return running_since(pod) if is_bound else self._clock.now()
+
+    # Predictions
+
+    def run_time(self, pod: Pod) -> float:
+        """It does not change while the pod waits, so an order can rest on it."""
+        limit = self.of(pod)
+        return min(limit.seconds, max(limit.deadline - pod.created, 0), self._predicted(pod))
+
+    def probably_gone_by(self, pod: Pod) -> float:
+        """A pod that has outlived its prediction is expected to run to its limit."""
+        predicted = self._start(pod) + self._predicted(pod)
+        return min(self.gone_by(pod), predicted if predicted > self._clock.now() else math.inf)
+
+    def _predicted(self, pod: Pod) -> float:
+        predict = self.predictors.get(pod.scheduler_name)
+        if predict is None:
+            return math.inf
+        if (seconds := self._predictions.get(pod.uid)) is None:
+            answer = predict(pod)
+            seconds = self._predictions.put(pod.uid, math.inf if answer is None else answer)
+        return seconds

@@ -1,0 +1,138 @@
+"""The policy by which a team below its share takes room from teams above theirs, and when it tries to."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scheduler.cache.events import UNEVEN_SHARES, Event
+from scheduler.framework import (
+    CycleState,
+    Diagnosis,
+    Handle,
+    Nodes,
+    Pod,
+    Preemption,
+    PreemptionContext,
+    Status,
+    Victims,
+)
+from scheduler.framework.post_filter_results import disruption
+from scheduler.framework.shared_state import SharedState
+from scheduler.model.victims import start_time
+from scheduler.preemption.evaluator import BuiltInPolicy
+from scheduler.preemption.rules import VictimRule
+from scheduler.teams.entitlement import Entitlements
+from scheduler.teams.quotas import SYSTEM_CRITICAL
+from scheduler.teams.share_rule import ShareCheck
+from scheduler.teams.shares import SLACK
+from scheduler.teams.teams import Teams
+
+_SHORTEST_PAUSE = 1.0
+_LONGEST_PAUSE = 60.0
+
+
+class Reviews:
+    """Any change may let a waiting pod reclaim, and asking each after every change would cost too much.
+
+    So they are told together, and ever less often while nothing comes of it.
+    """
+
+    def __init__(self, shared: SharedState, teams: Teams) -> None:
+        self._shared = shared
+        self._teams = teams
+        self._pause = _SHORTEST_PAUSE
+        self._due = math.inf
+        self._version = teams.version
+        shared.cache.subscribe(self._on_event)
+
+    def succeeded(self) -> None:
+        self._pause = _SHORTEST_PAUSE
+
+    def review_by(self, moment: float) -> None:
+        if moment < self._due:
+            self._due = max(moment, self._shared.clock.now() + _SHORTEST_PAUSE)
+            self._shared.waker.call_at(self._due, self._review)
+
+    def _on_event(self, event: Event) -> None:
+        if not self._teams.is_counting or event.resource is UNEVEN_SHARES or not event.action:
+            return
+        if self._version != self._teams.version:
+            self._version, self._pause = self._teams.version, _SHORTEST_PAUSE
+        if self._due > (moment := self._shared.clock.now() + self._pause):
+            self.review_by(moment)
+
+    def _review(self) -> None:
+        self._due = math.inf
+        accounts = self._teams.accounts
+        for resource, share in self._teams.shares.current().items():
+            used = accounts.used.column(resource)
+            if share.is_contended and (share.amount * SLACK >= used + 1).any():
+                self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+                self._shared.cache.announce_uneven_shares()
+                return
+
+
+class ShareReclaim(BuiltInPolicy):
+    """Where preemption by priority is on too, the victims on a node may include the team's own pods."""
+
+    def __init__(self, handle: Handle, teams: Teams, entitlements: Entitlements, reviews: Reviews) -> None:
+        super().__init__(handle)
+        self._shared = handle._shared
+        self._teams = teams
+        self._entitlements = entitlements
+        self._reviews = reviews
+        self._by_priority = (handle.profile, "postFilter", "DefaultPreemption") in handle._shared.enabled
+        # These three are of the latest search.
+        self._own = teams.tree.no_team
+        self._node_names: set[str] = set()
+        self._checks: list[ShareCheck] = []
+
+    def reclaim(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
+        """None if the pod would borrow, or no team has anything to give."""
+        ctx, result = PreemptionContext(None, self.handle.log), None
+        self._own, self._checks = self._teams.team_of(pod), []
+        if not pod.may_preempt:
+            return None
+        if self.pod_eligible_to_preempt_others(ctx, pod, diagnosis):  # Its victims are on their way out.
+            return Preemption({self._shared.cache.nominated_node(pod): Victims(())})
+        if not any(self._entitlements.of(pod).within_share.values()):
+            return None
+        givers = self._check_for(pod).givers()
+        self._node_names = {name for name, _ in self._teams.accounts.places_of(givers)}
+        if self._node_names:
+            result = self.preempt(ctx, state, pod, diagnosis)
+        self._reviews.review_by(min(each.ask_again_at for each in self._checks))
+        if isinstance(result, Preemption) and result.candidates:
+            self._reviews.succeeded()
+        return result
+
+    def _check_for(self, pod: Pod) -> ShareCheck:
+        self._checks.append(ShareCheck(self._shared, self._teams, self._entitlements, pod, reclaims=True))
+        return self._checks[-1]
+
+    def further_rules(self) -> list[VictimRule]:
+        return [VictimRule("share-reclaim", self._check_for)]
+
+    def highest_victim_priority(self, pod: Pod) -> int:
+        return SYSTEM_CRITICAL - 1 if self._own.outweighs_priority else min(pod.priority, SYSTEM_CRITICAL - 1)
+
+    def may_evict(self, ctx: PreemptionContext, pod: Pod, victim: Pod) -> bool:
+        is_own = self._teams.team_of(victim) is self._own
+        return not is_own or (self._by_priority and victim.priority < pod.priority)
+
+    def takes_devices(self, pod: Pod, *, by_priority: bool) -> Callable[[Pod], bool]:
+        return lambda victim: by_priority or self._teams.team_of(victim) is not self._own
+
+    def in_order_of_search(self, pod: Pod, nodes: Nodes) -> Nodes:
+        return nodes[np.isin(nodes.indices, self._shared.cache.table.named(self._node_names).indices)]
+
+    def importance(self, victim: Pod) -> Any:
+        return self._teams.team_of(victim) is self._own, victim.priority, -start_time(victim)
+
+    def cost(self, victims: Victims) -> Any:
+        """The victims that are going anyway cost nothing. Among the rest, the fewest and youngest."""
+        staying = tuple(pod for pod in victims.pods if not self._shared.cache.is_leaving(pod))
+        budgets, gangs, *rest = disruption(Victims(staying, victims.pdb_violations, victims._broken_gangs))
+        return budgets, gangs, sum(self._teams.team_of(pod) is self._own for pod in staying), *rest
