@@ -16,8 +16,11 @@ _ports_given: set[int] = set()
 
 def free_port() -> int:
     """A free loopback port, below the range from which the kernel serves outgoing connections."""
+    # A port looks free until its server has started, so pytest's workers each draw from their own.
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     while True:
-        port = _ports.randrange(12000, 32000)
+        port = _ports.randrange(12000 + worker, 32000, workers)
         if port in _ports_given:
             continue
         with socket.socket() as probe:
