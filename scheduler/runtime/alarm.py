@@ -127,9 +127,12 @@ class _Alarm:
     def _fire_by(self, due: float) -> None:
         if due < self._fires_at:
             self._fires_at = due
-            signal.setitimer(signal.ITIMER_REAL, max(due - monotonic(), 1e-6))
+            # It repeats until it is handled. After a freeze the kernel may give a signal to another thread,
+            # and that does not wake the main one.
+            signal.setitimer(signal.ITIMER_REAL, max(due - monotonic(), 1e-6), _REPEAT_INTERVAL)
 
     def _on_signal(self, _signal: int, frame: FrameType | None) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         now, self._fires_at = monotonic(), math.inf
         for call in self._calls:
             # A late alarm means that the process was throttled or frozen, which is not the call's fault.

@@ -18,6 +18,7 @@ from scheduler.runtime.faults import DeadlineExceeded, contain
 from scheduler.testing import Cluster, PluginFailed, node, pod
 from tests.authoring.support import enabling
 from tests.core.offline import OfflineCluster
+from tests.harness.waiting import PATIENCE
 
 INTERRUPTED = "it was interrupted at its deadline"
 
@@ -115,6 +116,15 @@ def test_what_would_end_the_process_fails_one_attempt(error):
 def test_ctrl_c_still_ends_a_simulation():
     with pytest.raises(KeyboardInterrupt):
         contain(60, lambda: signal.default_int_handler(signal.SIGINT, None))
+
+
+def test_a_call_is_interrupted_even_if_the_main_thread_misses_the_first_signal():
+    def miss_it_and_block():
+        signal.sigwait([signal.SIGALRM])
+        time.sleep(PATIENCE)
+
+    with pytest.raises(alarm.Overrun):
+        alarm.call_within(0.05, miss_it_and_block)
 
 
 def test_a_loop_of_trials_is_interrupted_between_them():
