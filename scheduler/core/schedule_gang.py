@@ -26,7 +26,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.extender_calls import GangExtenderCalls
 from scheduler.gangs.gang import INCOMPLETE, PLUGIN, Gang, GangTrial
-from scheduler.gangs.gangs import GANG, Gangs
+from scheduler.gangs.gangs import AWAITS_VICTIMS, GANG, Gangs
 from scheduler.gangs.hints import for_whole_gang
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.planning import plan
@@ -180,6 +180,7 @@ class GangScheduler:
             own = victims.get(pod.uid, ())
             displaced = nominate(self._cache, pod, nodes.get(pod.uid, ""), own)
             refusals.append(Refusal(pod, found.message, found.reason, own, displaced, bool(own)))
+        packer.findings.plugins.update(() if found.reason == "Unschedulable" else (AWAITS_VICTIMS,))
         return Decision(
             refusals=refusals,
             retry=self._retry(packer),

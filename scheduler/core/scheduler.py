@@ -128,8 +128,9 @@ class Scheduler:
 
     def _next_invited(self) -> Unit | None:
         """A job whose turn it is to have room reserved goes first, or others would take that room."""
-        while (pod := self.line.next_invited()) and not self.queue.has_active_above(pod.priority):
-            job, unit = self.line.take_invited(), self.queue.unit_of(pod)
+        while (job := self.line.turns.next_invited()) and not self.queue.has_active_above(job.pod.priority):
+            self.line.turns.take(job)
+            unit = self.queue.unit_of(job.pod)
             if unit is None or unit.place is Place.GATED:
                 self.line.leave(job.gang.ref)
             elif unit.place is not Place.IN_FLIGHT:

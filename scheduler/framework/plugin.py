@@ -62,6 +62,9 @@ class Plugin:
         """
         return None
 
+    def record_run_time(self, pod: Pod, seconds: float) -> None:
+        """For a plugin that predicts: a pod of its profile has ended, and not by an eviction."""
+
     def queue_sort_key(self, pod: Pod) -> tuple[float | str, ...]:
         """Pods with lower keys go first."""
         raise NotImplementedError

@@ -20,6 +20,8 @@ from scheduler.preemption.evaluator import evaluator_of
 
 GANG = "Gang"
 """Stands where a plugin's name would, in every refusal of a whole gang."""
+AWAITS_VICTIMS = "awaits-victims"
+"""The same, for a gang whose victims make room under a `max`, of which the hints for room know nothing."""
 
 
 class Gangs:
@@ -43,6 +45,7 @@ class Gangs:
         )
         self.hints: dict[str, Sequence[Hint]] = {
             GANG: [Hint(OWN_POD, Action.UPDATE)],
+            AWAITS_VICTIMS: [Hint(PODS, Action.DELETE, lambda pod, old, _: cache.is_leaving(old))],
             MIN_RESOURCES: [
                 Hint(NODES, more_room),
                 Hint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN),

@@ -1,8 +1,10 @@
 """The pods that were let into reserved room because they would end in time."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
+from scheduler.cache.reservation import Purpose
 from scheduler.framework import Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import ref_of_one
@@ -46,8 +48,14 @@ class Backfilled:
         for uid in list(self._by_owner.get(owner, ())):
             self.drop(uid)
 
-    def __contains__(self, pod: Pod) -> bool:
-        return pod.uid in self._promises
+    def __bool__(self) -> bool:
+        return bool(self._promises)
+
+    def gone_by(self, pod: Pod) -> float:
+        """For any placed pod. One that can be evicted for overrunning is never overdue."""
+        end, promise = self._limits.gone_by(pod), self._promises.get(pod.uid)
+        can_be_evicted = promise and self._shared.cache.reservations.get(Purpose.STARVATION, promise.owner)
+        return max(end, self._shared.clock.now()) if can_be_evicted else end
 
     def overrunning(self, owner: GroupRef) -> list[Pod]:
         pods = (self._shared.cache.pods.get(self._promises[uid].key) for uid in self._by_owner.get(owner, ()))
@@ -67,5 +75,5 @@ class Backfilled:
         if pod := self._shared.cache.pods.get(promise.key):
             if (end := self._limits.runs_until(pod)) <= self._shared.clock.now():
                 self._shared.waker.wake("", [waiting], from_user=False)
-            elif end < float("inf"):
+            elif end < math.inf:
                 self._shared.waker.call_at(end, self._by_owner[promise.owner][uid])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cache.nodes import Ints, Mask, Nodes
-from scheduler.cache.reservation import Respected
+from scheduler.cache.reservation import Respected, total_demand
 from scheduler.framework import NodeInfo, Pod
 from scheduler.framework.hints import Floats
 from scheduler.framework.shared_state import SharedState
@@ -68,6 +68,15 @@ class Endings:
             ((self._end_of(pod), pod) for pod in info.pods.values()),
         )
         return sorted((each for each in ends if overdue < each[0] < math.inf), key=itemgetter(0))
+
+    def has_room_before(self, time: float, info: NodeInfo, amounts: Mapping[str, int]) -> bool:
+        """For one node, without the cost of the arrays. It may say yes wrongly for devices."""
+        assert info.node is not None
+        offered = info.node.allocatable
+        staying = total_demand(pod for pod in info.pods.values() if self._end_of(pod) >= time)
+        return all(
+            staying[name] + amount <= offered[name] for name, amount in amounts.items() if offered.get(name)
+        )
 
     @property
     def are_known(self) -> bool:

@@ -22,6 +22,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.packing import Packer
 from scheduler.line.endings import OVERDUE_AFTER, Endings, Need
 from scheduler.line.job import Job
+from scheduler.line.time_limits import TimeLimits
 from scheduler.line.timed_places import TimedPlaces, by_arithmetic, by_trials, exact_need, is_plain
 from scheduler.line.untimed_places import Shapes, choose_places, most_that_fits, readiness, stays
 from scheduler.runtime.extender_calls import Resumable
@@ -146,8 +147,15 @@ class Hold:
             self._renew(info) | self._extend(info) if self.start is None else is_held
         ):
             self.publish()  # At once, before any hint takes that room for free.
-        if is_held or event.old is not None:
+        if self._may_change_the_plan(event, info):
             self.improve_soon()
+
+    def _may_change_the_plan(self, event: Event, info: NodeInfo) -> bool:
+        if self.start is None:
+            return event.old is not None
+        if info.name in self.places:
+            return event.old is not None or self._shared.get(TimeLimits).gone_by(event.new) > self.start
+        return event.old is not None and self._endings.has_room_before(self.start, info, self.job.amounts)
 
     def improve_soon(self) -> None:
         soonest = -math.inf if self._plain_need else self._planned_at + _TRIALS_EVERY

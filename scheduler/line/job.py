@@ -51,11 +51,10 @@ class Job:
     """The lowest in a team gets room reserved first."""
     order: Any
     wait: Wait
-    versions: tuple[int, int]
-    """Of the nodes and the teams, when it joined."""
+    nodes_version: int
+    teams_version: int
     could_fit: bool = True
-    is_invited: bool = False
-    """Its next refusal is to reserve room."""
+    """If not, it has no place in its pool."""
     told: tuple[str, str, Forecast] | None = None
     """The reason and message of its last refusal, and the forecast that went with them."""
 
@@ -106,6 +105,19 @@ def main_need(shared: SharedState, sizes: Sizes, gang: Gang) -> tuple[Pod, dict[
     return max(options, key=lambda option: option[0])[1:]
 
 
+def fits_empty_nodes(shared: SharedState, sizes: Sizes, job: Job) -> bool:
+    """Claims may be shared, so arithmetic cannot rule out a job that has some."""
+    need = job.need(shared)
+    if job.pod.resource_claims or not len(need.rows):
+        return bool(len(need.rows))
+    copies = np.full(len(need.rows), np.inf)
+    for name, amount in need.amounts.items():
+        np.minimum(copies, sizes.on_nodes(name)[0][need.rows] // float(amount), out=copies)
+    return bool(
+        (copies.sum() if need.domains is None else np.bincount(need.domains, copies).max()) >= need.pods
+    )
+
+
 class Ahead(NamedTuple):
     jobs: int
     work: float
@@ -132,6 +144,8 @@ class Pool:
     due: TeamOrder[Job]
     """Those that have waited long enough."""
     rows: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    largest_node: int = 0
+    """By the pool's resource."""
     nodes_version: int = -1
     size: int = 0
     rests_until: float = 0.0
@@ -159,6 +173,12 @@ class Pool:
             del each[position]
         if not line.keys:
             del self._lines[job.team]
+
+    def move(self, job: Job, *, to_the_front: bool) -> None:
+        """A job that has room reserved stands first."""
+        self.remove(job)
+        job.order = not to_the_front, *job.order[1:]
+        self.add(job)
 
     def ahead_of(self, job: Job) -> Ahead:
         """The first three figures are of its own team."""

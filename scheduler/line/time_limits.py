@@ -1,16 +1,17 @@
 """How long a pod may run, and how long it probably will. All times are seconds, and infinite if unknown."""
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 from scheduler.cache.bounded import Bounded
+from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.config.durations import format_seconds, parse_seconds
 from scheduler.config.errors import show
-from scheduler.framework import Pod
+from scheduler.framework import PODS, Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.model.pod import running_since
+from scheduler.runtime.framework import Framework
 from scheduler.teams.teams import Teams
 
 _PREDICTIONS_KEPT = 2**17
@@ -42,11 +43,40 @@ class TimeLimits:
         self._cache = shared.cache
         self._clock = shared.clock
         self._teams = shared.get(Teams)
-        self.predictors: dict[str, Callable[[Pod], float | None]] = {}
+        self.predictors: dict[str, Framework] = {}
         """By profile, for those that have a plugin at RunTime."""
         self._predictions: Bounded[str, float] = Bounded(_PREDICTIONS_KEPT)
+        self._known: dict[str, Limit] = {}
+        self._teams_version = self._teams.version
+        shared.cache.subscribe(self._on_event, first=True)
 
     def of(self, pod: Pod) -> Limit:
+        """It is asked many times for each pod, and so remembered until something that it rests on changes."""
+        if self._teams_version != self._teams.version:
+            self._known, self._teams_version = {}, self._teams.version
+        limit = self._known.get(pod.uid)
+        if limit is None:
+            limit = self._work_out(pod)
+            if (
+                limit is not NO_LIMIT
+                and not limit.problem
+                and self._cache.pods.get(pod.name, pod.namespace) is pod
+            ):
+                self._known[pod.uid] = limit
+        return limit
+
+    def _on_event(self, event: Event) -> None:
+        if self.predictors and event.resource is PODS and event.new is None:
+            self._record(event.old)
+        if not self._known:
+            return
+        if event.resource is not PODS and event.resource is not PENDING_PODS:
+            for pod in self._teams.owners.pods_affected_by(event):
+                self._known.pop(pod.uid, None)
+        elif event.old is not None and event.action:
+            self._known.pop(event.old.uid, None)
+
+    def _work_out(self, pod: Pod) -> Limit:
         teams, settings = self._teams, self._teams.owners.settings_of(pod)
         if not (settings or pod.active_deadline_seconds or teams.is_counting):
             return NO_LIMIT
@@ -76,7 +106,8 @@ class TimeLimits:
         return math.inf if limit is NO_LIMIT else min(self._start(pod) + limit.seconds, limit.deadline)
 
     def gone_by(self, pod: Pod) -> float:
-        return min(self.runs_until(pod) + pod.grace_seconds, pod.deletion_deadline)
+        end = self.runs_until(pod) + pod.grace_seconds
+        return min(end, pod.deletion_deadline) if pod.terminating else end
 
     def _start(self, pod: Pod) -> float:
         is_bound = pod.node_name and pod.uid not in self._cache.assumed
@@ -94,11 +125,18 @@ class TimeLimits:
         predicted = self._start(pod) + self._predicted(pod)
         return min(self.gone_by(pod), predicted if predicted > self._clock.now() else math.inf)
 
+    def _record(self, pod: Pod) -> None:
+        """An assumption or a nomination that ends looks like a deletion too."""
+        framework, cache = self.predictors.get(pod.scheduler_name), self._cache
+        has_run = pod.started or pod.bound
+        if framework and has_run and not (pod.disrupted or pod.uid in cache.evicting):
+            framework.record_run_time(pod, max(self._clock.now() - running_since(pod), 0))
+
     def _predicted(self, pod: Pod) -> float:
-        predict = self.predictors.get(pod.scheduler_name)
-        if predict is None:
+        framework = self.predictors.get(pod.scheduler_name)
+        if framework is None:
             return math.inf
         if (seconds := self._predictions.get(pod.uid)) is None:
-            answer = predict(pod)
+            answer = framework.predict_run_time(pod)
             seconds = self._predictions.put(pod.uid, math.inf if answer is None else answer)
         return seconds

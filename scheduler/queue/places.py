@@ -250,6 +250,7 @@ class Places:
 
 
 def _copy_terms(source: Unit, unit: Unit) -> None:
-    unit.retry = replace(unit.retry, plugins=source.retry.plugins)
+    if unit.retry.plugins != source.retry.plugins:
+        unit.retry = replace(unit.retry, plugins=source.retry.plugins)
     unit.backoff_until, unit.may_go_early = source.backoff_until, source.may_go_early
     unit.flush_at, unit.retry_at, unit.tried_after = source.flush_at, source.retry_at, source.tried_after

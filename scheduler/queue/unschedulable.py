@@ -16,7 +16,7 @@ from scheduler.queue.requests import RequestTable
 from scheduler.queue.team_order import TeamRanks
 from scheduler.queue.unit import Policy, Unit
 
-_FEW = 32  # Up to this many units are simply all asked about.
+_FEW = 2  # Up to this many units are simply all asked about.
 
 
 def _tells_room(hint: Hint) -> bool:

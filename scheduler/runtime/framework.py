@@ -182,6 +182,12 @@ class Framework:
                     return float(seconds)
         return None
 
+    def record_run_time(self, pod: Pod, seconds: float) -> None:
+        for step in self._unguarded["runTime"]:
+            record = self.plugins[step.plugin].record_run_time
+            with contextlib.suppress(StatusError, Postponed):
+                self._in_bulk(replace(step, call=partial(_with_seconds, record, seconds)), pod)
+
     def _in_bulk(self, step: Step, pod: Pod) -> Any:
         call = partial(self.guards[step.plugin].call_in_bulk, step.point, pod, step.call)
         return self.call(Step(step.plugin, step.point, call, built_in=False), pod)
@@ -308,6 +314,10 @@ class Framework:
         if logged_at is None or now - logged_at >= _SLOW_LOG_SECONDS:
             self._slow_logged_at[plugin, point] = now
             self._log.warning("slow plugin", plugin=plugin, extension_point=point, seconds=round(seconds, 3))
+
+
+def _with_seconds(record: Callable[[Pod, float], None], seconds: float, pod: Pod) -> None:
+    record(pod, seconds)
 
 
 def _folder_of(kind: type[Plugin]) -> Path | None:

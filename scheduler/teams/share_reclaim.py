@@ -46,6 +46,7 @@ class Reviews:
         self._due = math.inf
         self._version = teams.version
         shared.cache.subscribe(self._on_event)
+        teams.review_by = self.review_by
 
     def succeeded(self) -> None:
         self._pause = _SHORTEST_PAUSE
@@ -65,6 +66,7 @@ class Reviews:
 
     def _review(self) -> None:
         self._due = math.inf
+        self._teams.advance_history()
         accounts = self._teams.accounts
         for resource, share in self._teams.shares.current().items():
             used = accounts.used.column(resource)
@@ -84,33 +86,31 @@ class ShareReclaim(BuiltInPolicy):
         self._entitlements = entitlements
         self._reviews = reviews
         self._by_priority = (handle.profile, "postFilter", "DefaultPreemption") in handle._shared.enabled
-        # These three are of the latest search.
+        # These two are of the latest search.
         self._own = teams.tree.no_team
         self._node_names: set[str] = set()
-        self._checks: list[ShareCheck] = []
 
     def reclaim(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
         """None if the pod would borrow, or no team has anything to give."""
         ctx, result = PreemptionContext(None, self.handle.log), None
-        self._own, self._checks = self._teams.team_of(pod), []
+        self._own = self._teams.team_of(pod)
         if not pod.may_preempt:
             return None
         if self.pod_eligible_to_preempt_others(ctx, pod, diagnosis):  # Its victims are on their way out.
             return Preemption({self._shared.cache.nominated_node(pod): Victims(())})
         if not any(self._entitlements.of(pod).within_share.values()):
             return None
+        self._teams.advance_history()
         givers = self._check_for(pod).givers()
         self._node_names = {name for name, _ in self._teams.accounts.places_of(givers)}
         if self._node_names:
             result = self.preempt(ctx, state, pod, diagnosis)
-        self._reviews.review_by(min(each.ask_again_at for each in self._checks))
         if isinstance(result, Preemption) and result.candidates:
             self._reviews.succeeded()
         return result
 
     def _check_for(self, pod: Pod) -> ShareCheck:
-        self._checks.append(ShareCheck(self._shared, self._teams, self._entitlements, pod, reclaims=True))
-        return self._checks[-1]
+        return ShareCheck(self._shared, self._teams, self._entitlements, pod, reclaims=True)
 
     def further_rules(self) -> list[VictimRule]:
         return [VictimRule("share-reclaim", self._check_for)]

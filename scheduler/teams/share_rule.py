@@ -4,7 +4,6 @@ Each eviction therefore lessens what some team has beyond its share, and adds to
 resource or a scarcer one. That is why reclaim comes to rest.
 """
 
-import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
@@ -37,8 +36,6 @@ class ShareCheck(Check):
         self._entitlements = entitlements
         self._own = teams.team_of(preemptor)
         self._protected: dict[Hashable, bool] = {}
-        self.ask_again_at = math.inf
-        """When time alone will have lifted one of its objections."""
 
     # Most searches never get as far as a victim. One that does asks about it before any trial moves it.
 
@@ -136,7 +133,7 @@ class ShareCheck(Check):
         is_assumed = victim.uid in self._cache.assumed
         safe_until = (self._now if is_assumed else running_since(victim)) + team.spec.min_runtime
         if safe_until > self._now:
-            self.ask_again_at = min(self.ask_again_at, safe_until)
+            self._teams.review_by(safe_until)
         return safe_until <= self._now
 
     def _size_of(self, pod: Pod) -> dict[str, int]:
@@ -195,7 +192,7 @@ class ShareCheck(Check):
         row, share = self._own.row, self._shares[resource].amount
         used = self._staying[resource][row]
         if seconds := self._teams.history.seconds_until_underserved(resource, row, share[row], used):
-            self.ask_again_at = min(self.ask_again_at, self._teams.history.time + seconds)
+            self._teams.review_by(self._teams.history.time + seconds)
         return not seconds
 
     def _keeps_min(self, team: Team, held: Collection[str], taken: Counter[tuple[int, str]]) -> bool:

@@ -55,12 +55,14 @@ class Teams:
         self.on_renumbering: list[Callable[[], None]] = []
         """These are called once the accounts have new numbers."""
         self.may_always_go: Callable[[Pod, Pod], bool] = lambda preemptor, victim: False
+        self.review_by: Callable[[float], None] = lambda moment: None
+        """Has the pods that may reclaim tried again, by a moment at which time alone lifts an objection."""
         self.version = 0
         """Rises whenever a pod's team, or that team's terms, may have changed."""
         self._stores: list[Store[Any]] = []
         self._tree = Tree(())
         self._is_stale = False
-        self._accounts = Accounts(cache, self.owners, self.sizes, self._advance_history)
+        self._accounts = Accounts(cache, self.owners, self.sizes, self.advance_history)
         self._shares = Shares(cache, self._tree, self._accounts, self.sizes)
         self.history = History(TeamSchedulingArgs().usage_half_life_seconds, shared.clock.now())
         self._most_accounts = _SPARE_ACCOUNTS
@@ -139,7 +141,7 @@ class Teams:
         tree, tallies, shares = self.tree, self._accounts, self.recent_shares()
         version = self.version, tallies.used.version, tallies.promised.version, tallies.demand.version
         if self._ranks[0] != version:
-            self._advance_history()
+            self.advance_history()
             self._ranks = version, team_ranks(tree, shares, tallies, self.history)
         ranks = self._ranks[1][tallies.rows(accounts)]
         if tree.outweighs_priority:
@@ -158,13 +160,13 @@ class Teams:
         resource, share = next(contended, ("", None))
         return share is not None and self._accounts.used.column(resource)[row] * SLACK < share.amount[row]
 
-    def _advance_history(self) -> None:
+    def advance_history(self) -> None:
         now = self._shared.clock.now()
         if now - self.history.time >= _HISTORY_STEP and not self._cache.in_trial and not self._is_stale:
             self.history.advance(now, self.recent_shares(), self._accounts)
 
     def past_use_of(self, team: Team) -> dict[str, float]:
-        self._advance_history()
+        self.advance_history()
         return self.history.past_use_of(team.row)
 
     # Keeping up
@@ -173,7 +175,7 @@ class Teams:
         resource = event.resource
         if isinstance(event.new or event.old, TeamObject | ElasticQuota):
             if changes_a_team(event.old, event.new):
-                self._advance_history()
+                self.advance_history()
                 self._is_stale, self.version = True, self.version + 1
                 if not self.is_counting:
                     self._start_counting()

@@ -10,15 +10,20 @@ never runs. Override `could_place` where the filters do not tell the whole story
 """
 
 from collections import Counter
+from functools import partial
+from unittest import mock
 
 from scheduler.core.decisions import Placement
 from scheduler.framework.status_error import StatusError
+from scheduler.queue import unschedulable
 from scheduler.queue.unit import Place
 from scheduler.runtime.cycle import SchedulingCycle
 from tests.core.offline import OfflineCluster
 
 _LONGER_THAN_ANY_BACKOFF = 11
 _MAX_STEPS = 2000
+# Freed room wakes units one at a time, which tests/oracle checks. Here each is to be asked about at once.
+_all_at_once = partial(mock.patch.object, unschedulable, "_FEW", 100)
 
 
 class MissedWakeUp(AssertionError):
@@ -32,6 +37,7 @@ class Checker:
         """By rejecting plugin: how often a parked pod was woken and then placed."""
         self._parked_by = {}
 
+    @_all_at_once()
     def apply(self, manifest):
         """Create or update an object, and return the decisions that follow. A bound pod stays bound."""
         if manifest["kind"] == "Pod" and (node_name := self.node_of(manifest)):
@@ -39,6 +45,7 @@ class Checker:
         self.scheduler.apply(manifest)
         return self.settle(f"applying {manifest}")
 
+    @_all_at_once()
     def delete(self, manifest):
         self.scheduler.delete(manifest)
         return self.settle(f"deleting {manifest}")
@@ -64,6 +71,7 @@ class Checker:
     def succeeds(self, attempt):
         return bool(attempt.feasible())
 
+    @_all_at_once()
     def settle(self, cause):
         """Check, and decide on every queued pod. Call it after changing the cache by other means."""
         self.scheduler.clock.advance(_LONGER_THAN_ANY_BACKOFF)
