@@ -198,6 +198,13 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups/status]
     verbs: [patch]
+  # Teams, and the Queues of Volcano and KAI that stand for them
+  - apiGroups: [berth.scheduler]
+    resources: [teams]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.run.ai, scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list, watch]
   # These operators create no pods until their Volcano PodGroup is enqueued, so only the job shows whose it is.
   - apiGroups: [kubeflow.org]
     resources: [jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
@@ -205,6 +212,22 @@ rules:
   - apiGroups: [batch.volcano.sh]
     resources: [jobs]
     verbs: [get]
+---
+# Source: berth/templates/teamreader.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-team-reader
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [berth.scheduler]
+    resources: [teams]
+    verbs: [get, list, watch]
 ---
 # Source: berth/templates/gangjobs.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -4,8 +4,8 @@ schedulerName: berth
 # More names that berth answers to, each with a copy of the main profile. KubeRay needs scheduler-plugins-scheduler.
 extraSchedulerNames: []
 
-# Install the PodGroup and ElasticQuota CRDs if the cluster lacks them. Existing ones are left alone, and none is ever
-# removed. `auto` skips them where Helm cannot look at the cluster, as in `helm template`.
+# Install the Team, PodGroup and ElasticQuota CRDs if the cluster lacks them. Existing ones are left alone, and none is
+# ever removed. `auto` skips them where Helm cannot look at the cluster, as in `helm template`.
 installCRDs: auto
 
 # Make a gang of each Job annotated berth.scheduler/gang: "true". Without this, such a Job's pods stay pending.

@@ -118,14 +118,17 @@ class Daemon:
         own_pods = OwnPods(scheduler.cache.pods, election.resource_namespace)
         scheduler.preemption.rules.append(protecting("own-pods", own_pods.includes))
         scheduler.cache.subscribe(partial(note_rejection, scheduler, metrics))
-        self._reflectors = [Reflector(client, feed.resource, feed) for feed in self._scheduler.cache.feeds()]
+        self._reflectors = [
+            Reflector(client, feed.resource, feed, optional=feed.resource in scheduler.shared.optional_reads)
+            for feed in scheduler.cache.feeds()
+        ]
         self.permissions = Permissions(
             client, self._scheduler.shared, lease if self._elector else None, taints=options.preemption_taint
         )
 
     async def try_plugins(self) -> PluginReport:
         """For `berth check`. It writes nothing. Raises `KubeError`."""
-        return await try_plugins(self._client, self._scheduler.cache, self._scheduler.frameworks)
+        return await try_plugins(self._client, self._scheduler.shared, self._scheduler.frameworks)
 
     async def run(self, listener: socket.socket) -> int:
         """Until SIGTERM or SIGINT, or until the Lease is lost or a task dies. Returns the exit status."""

@@ -16,6 +16,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.errors import KubeError
 from scheduler.model.resource import Resource
 
+_READS = ("list", "watch")
 _BINDER_NEEDS = (
     Need("get", PODS),
     Need("create", PODS, "binding"),
@@ -36,14 +37,17 @@ class Permissions:
         self, client: Client, shared: SharedState, lease: tuple[str, str] | None, *, taints: bool
     ) -> None:
         self._client = client
-        reads = [Need(verb, feed.resource) for feed in shared.cache.feeds() for verb in ("list", "watch")]
+        kinds = [feed.resource for feed in shared.cache.feeds() if feed.resource not in shared.optional_reads]
+        reads = [Need(verb, kind) for kind in kinds for verb in _READS]
+        losses = {Need(verb, kind): loss for kind, loss in shared.optional_reads.items() for verb in _READS}
+        losses |= shared.optional_needs
         writes = sorted(shared.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
         self._resources: dict[Permission, list[Resource[Any]]] = {}  # One permission covers every version.
         needs = (*reads, *_BINDER_NEEDS, *writes)
-        for need in (*needs, *shared.optional_needs):
+        for need in (*needs, *losses):
             self._resources.setdefault(_permission(need), []).append(need.resource)
         essential = dict.fromkeys((*map(_permission, needs), *(_lease_permissions(*lease) if lease else ())))
-        optional = {_permission(need): loss for need, loss in shared.optional_needs.items()}
+        optional = {_permission(need): loss for need, loss in losses.items()}
         optional |= dict.fromkeys(_TAINT_PERMISSIONS if taints else (), _NO_TAINTS)
         self.optional = {each: loss for each, loss in optional.items() if each not in essential}
         """Their lack is only a warning, which says what berth cannot do."""

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from scheduler.cache.cache import Cache
 from scheduler.framework import PODS, Pod
+from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
@@ -41,12 +42,16 @@ class PluginReport:
     """Such as `SameRack at PreBind`."""
 
 
-async def try_plugins(client: Client, cache: Cache, profiles: Mapping[str, Framework]) -> PluginReport:
-    report = PluginReport()
+async def try_plugins(client: Client, shared: SharedState, profiles: Mapping[str, Framework]) -> PluginReport:
+    cache, report = shared.cache, PluginReport()
     trials = [_Trial(framework, cache, report) for framework in profiles.values() if framework.guards]
     for feed in cache.feeds() if trials else ():
-        for obj in await list_all(client, feed.resource):
-            feed.put(obj)
+        try:
+            for obj in await list_all(client, feed.resource):
+                feed.put(obj)
+        except ApiError as error:
+            if error.code != 403 or feed.resource not in shared.optional_reads:
+                raise
     for trial in trials:
         pods = [whole for pod in _samples(cache, trial.framework) if (whole := await _as_new(client, pod))]
         for pod in pods or [PODS.decode(msgspec.json.encode(_SAMPLE))]:

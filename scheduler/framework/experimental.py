@@ -214,6 +214,8 @@ def announce_freed_devices(handle: Handle, rows: Ints) -> None:
     handle._cache.announce_freed_devices(rows)
 
 
-def may_need(handle: Handle, resource: Resource[Any], *verbs: str, otherwise: str) -> None:
+def may_need(
+    handle: Handle, resource: Resource[Any], *verbs: str, subresource: str = "", otherwise: str
+) -> None:
     """As `Handle.need`, but berth is ready without these permissions, and warns of what `otherwise` holds."""
-    handle._shared.optional_needs.update((Need(verb, resource, ""), otherwise) for verb in verbs)
+    handle._shared.optional_needs.update((Need(verb, resource, subresource), otherwise) for verb in verbs)

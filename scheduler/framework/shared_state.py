@@ -65,6 +65,8 @@ class SharedState:
         self.needs: set[Need] = set()
         self.optional_needs: dict[Need, str] = {}
         """Each with what berth cannot do without it."""
+        self.optional_reads: dict[Resource[Any], str] = {}
+        """Kinds that count as empty if berth may not list them, each with the warning that it then gives."""
         self.indexers: dict[tuple[Resource[Any], str], Handle] = {}
         self.unused: set[str] | None = None
         """Users' plugins that no profile has enabled so far."""

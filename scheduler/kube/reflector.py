@@ -28,6 +28,7 @@ ABSENT_POLL = 4.0
 
 _FIRST_BACKOFF = 0.2
 _MAX_BACKOFF = 10.0
+_MAX_BACKOFF_WHILE_FORBIDDEN = 60.0
 
 log = structlog.get_logger()
 
@@ -45,10 +46,19 @@ class Sink(Protocol[T_contra]):
 
 
 class Reflector(Generic[T]):
-    """One resource's list-and-watch. A watch that says nothing for `silence` seconds is replaced."""
+    """One resource's list-and-watch. A watch that says nothing for `silence` seconds is replaced.
+
+    An `optional` one counts as synced while it may not list. Its sink then keeps whatever it has.
+    """
 
     def __init__(
-        self, client: Client, resource: Resource[T], sink: Sink[T], *, silence: float = SILENCE
+        self,
+        client: Client,
+        resource: Resource[T],
+        sink: Sink[T],
+        *,
+        silence: float = SILENCE,
+        optional: bool = False,
     ) -> None:
         self.resource = resource
         self.has_synced = False
@@ -58,6 +68,7 @@ class Reflector(Generic[T]):
         self._client = client
         self._sink = sink
         self._silence = silence
+        self._optional = optional
         self._log = log.bind(resource=str(resource))
         self._version = ""  # where to watch from; empty when a list is needed
         self._problems: dict[str, str] = {}  # by verb, until that verb works again
@@ -240,6 +251,7 @@ class Reflector(Generic[T]):
         if await discovery.explains(self._client, self.resource, error):
             await self._become_absent(started)
             return
+        longest = _MAX_BACKOFF
         if isinstance(error, ApiError) and (error.code == 410 or "resource version" in error.message):
             self._log.info("the server no longer has our resource version; listing again")
             self._version = ""
@@ -247,9 +259,19 @@ class Reflector(Generic[T]):
             problem = Permission(verb, self.resource.group, self.resource.plural).explain(error)
             if problem != self._problems.get(verb):
                 self._log.warning("list-and-watch failed; retrying", error=problem)
+            elif self._optional and verb == "list" and isinstance(error, ApiError) and error.code == 403:
+                # Only the second refusal counts, since a server that is starting may refuse anybody.
+                self._do_without(started)
+                longest = _MAX_BACKOFF_WHILE_FORBIDDEN
             self._problems[verb] = problem
         async with self._until_list_wanted():
-            await self._back_off()
+            await self._back_off(longest)
+
+    def _do_without(self, started: float) -> None:
+        self.absent = False
+        if not any(self._sink.keys()):  # Objects that were read earlier do grow stale.
+            self.heard_at = time.monotonic()
+        self._announce_list(started)
 
     async def _become_absent(self, started: float) -> None:
         if not self.absent:
@@ -270,8 +292,8 @@ class Reflector(Generic[T]):
         if self._problems.pop(verb, None) and not self._problems:
             self._log.info("list-and-watch works again")
 
-    async def _back_off(self) -> None:
-        delay, self._backoff = self._backoff, min(2 * self._backoff, _MAX_BACKOFF)
+    async def _back_off(self, longest: float = _MAX_BACKOFF) -> None:
+        delay, self._backoff = min(self._backoff, longest), min(2 * self._backoff, longest)
         await asyncio.sleep(delay * random.uniform(0.5, 1))
 
 

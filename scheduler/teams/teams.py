@@ -13,6 +13,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.owners import Owners
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota
+from scheduler.model.resource import Resource
 from scheduler.teams.accounts import Accounts
 from scheduler.teams.history import History
 from scheduler.teams.order import team_ranks
@@ -26,6 +27,11 @@ from scheduler.teams.tree import Applicant, Membership, Team, Tree
 
 PLUGIN = "TeamScheduling"
 SOURCES = (TEAMS, KAI_QUEUES, VOLCANO_QUEUES, ELASTIC_QUOTAS)
+OPTIONAL_SOURCES: dict[Resource[Any], str] = {
+    each: f"{each} cannot be read, so they count as none and their limits do not hold"
+    for each in (TEAMS, KAI_QUEUES, VOLCANO_QUEUES)
+}
+"""A role that was written for the first release does not grant these."""
 
 _HISTORY_STEP = 0.5  # Seconds. A burst of changes counts as one.
 _TEAMS_PER_LAG = 20  # For the order, shares may be behind by one change for every so many teams.
@@ -72,6 +78,7 @@ class Teams:
         self.owners.watch(handle)
         self.sizes.watch(handle)
         stores: list[Store[Any]] = [handle.watch(each) for each in SOURCES]
+        self._shared.optional_reads |= OPTIONAL_SOURCES
         if not self._stores:
             self._stores, self.history = stores, History(args.usage_half_life_seconds, handle.now())
             self._cache.subscribe(self._on_event, first=True)

@@ -1,4 +1,4 @@
-"""The PodGroup and ElasticQuota CRDs outlive releases, and never replace anybody else's."""
+"""The Team, PodGroup and ElasticQuota CRDs outlive releases, and never replace anybody else's."""
 
 import json
 import subprocess
@@ -13,6 +13,7 @@ from tests.harness.api import ApiError
 from tests.harness.waiting import eventually
 
 GROUPS, QUOTAS = "podgroups.scheduling.x-k8s.io", "elasticquotas.scheduling.x-k8s.io"
+TEAMS = "teams.berth.scheduler"
 
 
 def definitions(cluster):
@@ -36,7 +37,7 @@ def test_without_a_cluster_to_look_at_they_are_rendered_only_on_request():
         return {name for kind, name in render(values) if kind == "CustomResourceDefinition"}
 
     assert names({}) == set()
-    assert names({"installCRDs": True}) == {GROUPS, QUOTAS}
+    assert names({"installCRDs": True}) == {GROUPS, QUOTAS, TEAMS}
 
 
 @pytest.mark.fresh_cluster
@@ -58,11 +59,11 @@ def test_their_life_across_releases(cluster):
     assert identities() == before
     first.upgrade_unchecked()
     installed = identities()
-    assert installed == {**before, QUOTAS: installed[QUOTAS]}
+    assert installed == {**before, QUOTAS: installed[QUOTAS], TEAMS: installed[TEAMS]}
 
     second.install(installCRDs=True)
     first.upgrade_unchecked()
-    assert (rendered(first), rendered(second)) == ({QUOTAS}, set())
+    assert (rendered(first), rendered(second)) == ({QUOTAS, TEAMS}, set())
 
     first.upgrade_unchecked(installCRDs=False)
     first.upgrade_unchecked()

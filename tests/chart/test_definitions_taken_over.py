@@ -9,7 +9,7 @@ from hack.controlplane import ControlPlane
 from hack.deploy import CHART
 from hack.tools import binary
 from tests.chart.helm import FIRST_RELEASE, HelmError, Release, helm
-from tests.chart.test_definitions import GROUPS, QUOTAS, custom, definitions, rendered
+from tests.chart.test_definitions import GROUPS, QUOTAS, TEAMS, custom, definitions, rendered
 from tests.harness.cluster import Cluster
 from tests.harness.waiting import eventually
 
@@ -95,7 +95,7 @@ def test_theirs_installs_and_outlives_our_upgrades(cluster, release, chart, flag
     for _ in range(2):
         release.upgrade_unchecked()
         assert theirs.is_in_place()
-    assert rendered(release) == {QUOTAS}
+    assert rendered(release) == {QUOTAS, TEAMS}
 
     if way != "helm-crds":  # Helm never upgrades that folder.
         theirs.install(way, description="newer")

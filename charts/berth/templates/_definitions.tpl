@@ -1,6 +1,6 @@
 {{/*
 The CRDs that this revision holds, by name, as JSON. They are those that the cluster lacks, and those that this release
-made and nobody else has changed. scheduler-plugins has the same CRDs, and whoever installs its copy takes them over.
+made and nobody else has changed. scheduler-plugins has two of them too, and whoever installs its copy takes them over.
 */}}
 {{- define "berth.definitions" -}}
 {{- $install := toString .Values.installCRDs -}}
@@ -58,8 +58,8 @@ made and nobody else has changed. scheduler-plugins has the same CRDs, and whoev
   {{- if deepEqual $selector (pick $labels "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component") -}}
     {{- if hasKey $notes "berth.scheduler/definitions" -}}
       {{- if has $crd.name (get $notes "berth.scheduler/definitions" | splitList ",") }}true{{ end -}}
-    {{- else if gt (int $crd.generation) 1 -}}
-      {{- /* The first release of the chart kept no list. Helm makes CRDs after accounts, and before Deployments. */ -}}
+    {{- else if and (gt (int $crd.generation) 1) (hasSuffix ".scheduling.x-k8s.io" $crd.name) -}}
+      {{- /* The first release of the chart had only these, and kept no list. Helm makes CRDs after accounts, and before Deployments. */ -}}
       {{- $account := lookup "v1" "ServiceAccount" $release.Namespace .metadata.name -}}
       {{- if gt $crd.creationTimestamp .metadata.creationTimestamp -}}
         {{- fail (printf "this upgrade might delete a CRD that others use; first run: kubectl annotate crd %s helm.sh/resource-policy=keep" $crd.name) -}}

@@ -95,6 +95,13 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups/status]
     verbs: [patch]
+  # Teams, and the Queues of Volcano and KAI that stand for them
+  - apiGroups: [berth.scheduler]
+    resources: [teams]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.run.ai, scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list, watch]
   # These operators create no pods until their Volcano PodGroup is enqueued, so only the job shows whose it is.
   - apiGroups: [kubeflow.org]
     resources: [jaxjobs, mpijobs, mxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]

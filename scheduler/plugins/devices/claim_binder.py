@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from scheduler.framework import Handle, Node, Pod, Write, WriteError
+from scheduler.framework.experimental import may_need
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.plugins.devices.assume_cache import AssumeCache
 from scheduler.plugins.devices.claim_writes import DEALLOCATED, FINALIZER, ClaimChanged, is_in_doubt, patch
@@ -42,7 +43,8 @@ class ClaimBinder:
         handle.need(RESOURCE_CLAIMS, "patch")
         handle.need(RESOURCE_CLAIMS, "patch", subresource="status")
         # No URL serves this. From Kubernetes 1.36 it guards a status write that changes the allocation.
-        handle.need(RESOURCE_CLAIMS, "patch", subresource="binding")
+        loss = "from Kubernetes 1.36, pods cannot get devices"
+        may_need(handle, RESOURCE_CLAIMS, "patch", subresource="binding", otherwise=loss)
         self._handle = handle
         self._assume_cache = assume_cache
         self._claims = handle.watch(RESOURCE_CLAIMS)
