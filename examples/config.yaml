@@ -13,6 +13,7 @@ profiles:
           - {name: CheckpointedPreemption}
           - {name: Fragmentation, weight: 2}
           - {name: FairShare}
+          - {name: TensorFlowGangs}
         disabled:
           - {name: DefaultPreemption}
           - {name: PrioritySort}

@@ -90,10 +90,12 @@ class Recorder:
     def gang_scheduled(self, gang: Gang, members: int) -> None:
         self._series.pop(gang.group.uid, None)
         note = f"Successfully assigned {members} pod(s) of {gang.ref} together"
-        self._enqueue(self._event(gang.waiting[0].scheduler_name, _of_group(gang), _SCHEDULED, note))
+        if gang.group.api_version:  # Otherwise no object stands for the gang.
+            self._enqueue(self._event(gang.waiting[0].scheduler_name, _of_group(gang), _SCHEDULED, note))
 
     def gang_failed(self, gang: Gang, message: str) -> None:
-        self._failed_again(gang.waiting[0].scheduler_name, _of_group(gang), message)
+        if gang.group.api_version:
+            self._failed_again(gang.waiting[0].scheduler_name, _of_group(gang), message)
 
     def _failed_again(self, profile: str, regarding: _Reference, message: str) -> None:
         """A repeat of the object's last message joins its series. An Event's note cannot be changed."""
@@ -217,7 +219,7 @@ def _of(pod: Pod) -> _Reference:
 
 def _of_group(gang: Gang) -> _Reference:
     group = gang.group
-    return _Reference(group.namespace, group.name, group.uid, group.api_version, "PodGroup")
+    return _Reference(group.namespace, group.name, group.uid, group.api_version, gang.ref.kind)
 
 
 def _reference(to: _Reference) -> dict[str, str]:

@@ -26,7 +26,7 @@ from scheduler.cache.table import NodeTable
 from scheduler.cache.trial import Trial
 from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.model.node import NODES, Node
-from scheduler.model.pod import Pod, sized_for
+from scheduler.model.pod import Membership, Pod, sized_for
 from scheduler.model.pod_decoding import PODS
 from scheduler.model.preemption_taint import preemption_taint_key
 from scheduler.model.resource import Json, Resource, T
@@ -60,6 +60,7 @@ class Cache:
         self.own_taint_keys = frozenset(map(preemption_taint_key, scheduler_names))
         self.tainted_nodes: set[str] = set()
         """The nodes that have berth's preemption taint. It is meant for others, so `nodes` leaves it out."""
+        self.membership_of: Callable[[Pod], Membership | None] = lambda pod: None
         self._placements = Placements(self.table, self.pods)
         self.aggregate = self._placements.aggregate
         self.reservations = Reservations(self.table)
@@ -160,6 +161,8 @@ class Cache:
             self._emit(NODES, Action.DELETE, old, None)
 
     def put_pod(self, pod: Pod) -> None:
+        if (membership := self.membership_of(pod)) != pod.membership:
+            pod = replace(pod, membership=membership)
         old = self.pods.get(pod.name, pod.namespace)
         if pod.finished:
             self._finish(old, pod)
@@ -304,6 +307,11 @@ class Cache:
         if old := self.reservations.get(purpose, owner):
             self.reservations.replace(old, None)
             self._emit(RESERVATIONS, Action.DELETE, old, None)
+
+    def announce(self, resource: Resource[T], old: T | None, new: T | None) -> None:
+        """Tell the listeners of a change to an object that is derived from others, and is in no store."""
+        action = Action.UPDATE_OTHER if old and new else Action.ADD if new else Action.DELETE
+        self._emit(resource, action, old, new)
 
     def announce_freed_devices(self, rows: Ints) -> None:
         self._emit(events.FREED_DEVICES, Action.DELETE, events.FreedDevices(rows), None)

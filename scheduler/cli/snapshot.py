@@ -63,10 +63,12 @@ async def what_to_save(
     from scheduler.explanation import policy
     from scheduler.simulation import kinds
     from scheduler.simulation.memory import MemoryCluster
+    from scheduler.simulation.operators.kinds import NOT_SAVED
 
     policies, notes = ([given], list[str]()) if given else await policy.installed(client, registry)
     default = policy.from_file(None, registry)
     needed = kinds.needed_by(MemoryCluster(each.config, registry) for each in (*policies, default))
+    needed = [kind for kind in needed if kind not in NOT_SAVED]
     names = {profile.scheduler_name for each in policies or [default] for profile in each.config.profiles}
     notes += [note for each in policies for note in each.caveats()]
     notes += [f"The data of {k} is left out." for k in needed if str(k) in ("configmaps", "secrets")]

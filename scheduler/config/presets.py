@@ -30,7 +30,7 @@ PRESETS = {
             },
             # The built-in default constraints would spread a workload's pods over the nodes.
             "PodTopologySpread": {"defaultingType": "List"},
-            "Coscheduling": {"holdForSinglePods": True},
+            "Coscheduling": {"automaticGangs": True, "holdForSinglePods": True},
             "BackfillScheduling": {"alignEndTimes": True},
             "DynamicResources": {"preemptByPriority": True},
         },

@@ -58,7 +58,8 @@ def shape_of_refusal(
     rules = gang.group.rules
     minimums = (gang.quorum.total, *gang.quorum.by_task.items(), *gang.outstanding.items())
     terms = rules.topology_key, rules.topology_required, rules.may_preempt
-    return frozenset(Counter(map(of, pods)).items()), minimums, terms
+    late = tuple((shape(each.pod), each.number, each.domain_key, each.per_leader) for each in rules.late)
+    return frozenset(Counter(map(of, pods)).items()), minimums, terms, late
 
 
 def _device_shapes(framework: Framework, pods: Sequence[Pod]) -> dict[str, Hashable] | None:

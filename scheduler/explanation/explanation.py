@@ -118,7 +118,7 @@ def _as_waiting(case: Case) -> Pod:
     pod = PODS.decode(msgspec.json.encode(manifest))
     case.scheduler.cache.delete_pod(pod.key)
     case.scheduler.cache.put_pod(pod)
-    return pod
+    return case.scheduler.cache.waiting(pod) or pod
 
 
 def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:

@@ -6,6 +6,7 @@ from scheduler.cache.nodes import Mask, Nodes
 from scheduler.cache.placements import Aggregate
 from scheduler.cache.store import Index, Store
 from scheduler.framework.diagnosis import Diagnosis
+from scheduler.framework.gang_kinds import GangKind, Role
 from scheduler.framework.handle import Handle
 from scheduler.framework.hints import OWN_POD, Hint
 from scheduler.framework.plugin import MAX_SCORE, Plugin
@@ -30,6 +31,7 @@ __all__ = [
     "Code",
     "CycleState",
     "Diagnosis",
+    "GangKind",
     "Handle",
     "Hint",
     "Index",
@@ -42,6 +44,7 @@ __all__ = [
     "Preemption",
     "PreemptionContext",
     "PreemptionEvaluator",
+    "Role",
     "Status",
     "Store",
     "Unstructured",

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scheduler.cache.nodes import Mask, Nodes
 from scheduler.framework.diagnosis import Diagnosis
 from scheduler.framework.filters import Reads
+from scheduler.framework.gang_kinds import GangKind
 from scheduler.framework.handle import Handle
 from scheduler.framework.hints import Hint
 from scheduler.framework.post_filter_results import Preemption, ProposedWrites
@@ -49,6 +50,10 @@ class Plugin:
         None means on any change to a node, to a placed pod, to the pod itself or to a watched resource.
         """
         return None
+
+    def gang_kinds(self) -> Iterable[GangKind]:
+        """Further kinds of workload whose pods are placed as gangs. Called once, after `setup`."""
+        return ()
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         """A rejection keeps the pod out of the queue until a hint fires."""

@@ -10,6 +10,7 @@ from scheduler.cache.trial import Trial
 from scheduler.clock import Clock
 from scheduler.framework.budget import Budget
 from scheduler.framework.devices import Devices, uses_devices
+from scheduler.framework.gang_kinds import GangKinds
 from scheduler.framework.status import Status
 from scheduler.framework.writes import Write
 from scheduler.model.pod import Pod
@@ -80,6 +81,7 @@ class SharedState:
         """In a trial, these free what removed pods would give back only later, such as devices."""
         self.devices: dict[str, Devices] = {}
         """By profile."""
+        self.gang_kinds = GangKinds()
         self.is_stopping = False
         """The process is about to end."""
         self._instances: dict[object, Any] = {}

@@ -6,6 +6,10 @@ keep a pod waiting for its PodGroup, and keep a gang inside its topology domain.
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from scheduler.cache.nodes import Ints
 from scheduler.framework import (
@@ -22,17 +26,30 @@ from scheduler.framework import (
     Status,
 )
 from scheduler.framework.filters import Reads
+from scheduler.gangs import room
 from scheduler.gangs.conditions import GroupConditions
-from scheduler.gangs.gang import INCOMPLETE, GangTrial
+from scheduler.gangs.gang import INCOMPLETE, PLUGIN, GangTrial
 from scheduler.gangs.gangs import Gangs
 from scheduler.gangs.job_gate import JobGate
-from scheduler.gangs.podgroups import Api, GroupRef, PodGroup, group_of, groups_of
+from scheduler.gangs.jobs import JOBSET
+from scheduler.gangs.late_members import where_followers_fit
+from scheduler.gangs.operators.groups import WorkloadGroups
+from scheduler.gangs.podgroups import Api, GroupRef, PodGroup, group_of, groups_of, task_of
 from scheduler.gangs.settings import CoschedulingArgs
 from scheduler.gangs.status import GroupStatus
 from scheduler.model.selectors import Requirement, Selector
 
 _NO_LABEL = Status.unresolvable("node(s) lacked the label of the pod group's required topology")
 _ELSEWHERE = Status.unresolvable("node(s) were outside the pod group's topology domain")
+_NO_ROOM_TO_FOLLOW = Status.unresolvable("node(s) were in a domain with no room for the rest of the Job")
+
+
+class _LeaderRows(NamedTuple):
+    """For each row of the node table, whether a leader's followers would fit its domain."""
+
+    free: Mask
+    possible: Mask
+    """If they preempt."""
 
 
 class Coscheduling(Plugin):
@@ -45,18 +62,21 @@ class Coscheduling(Plugin):
         self._gangs.enable(self.handle, self.args)
         self._members = self._gangs.members
         self._jobs = JobGate(self.handle)
-        self._writers: list[GroupStatus | GroupConditions] = []
-        if shared.find(GroupStatus) is None:  # One profile writes the status for all.
+        self._workloads = self._members.workloads
+        if (self.handle.profile, "preFilter", PLUGIN) in shared.enabled:
+            self._workloads.automatic[self.handle.profile] = self.args.automatic_gangs
+        self._tasks: list[GroupStatus | GroupConditions | WorkloadGroups] = []
+        if shared.find(GroupStatus) is None:  # One profile runs these for all.
             status = shared.instance(
                 GroupStatus, lambda: GroupStatus(self.handle, self._members, self.args.enqueue_volcano_groups)
             )
-            self._writers = [status, GroupConditions(self.handle, self._members)]
+            self._tasks = [status, GroupConditions(self.handle, self._members), self._workloads]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._jobs.run())
-            for writer in self._writers:
-                tasks.create_task(writer.run())
+            for each in self._tasks:
+                tasks.create_task(each.run())
 
     def hints(self) -> list[Hint]:
         # A change to a PodGroup or to another member needs no hint, since `Gangs` wakes the members itself.
@@ -68,18 +88,20 @@ class Coscheduling(Plugin):
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         refs, trial = groups_of(pod), state.read(GangTrial, None)
-        if (not refs or refs[0].api is Api.NATIVE) and (status := self._jobs.check(pod)):
+        if self._may_be_of_gang_job(refs) and (status := self._jobs.check(pod)):
             return status
         domains: list[tuple[str, str | None]] = []
         for ref in refs:
             group = self._members.group(ref)
+            if group is None and ref.api is Api.WORKLOAD:
+                return self._workloads.why_wait(ref) or Status.skip()
             if group is None:
                 return Status.unresolvable(f'waiting for PodGroup "{ref}" to be created', reason=INCOMPLETE)
             if problem := group.rules.unsupported or self._two_gangs(refs[0], group):
-                return Status.unresolvable(f'PodGroup "{ref}": {problem}', reason="SchedulerError")
+                return Status.unresolvable(f"{ref.title}: {problem}", reason="SchedulerError")
             rules, is_own = group.rules, ref == refs[0]
             if is_own and trial is None and (missing := self._missing(ref, group, pod)):
-                message = f'PodGroup "{ref}" is missing {missing} of its {rules.min_member} members'
+                message = f"{ref.title} is missing {missing} of its {rules.min_member} members"
                 return Status.unresolvable(message, reason=INCOMPLETE)
             if is_own and trial is not None:
                 if trial.domain is not None or rules.topology_required:
@@ -87,7 +109,9 @@ class Coscheduling(Plugin):
             elif rules.topology_required:
                 home = next(iter(self._members.domains(ref, rules.topology_key)), None)
                 domains.append((rules.topology_key, home))
-        if not domains:
+            if rules.late and (rows := self._rows_for_leader(pod, group)):
+                state.write(_LeaderRows, rows)
+        if not domains and not state.read(_LeaderRows, None):
             return Status.skip()
         state.write(self, domains)
         return None
@@ -98,15 +122,36 @@ class Coscheduling(Plugin):
             yield ~labelled, _NO_LABEL
             if domain is not None:
                 yield labelled & ~nodes.matching(Selector.of({key: domain})), _ELSEWHERE
+        if rows := state.read(_LeaderRows, None):
+            yield ~rows.possible[nodes.rows], _NO_ROOM_TO_FOLLOW
 
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | None:
         """Members beyond the minimum, and those of a gang that fits no one domain, still keep close."""
+        if rows := state.read(_LeaderRows, None):
+            return np.where(rows.free[nodes.rows], MAX_SCORE, 0)
         ref = group_of(pod)
         group = self._members.group(ref) if ref else None
         if ref is None or group is None or not group.rules.topology_key or state.read(self, None):
             return None
         domains = self._members.domains(ref, group.rules.topology_key)
         return MAX_SCORE * nodes.label_is(group.rules.topology_key, *domains).astype(int) if domains else None
+
+    def _may_be_of_gang_job(self, refs: tuple[GroupRef, ...]) -> bool:
+        """Whether the controller may yet put the pod into a PodGroup of its Job."""
+        if not refs or refs[0].api is Api.NATIVE:
+            return True
+        return refs[0].api is Api.WORKLOAD and not (refs[0].kind == JOBSET and self._members.group(refs[0]))
+
+    def _rows_for_leader(self, pod: Pod, group: PodGroup) -> _LeaderRows | None:
+        """None unless the operator will pin further pods to the domain that this one takes."""
+        late = next((e for e in group.rules.late if e.domain_key and e.leader_role == task_of(pod)), None)
+        if late is None or (group.rules.topology_required and group.rules.topology_key == late.domain_key):
+            return None  # The gang's own topology sees to that.
+        shared, placed = self.handle._shared, self._members.placed(group.ref)
+        table, counted = shared.cache.table, partial(room.counted, shared, pod)
+        nodes = room.open_nodes(shared, "", None).respecting(shared.cache.reservations.respected_by(pod))
+        views = nodes, room.within_reach(shared, nodes, pod)
+        return _LeaderRows(*(where_followers_fit(table, each, pod, late, placed, counted) for each in views))
 
     def _missing(self, ref: GroupRef, group: PodGroup, pod: Pod) -> int:
         quorum = self._members.quorum(ref, group)

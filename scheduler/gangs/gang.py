@@ -67,7 +67,7 @@ class Gang:
 
     @property
     def name(self) -> str:
-        return f'pod "{self.waiting[0].key}"' if self.is_one_pod else f'PodGroup "{self.ref}"'
+        return f'pod "{self.waiting[0].key}"' if self.is_one_pod else self.ref.title
 
     @property
     def identity(self) -> tuple[GroupRef, str]:

@@ -6,6 +6,7 @@ from scheduler.cache.cache import Cache
 from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, Event
 from scheduler.framework import PODS, Handle, Pod, Store
 from scheduler.gangs.native import NATIVE_POD_GROUPS
+from scheduler.gangs.operators.groups import WorkloadGroups
 from scheduler.gangs.podgroups import (
     POD_GROUPS,
     VOLCANO_POD_GROUPS,
@@ -31,6 +32,8 @@ def changed_group(event: Event) -> GroupRef | None:
 class Groups:
     """It knows none until `watch` is called."""
 
+    workloads: WorkloadGroups
+
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._stores: dict[str, list[Store[PodGroup]]] = {}
@@ -43,6 +46,7 @@ class Groups:
     def watch(self, handle: Handle) -> None:
         if not self._stores:
             self._cache.subscribe(self._on_event, first=True)
+            self.workloads = WorkloadGroups(handle, self.roster)
         self._stores = {api: [] for api in Api}
         for resource in RESOURCES.values():
             self._stores[resource.group].append(handle.watch(resource))
@@ -51,6 +55,8 @@ class Groups:
         return self._rosters.get(ref, _NO_PODS)
 
     def get(self, ref: GroupRef) -> PodGroup | None:
+        if ref.api is Api.WORKLOAD:
+            return self.workloads.get(ref) if self.are_watched else None
         group = self._stored(ref)
         if group is None or group.rules.unsupported:
             return group
@@ -93,9 +99,11 @@ class Groups:
                     self._roster_to_change(ref).put_finished(new, just_now=old is not None)
                 else:
                     self.roster(ref).drop_finished(old.uid)
-                    self._forget_if_empty(ref)
+                self._changed(ref)
         elif action and (resource is PODS or resource is PENDING_PODS) and (old or new):
             self._follow(old, new)
+        else:
+            self.workloads.on_event(event)
 
     def _follow(self, old: Pod | None, new: Pod | None) -> None:
         """A binding or a nomination also looks like a pod that leaves, so the store has the last word."""
@@ -109,17 +117,20 @@ class Groups:
         for ref in (*before, *after):
             if ref not in present:
                 self.roster(ref).drop_live(pod.uid)
-                self._forget_if_empty(ref)
+                self._changed(ref)
         for ref in present:
             assert live is not None
             self._roster_to_change(ref).put_live(live)
+            self._changed(ref)
 
     def _roster_to_change(self, ref: GroupRef) -> Roster:
         return self._rosters.get(ref) or self._rosters.setdefault(ref, Roster())
 
-    def _forget_if_empty(self, ref: GroupRef) -> None:
+    def _changed(self, ref: GroupRef) -> None:
         if not self.roster(ref):
             self._rosters.pop(ref, None)
+        if ref.api is Api.WORKLOAD:
+            self.workloads.on_pods_changed(ref)
 
 
 def _if_members_agree(rules: GroupRules, roster: Roster) -> GroupRules:

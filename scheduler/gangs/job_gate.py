@@ -5,11 +5,13 @@ webhook that may be down, is what keeps one of them from being bound alone.
 """
 
 import asyncio
+from typing import NamedTuple
 
 import msgspec
 
 from scheduler.cache.bounded import Bounded
 from scheduler.framework import Action, Handle, Hint, Pod, Status, WriteError
+from scheduler.gangs import jobs
 from scheduler.gangs.gang import INCOMPLETE
 from scheduler.gangs.podgroups import GANG_ANNOTATION
 from scheduler.model import wire
@@ -20,7 +22,16 @@ _WATCH_PATIENCE = 1.0
 _RETRY_DELAY = 5.0
 
 
+class InJobSet(NamedTuple):
+    name: str
+    role: str
+    run: str
+    ended: int
+    """By how many pods the Job now runs fewer at once than it did at its start."""
+
+
 class Job(Object, kw_only=True):
+    in_jobset: InJobSet | None = None
     gang: bool
     settings: JobSettings
 
@@ -51,9 +62,18 @@ def _decode(json: Json) -> Job:
         namespace=meta.namespace,
         uid=meta.uid,
         resource_version=meta.resource_version,
+        in_jobset=_in_jobset(json) if jobs.is_jobset(wire.decode_controller(meta.owner_references)) else None,
         gang=gang,
         settings=job_settings(wire.decode_labels(meta.labels), annotations, deadline=deadline),
     )
+
+
+def _in_jobset(json: Json) -> InJobSet:
+    job = msgspec.json.decode(json, type=jobs.Job)
+    owner, labels = job.metadata.controller, job.metadata.labels
+    assert owner is not None
+    role, run = labels.get(jobs.ROLE_IN_JOBSET, ""), labels.get(jobs.RESTART_ATTEMPT, "")
+    return InJobSet(owner.name, role, run, min(job.full_size, job.spec.parallelism) - job.wanted_at_once)
 
 
 JOBS = Resource("batch/v1", "Job", "jobs", _decode)
@@ -81,7 +101,7 @@ class JobGate:
             return None
         job = self._jobs.get(owner.name, pod.namespace)
         if job is not None and job.uid == owner.uid:
-            if not job.gang:
+            if not job.gang or job.in_jobset:
                 return None
             message = f'waiting for the berth controller to add the pod to the PodGroup of Job "{job.key}"'
             return Status.unresolvable(message, reason=INCOMPLETE)

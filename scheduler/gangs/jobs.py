@@ -16,6 +16,9 @@ from scheduler.gangs.podgroups import (
 from scheduler.model.pod import Pod
 from scheduler.model.wire import Owner, Wire
 
+JOBSET = "JobSet"
+ROLE_IN_JOBSET = "jobset.sigs.k8s.io/replicatedjob-name"
+RESTART_ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"
 TOPOLOGY = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)
 _ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
@@ -89,8 +92,9 @@ class Job(Described):
 
     @property
     def is_gang(self) -> bool:
-        annotated = self.metadata.annotations.get(GANG_ANNOTATION) == "true"
-        return annotated and self.template_group in (None, self.own_group)
+        """By itself. The Jobs of a JobSet are one gang together, which needs no PodGroup."""
+        annotated, named = self.metadata.annotations.get(GANG_ANNOTATION) == "true", self.template_group
+        return annotated and (named == self.own_group if named else not is_jobset(self.metadata.controller))
 
     @property
     def is_over(self) -> bool:
@@ -126,6 +130,10 @@ class Job(Described):
             return spec.completions - status.succeeded - _count(status.failed_indexes)
         # The first success ends the creation of pods.
         return status.active if status.succeeded else spec.parallelism
+
+
+def is_jobset(owner: Owner | None) -> bool:
+    return owner is not None and owner.kind == JOBSET and owner.api_version.startswith("jobset.x-k8s.io/")
 
 
 def _count(indexes: str) -> int:

@@ -9,6 +9,7 @@ from scheduler.cache.reservation import demand
 from scheduler.framework import Handle, Index, NodeInfo, Pod
 from scheduler.gangs.gang import Quorum
 from scheduler.gangs.groups import Groups
+from scheduler.gangs.operators.groups import WorkloadGroups
 from scheduler.gangs.podgroups import GroupRef, PodGroup, groups_of, task_of
 from scheduler.gangs.roster import Successes
 
@@ -51,6 +52,10 @@ class Members:
         self._unplaced = cache.shared_index(
             cache.pods, "gang", lambda pod: () if pod.node_name else groups_of(pod)
         )
+
+    @property
+    def workloads(self) -> WorkloadGroups:
+        return self._groups.workloads
 
     def add(self, pod: Pod, node: NodeInfo) -> None:
         for ref in () if pod.terminating else groups_of(pod):

@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache as memoize
+from functools import partial
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from scheduler.cache.nodes import Ints
 from scheduler.cache.reservation import Place, Purpose, Reservation, Respected, demand, total_demand
 from scheduler.framework import NODES, PODS, Action, Nodes, Pod
 from scheduler.framework.shared_state import SharedState
-from scheduler.gangs import room
+from scheduler.gangs import late_members, room
 from scheduler.gangs.gang import Gang
 from scheduler.gangs.groups import changed_group
 from scheduler.gangs.members import Members
 from scheduler.gangs.podgroups import GroupRef, PodGroup, group_of
+from scheduler.gangs.roster import has_succeeded
 from scheduler.gangs.settings import CoschedulingArgs
 
 
@@ -30,6 +32,9 @@ class _Run:
 
     members: int = 0
     progressed_at: float = math.inf
+    successes: int | None = None
+    resumed_at: float = -math.inf
+    """When a member was last seen to succeed, where others come after it."""
     is_over: bool = False
     """It has had its minResources, or its time.
 
@@ -119,19 +124,27 @@ class MinResources:
         members, group, now = self._members, self._members.group(ref), self._shared.clock.now()
         nominees = [pod for pod in members.unplaced(ref) if pod.uid in self._cache.nominations]
         present = [*members.placed(ref), *nominees]
+        bound, successes = len(present) - len(nominees), 0
+        if group and group.rules.late:  # The room of a stage that has finished is kept for the next.
+            successes = members.successes(ref, group).count
+            present = present or list(filter(has_succeeded, members.finished(ref, group)))
+            present = present or (list(members.unplaced(ref)) if ref in self._runs else [])
         args = self._args.get(present[0].scheduler_name) if present else None
         if group is None or args is None or not group.rules.min_resources:
             self._runs.pop(ref, None)
             return None
         run, outstanding = self._runs.setdefault(ref, _Run()), members.outstanding(ref, group)
-        if (bound := len(present) - len(nominees)) > run.members or not bound:
+        if bound + successes > run.members or (nominees and not bound):
             started = [pod.started or now for pod in present]
-            run.members, run.progressed_at = bound, min(max(started), now)
-            self._shared.waker.call_at(
-                run.progressed_at + args.min_resources_timeout_seconds, _Timeout(self, ref)
-            )
-        until = run.progressed_at + args.min_resources_timeout_seconds
-        run.is_over |= not outstanding or now >= until
+            run.members, run.progressed_at = bound + successes, min(max(started), now)
+        if run.successes is not None and successes > run.successes:
+            run.resumed_at = now
+        run.successes = successes
+        until = max(run.progressed_at, run.resumed_at) + args.min_resources_timeout_seconds
+        if now < until:
+            self._shared.waker.call_at(until, _Timeout(self, ref))
+        # A workload has minResources only while members are to come, which may be in several stages.
+        run.is_over = (run.is_over and not group.rules.late) or not outstanding or now >= until
         nominated = total_demand(nominees)
         wanted = {
             name: amount - nominated[name] for name, amount in outstanding.items() if amount > nominated[name]
@@ -142,15 +155,15 @@ class MinResources:
         places = self._places(
             ref, group, room.counted(self._shared, present[0], wanted), priority, present[0]
         )
-        owner = ref, f'PodGroup "{ref}"', ref.namespace, priority
+        owner = ref, ref.title, ref.namespace, priority
         return Reservation(Purpose.MIN_RESOURCES, *owner, places, wanted, until, sample=present[0])
 
     def _places(
         self, ref: GroupRef, group: PodGroup, wanted: dict[str, int], priority: int, member: Pod
     ) -> dict[str, Place]:
-        """The members' shapes are unknown.
+        """Members whose shapes are known get whole places.
 
-        So this takes the roomiest nodes, and on each all resources in proportion.
+        For the rest this takes the roomiest nodes, and on each all resources in proportion.
         """
         if not wanted:
             return {}
@@ -168,6 +181,19 @@ class MinResources:
             (nodes.lots(str(ref)), np.where(shares < 1, -shares, -1 - 1 / (1 + shares)), is_new)
         )
         left, amounts = dict(wanted), dict[int, dict[str, int]]()
+
+        def take(position: int, resource: str, most: int) -> None:
+            if taken := min(left[resource], most, int(free[resource][position])):
+                place = amounts.setdefault(position, {})
+                place[resource] = place.get(resource, 0) + taken
+                left[resource] -= taken
+                free[resource][position] -= taken
+
+        counted, placed = partial(room.counted, self._shared, member), self._members.placed(ref)
+        for late in group.rules.late:
+            for position, size in late_members.places(nodes, late, placed, counted, free, is_new):
+                for resource in size.keys() & wanted.keys():
+                    take(position, resource, size[resource])
         for in_proportion in (True, False):
             useful = (
                 shares > 0
@@ -179,11 +205,7 @@ class MinResources:
                     break
                 for resource, total in wanted.items():
                     most = math.ceil(total * min(shares[position], 1)) if in_proportion else total
-                    if taken := min(left[resource], most, int(free[resource][position])):
-                        place = amounts.setdefault(position, {})
-                        place[resource] = place.get(resource, 0) + taken
-                        left[resource] -= taken
-                        free[resource][position] -= taken
+                    take(position, resource, most)
         if any(left.values()):
             self._short_of_room[ref] = priority, [name for name, amount in left.items() if amount]
         return {nodes[position].name: Place(place) for position, place in amounts.items()}

@@ -91,7 +91,8 @@ def _why_not(packer: Packer) -> str:
     within = f' in one domain of "{rules.topology_key}"' if rules.topology_required else ""
     if lacking := room.lacking_min_resources(packer, None):
         resources = ", ".join(sorted(lacking))
-        return f"{gang.name} cannot get its minResources: insufficient {resources}{_reserved(packer)}."
+        wanted = "room for the pods that are created later" if rules.late else "its minResources"
+        return f"{gang.name} cannot get {wanted}: insufficient {resources}{_reserved(packer)}."
     needs = f"{gang.name} needs {gang.quorum.missing} more pod(s) placed together{within}"
     if findings.assigned >= 0:
         return f"{findings.message} {needs}, and has room for {findings.assigned}."

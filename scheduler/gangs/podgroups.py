@@ -1,7 +1,7 @@
 """The one form of a PodGroup, and how those of scheduling.x-k8s.io and of Volcano are read into it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum, StrEnum, auto
 from functools import partial
 from typing import Any, NamedTuple
@@ -35,6 +35,8 @@ class Api(StrEnum):
     X_K8S = "scheduling.x-k8s.io"
     VOLCANO = "scheduling.volcano.sh"
     NATIVE = "scheduling.k8s.io"
+    WORKLOAD = "berth.scheduler"
+    """No server has these. berth derives them from operators' workloads."""
 
 
 class Disruption(Enum):
@@ -46,6 +48,19 @@ class Disruption(Enum):
     SINGLE = auto()
     UNKNOWN = auto()
     """berth cannot tell, so it evicts no member."""
+
+
+class LateMembers(NamedTuple):
+    """Members of one role that have no node yet, and that their operator creates only after others."""
+
+    role: str
+    pod: Pod
+    """What their template makes."""
+    number: int
+    domain_key: str = ""
+    """If set, each member of `leader_role` is followed by `per_leader` of them into its domain."""
+    leader_role: str = ""
+    per_leader: int = 0
 
 
 class GroupRules(Wire):
@@ -60,15 +75,29 @@ class GroupRules(Wire):
     disruption: Disruption = Disruption.BELOW_MINIMUM
     priority: int | None = None
     may_preempt: bool = True
+    late: tuple[LateMembers, ...] = ()
 
 
 class GroupRef(NamedTuple):
     api: Api
     namespace: str
     name: str
+    kind: str = "PodGroup"
+    part: str = ""
+    run: str = ""
+    """These three are a `Membership`'s."""
 
     def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
+        return f"{self.namespace}/{self.own_name}"
+
+    @property
+    def own_name(self) -> str:
+        return f"{self.name}-{self.part}" if self.part else self.name
+
+    @property
+    def title(self) -> str:
+        """For messages, such as `JobSet "vision/train"`."""
+        return f'{self.kind} "{self}"'
 
 
 class PodGroup(Object, kw_only=True):
@@ -87,13 +116,17 @@ class PodGroup(Object, kw_only=True):
 
 
 def group_of(pod: Pod) -> GroupRef | None:
-    """The group with which the pod is decided."""
+    """The group with which the pod is decided. One that it names goes before that of its workload."""
     if name := pod.labels.get(GROUP_LABEL):
         return GroupRef(Api.X_K8S, pod.namespace, name)
     annotations = pod.annotations
     if annotations and (name := annotations.get(_VOLCANO_GROUP) or annotations.get(_VOLCANO_GROUP_TOO)):
         return GroupRef(Api.VOLCANO, pod.namespace, name)
-    return native_group_of(pod) if pod.scheduling_group else None
+    if pod.scheduling_group:
+        return native_group_of(pod)
+    if member := pod.membership:
+        return GroupRef(Api.WORKLOAD, pod.namespace, member.name, member.kind, member.part, member.run)
+    return None
 
 
 def native_group_of(pod: Pod) -> GroupRef | None:
@@ -113,7 +146,14 @@ def scheduler_names_in(workload_json: str) -> frozenset[str]:
     return frozenset(_SCHEDULER_NAME.findall(workload_json))
 
 
+def asks_for_gang(annotations: Mapping[str, str]) -> bool:
+    has_topology = REQUIRED_TOPOLOGY in annotations or PREFERRED_TOPOLOGY in annotations
+    return has_topology or annotations.get(GANG_ANNOTATION) == "true"
+
+
 def task_of(pod: Pod) -> str:
+    if pod.membership and (ref := group_of(pod)) and ref.api is Api.WORKLOAD:
+        return pod.membership.role
     return pod.annotations.get(_VOLCANO_TASK) or pod.labels.get(_VOLCANO_TASK, "")
 
 
@@ -153,8 +193,7 @@ def _decode(api: Api, api_version: str, read_rules: ReadRules, json: Json) -> Po
         settings=job_settings(wire.decode_labels(meta.labels), annotations, queue),
         status=group.status or {},
         controller=wire.decode_controller(meta.owner_references),
-        annotated_for_berth=annotations.get(GANG_ANNOTATION) == "true"
-        or not annotations.keys().isdisjoint((REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)),
+        annotated_for_berth=asks_for_gang(annotations),
         scheduler_names=scheduler_names_in(annotations.get(_LAST_APPLIED, "")),
     )
 
@@ -167,7 +206,7 @@ class _Spec(Wire):
     sub_group_policy: list[Any] | None = None
 
 
-def _rules(fields: dict[str, Any], annotations: dict[str, str]) -> GroupRules:
+def rules_of(fields: dict[str, Any], annotations: dict[str, str]) -> GroupRules:
     spec = msgspec.convert(fields, _Spec)
     minimum = max(spec.min_member or 1, 1)
     by_task = {task: count for task, count in (spec.min_task_member or {}).items() if count > 0}
@@ -194,5 +233,5 @@ def _rules(fields: dict[str, Any], annotations: dict[str, str]) -> GroupRules:
     )
 
 
-POD_GROUPS = pod_group_resource(Api.X_K8S, "v1alpha1", _rules)
-VOLCANO_POD_GROUPS = pod_group_resource(Api.VOLCANO, "v1beta1", _rules)
+POD_GROUPS = pod_group_resource(Api.X_K8S, "v1alpha1", rules_of)
+VOLCANO_POD_GROUPS = pod_group_resource(Api.VOLCANO, "v1beta1", rules_of)

@@ -1,6 +1,7 @@
 """Estimates of where a gang has room, by arithmetic on arrays. They rank and rule out; a trial decides."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,11 @@ from scheduler.cache.nodes import Ints
 from scheduler.framework import Diagnosis, Nodes, Pod
 from scheduler.framework.filters import Reads
 from scheduler.framework.shared_state import SharedState
+from scheduler.gangs import late_members
 from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
 from scheduler.model.device_slices import RESOURCE_SLICES
+from scheduler.preemption.reprieve import evictable_room
 
 Floats = NDArray[np.float64]
 Freed = Callable[[str], Ints] | None
@@ -128,7 +131,16 @@ def lacking_min_resources(packer: Packer, domain: str | None, freed: Freed = Non
         nodes = open_nodes(packer.shared, gang.group.rules.topology_key, domain).after_freeing(freed)
         nodes = nodes.respecting(packer.cache.reservations.respected_by(lead))
         lacking = {resource: amount - _total_free(nodes, resource) for resource, amount in wanted.items()}
+        if (late := gang.group.rules.late) and max(lacking.values()) <= 0:
+            nodes = nodes if freed else within_reach(packer.shared, nodes, lead)
+            lacking = late_members.lacking(nodes, late, partial(counted, packer.shared, lead))
     return {resource: amount for resource, amount in lacking.items() if amount > 0}
+
+
+def within_reach(shared: SharedState, nodes: Nodes, member: Pod) -> Nodes:
+    """With the room that members which are created later could preempt for themselves."""
+    evictable = evictable_room(shared.cache.table, member.priority - 1) if member.may_preempt else None
+    return nodes.after_freeing(evictable)
 
 
 def _total_free(nodes: Nodes, resource: str) -> int:

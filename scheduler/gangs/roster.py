@@ -73,6 +73,11 @@ class Roster:
         self.priorities: Counter[int] = Counter()
         self.native_groups: Counter[str] = Counter()
         """These three count the live pods. One that names no native PodGroup counts under the empty name."""
+        self.live_by_role: Counter[str] = Counter()
+        self.bound_by_role: Counter[str] = Counter()
+        self.sizes: Counter[str] = Counter()
+        """These three count the live pods of an operator's workload."""
+        self.version = 0
         self._live: dict[str, Pod] = {}
         self._live_workloads: Counter[Hashable] = Counter()
         self._finished: dict[str, Pod] = {}
@@ -90,6 +95,20 @@ class Roster:
 
     def __bool__(self) -> bool:
         return bool(self._live or self._finished)
+
+    @property
+    def live(self) -> Collection[Pod]:
+        return self._live.values()
+
+    @property
+    def sample(self) -> Pod:
+        """A live pod, if there is one."""
+        return next(iter((self._live or self._finished).values()))
+
+    @property
+    def first_created(self) -> float:
+        """When the group last came to have live pods."""
+        return min(self._first_created, self.sample.created)
 
     # Changes
 
@@ -130,9 +149,16 @@ class Roster:
         _count(self.priorities, pod.priority, sign)
         _count(self.native_groups, pod.scheduling_group, sign)
         _count(self._live_workloads, _workload(pod), sign)
+        self.version += 1
+        if pod.membership:
+            _count(self.sizes, pod.membership.size, sign)
+            _count(self.live_by_role, pod.membership.role, sign)
+            if pod.node_name:
+                _count(self.bound_by_role, pod.membership.role, sign)
 
     def _count_finished(self, pod: Pod, sign: int) -> None:
         _count(self._finished_workloads, _workload(pod), sign)
+        self.version += 1
         self._successes.add(pod, sign)
         if self._run is not None:
             self._count_in_run(self._run, pod, sign)

@@ -14,3 +14,5 @@ class CoschedulingArgs(msgspec.Struct, rename="camel"):
     """0 means that minResources is checked, but not reserved."""
     enqueue_volcano_groups: bool | None = None
     """Unset enqueues the empty groups that are known to be berth's. True adds those of unknown owner."""
+    automatic_gangs: bool = False
+    """Whether operators' workloads are gangs without being annotated."""

@@ -11,6 +11,8 @@ from scheduler.gangs.ownership import Ownership
 from scheduler.gangs.podgroups import POD_GROUPS, VOLCANO_POD_GROUPS, Api, GroupRef, PodGroup, group_of
 from scheduler.runtime.status_writer import StatusWriter
 
+_APIS = (Api.X_K8S, Api.VOLCANO)
+
 
 class GroupStatus:
     def __init__(self, handle: Handle, members: Members, enqueue_volcano_groups: bool | None) -> None:
@@ -32,11 +34,11 @@ class GroupStatus:
                 if (
                     pod is not None
                     and (ref := group_of(pod))
-                    and ref.api is not Api.NATIVE
+                    and ref.api in _APIS
                     and self._members.group(ref)
                 ):
                     self._writer.mark(ref)
-        elif (ref := changed_group(event)) and ref.api is not Api.NATIVE:
+        elif (ref := changed_group(event)) and ref.api in _APIS:
             if event.new is None:
                 self._writer.forget(ref)
                 self._ownership.forget(ref)

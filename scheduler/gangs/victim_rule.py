@@ -9,6 +9,7 @@ from scheduler.framework import PODS, Action, Hint, Pod
 from scheduler.framework.hints import IndexedHint
 from scheduler.gangs.groups import RESOURCES
 from scheduler.gangs.members import Members
+from scheduler.gangs.operators.groups import WORKLOAD_GROUPS
 from scheduler.gangs.podgroups import Disruption, GroupRef, PodGroup, group_of, groups_of, task_of
 from scheduler.preemption.rules import Check, Protection, VictimRule, VictimUnit
 
@@ -24,6 +25,7 @@ def gang_rule(cache: Cache, members: Members) -> VictimRule:
     )
     hints = [
         *(Hint(resource, Action.ALL, _rules_changed) for resource in RESOURCES.values()),
+        Hint(WORKLOAD_GROUPS, Action.ALL, _rules_changed),
         IndexedHint(PODS, changes, _is_about_a_member, concerns=_is_member),
         IndexedHint(FINISHED_PODS, Action.ADD, _is_about_a_member, concerns=_is_member),
     ]

@@ -1,7 +1,7 @@
 """A pod, as far as scheduling is concerned."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -53,6 +53,20 @@ class Condition(Wire):
     last_transition_time: str | None = None
 
 
+class Membership(NamedTuple):
+    """A pod's place in an operator's workload, as its labels tell it."""
+
+    kind: str
+    name: str
+    role: str = ""
+    part: str = ""
+    """Which of the workload's gangs it is in, if there are several."""
+    run: str = ""
+    """Differs from that of the pods which the workload had before a restart or a rollout."""
+    size: str = ""
+    """What it says of its gang's size, unchecked."""
+
+
 class Pod(Object, kw_only=True):
     """A pod. It is shared and must not be changed."""
 
@@ -87,6 +101,8 @@ class Pod(Object, kw_only=True):
     scheduling_gates: tuple[str, ...] = ()
     scheduling_group: str = ""
     """The name of its PodGroup of scheduling.k8s.io."""
+    membership: Membership | None = None
+    """Set by the cache, since plugins may add kinds of workload."""
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
     resource_claim_statuses: tuple[PodResourceClaim, ...] = ()

@@ -64,7 +64,7 @@ def _add_objects(timeline: Timeline, objects: Objects, schedulers: Sequence[Memo
     if objects.kubernetes_version != DEFAULT_VERSION:
         timeline.kubernetes_version = objects.kubernetes_version
     timeline.notes += objects.notes
-    add_manifests(timeline, objects)
+    add_manifests(timeline, objects, [each.cache for each in schedulers])
 
 
 def _add_jobs(timeline: Timeline, trace: Trace, namespace: str) -> None:

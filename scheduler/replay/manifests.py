@@ -7,10 +7,12 @@ from functools import partial
 
 import msgspec
 
+from scheduler.cache.cache import Cache
 from scheduler.framework import NODES, PODS, Pod
 from scheduler.gangs.groups import RESOURCES as POD_GROUP_KINDS
 from scheduler.gangs.jobs import Job as BatchJob
-from scheduler.gangs.podgroups import GROUP_LABEL, GroupRef, PodGroup, group_of
+from scheduler.gangs.members import members_of
+from scheduler.gangs.podgroups import GANG_ANNOTATION, GROUP_LABEL, Api, GroupRef, PodGroup, group_of
 from scheduler.model.job_settings import TEAM_LABEL
 from scheduler.replay.timeline import Change, Job, JobPod, Timeline, timestamp
 from scheduler.replay.timing import Timing, Timings
@@ -28,8 +30,8 @@ class _Waiting:
     plan: JobPod
 
 
-def add_manifests(timeline: Timeline, objects: Objects) -> None:
-    """The objects are complete. Raises `InputError`."""
+def add_manifests(timeline: Timeline, objects: Objects, caches: Sequence[Cache]) -> None:
+    """The objects are complete, and are in the caches, which know workloads' gangs. Raises `InputError`."""
     timings, claims = Timings(objects), dict[tuple[str, str], list[Manifest]]()
     pending = {(pod.namespace, pod.name): pod for pod in objects.of(PODS) if _needs_a_node(pod)}
     for entry in sorted(objects, key=lambda each: (each.manifest["kind"] == PODS.kind, str(each))):
@@ -42,12 +44,18 @@ def add_manifests(timeline: Timeline, objects: Objects) -> None:
         more = f", and {len(refused) - 1:,} more would not be either" if len(refused) > 1 else ""
         timeline.notes.append(f"{refused[0]} would not be created{more}: {refused[0].refusal}.")
     waiting = [
-        _Waiting(entry, PODS.decode(msgspec.json.encode(entry.manifest)), plan)
+        _Waiting(entry, _decoded(entry, caches), plan)
         for key, entry in pending.items()
         if not entry.refusal
         for plan in _plans(entry, objects, timings, claims.get(key, ()))
     ]
-    timeline.jobs += sorted(_jobs(waiting, objects), key=lambda job: job.submit)
+    timeline.jobs += sorted(_jobs(waiting, objects, caches), key=lambda job: job.submit)
+
+
+def _decoded(entry: Entry, caches: Sequence[Cache]) -> Pod:
+    pod = PODS.decode(msgspec.json.encode(entry.manifest))
+    membership = next(filter(None, (cache.membership_of(pod) for cache in caches)), None)
+    return msgspec.structs.replace(pod, membership=membership) if membership else pod
 
 
 def _needs_a_node(pod: Entry) -> bool:
@@ -77,8 +85,12 @@ def _plans(pod: Entry, objects: Objects, timings: Timings, claims: Sequence[Mani
         yield JobPod(pod.manifest, start, timing.duration, end, claims)
 
 
-def _jobs(waiting: Sequence[_Waiting], objects: Objects) -> Iterator[Job]:
+def _jobs(waiting: Sequence[_Waiting], objects: Objects, caches: Sequence[Cache]) -> Iterator[Job]:
     minimums, later = _minimums(objects), _later_waves(waiting, objects)
+    for ref in {group_of(each.pod) for each in waiting if each.pod.membership}:
+        if ref and ref.api is Api.WORKLOAD:
+            groups = (members_of(cache).group(ref) for cache in caches)
+            minimums[ref] = max((group.rules.min_member for group in groups if group), default=0)
     together: dict[GroupRef | int, list[_Waiting]] = {}
     for each in waiting:
         ref = group_of(each.pod)
@@ -86,7 +98,7 @@ def _jobs(waiting: Sequence[_Waiting], objects: Objects) -> Iterator[Job]:
             together.setdefault(ref if ref and minimums.get(ref) else id(each), []).append(each)
     job_of: dict[str, Job] = {}
     for key, members in together.items():
-        name, least = (key.name, minimums[key]) if isinstance(key, GroupRef) else (members[0].pod.name, 1)
+        name, least = (key.own_name, minimums[key]) if isinstance(key, GroupRef) else (members[0].pod.name, 1)
         job = _job(name, members, min(least, len(members)))
         job_of.update((each.pod.uid, job) for each in members)
         yield job
@@ -133,8 +145,7 @@ def _alone(each: _Waiting) -> _Waiting:
     manifest = each.plan.manifest
     labels = {key: value for key, value in each.pod.labels.items() if key != GROUP_LABEL}
     spec = {key: value for key, value in manifest["spec"].items() if key != "schedulingGroup"}
-    alone = manifest | {
-        "metadata": manifest["metadata"] | {"labels": labels, "ownerReferences": []},
-        "spec": spec,
-    }
+    annotations = each.pod.annotations | {GANG_ANNOTATION: "false"}
+    metadata = manifest["metadata"] | {"labels": labels, "annotations": annotations, "ownerReferences": []}
+    alone = manifest | {"metadata": metadata, "spec": spec}
     return replace(each, plan=replace(each.plan, manifest=alone))

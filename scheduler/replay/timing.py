@@ -8,12 +8,13 @@ from scheduler.config.durations import parse_seconds
 from scheduler.framework import NODES, PODS
 from scheduler.simulation.kinds import WORKLOADS
 from scheduler.simulation.objects import Entry, Objects, dig
+from scheduler.simulation.operators.kinds import OPERATOR_KINDS
 
 SUBMIT = "berth.scheduler/submit"
 DURATION = "berth.scheduler/duration"
 END = "berth.scheduler/end"
 
-_RUN_PODS = frozenset(kind.kind for kind in (PODS, *WORKLOADS))
+_RUN_PODS = frozenset(kind.kind for kind in (PODS, *WORKLOADS, *OPERATOR_KINDS))
 
 
 @dataclass(frozen=True)

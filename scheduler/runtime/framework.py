@@ -16,7 +16,7 @@ import structlog
 
 from scheduler import config
 from scheduler.cache.store import Postponed
-from scheduler.framework import Code, Handle, Hint, Plugin, Pod, Status
+from scheduler.framework import Code, GangKind, Handle, Hint, Plugin, Pod, Role, Status, Unstructured
 from scheduler.framework.experimental import Bounded
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status import as_text
@@ -25,7 +25,7 @@ from scheduler.runtime import faults
 from scheduler.runtime.aggregates import GuardedAggregate
 from scheduler.runtime.awaiting import await_guarded, guard_child_tasks
 from scheduler.runtime.guard import Guard
-from scheduler.runtime.instances import ANY_CHANGE, instantiate
+from scheduler.runtime.instances import ANY_CHANGE, gang_kinds_of, instantiate, roles_of
 from scheduler.runtime.observer import Observer
 from scheduler.runtime.registry import Registry, overrides
 from scheduler.runtime.steps import Step, check_status, guarded, index_keys, step_for, truth
@@ -117,6 +117,8 @@ class Framework:
             self.plugins[name], hints = faults.contain(
                 faults.STARTUP_SECONDS, instantiate, kind, args, handle
             )
+            for each in faults.contain(faults.STARTUP_SECONDS, gang_kinds_of, self.plugins[name]):
+                self.shared.gang_kinds.declare(replace(each, roles=partial(self._roles, name, each)))
         except Exception as error:
             place = None if built_in else faults.locate(error, _folder_of(kind))
             cause = str(error) if built_in else faults.describe(error)
@@ -208,6 +210,13 @@ class Framework:
         except Exception as error:
             self.failed(plugin, "Indexer", error)
             return ()
+
+    def _roles(self, plugin: str, kind: GangKind, workload: Unstructured) -> list[Role]:
+        """Raises `ValueError`, for which the workload's pods are refused."""
+        try:
+            return self.guards[plugin].call("GangKind", workload, roles_of, kind, workload)
+        except Exception as error:
+            raise ValueError(self.failed(plugin, "GangKind", error).status.message) from error
 
     def hints_of(self, plugin: str) -> Sequence[Hint]:
         """A rejection that is not a plugin's, such as an extender's, is retried on any change."""

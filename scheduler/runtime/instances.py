@@ -3,7 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from scheduler.framework import NODES, OWN_POD, PODS, Action, Handle, Hint, Plugin, Pod, Unstructured
+from scheduler.framework import (
+    NODES,
+    OWN_POD,
+    PODS,
+    Action,
+    GangKind,
+    Handle,
+    Hint,
+    Plugin,
+    Pod,
+    Role,
+    Unstructured,
+)
 
 ANY_CHANGE = (Hint(NODES), Hint(PODS), Hint(OWN_POD, Action.UPDATE))
 
@@ -23,6 +35,21 @@ def instantiate(kind: type[Plugin], args: object, handle: Handle) -> tuple[Plugi
             hints = [_watched(hint, handle) for hint in hints]
     handle._set_up = True
     return plugin, hints
+
+
+def gang_kinds_of(plugin: Plugin) -> list[GangKind]:
+    declared: Any = plugin.gang_kinds()
+    kinds: list[GangKind] = [declared] if isinstance(declared, GangKind) else list(declared)
+    if not all(isinstance(kind, GangKind) for kind in kinds):
+        raise TypeError("gang_kinds() must give GangKind objects")
+    return kinds
+
+
+def roles_of(kind: GangKind, workload: Unstructured) -> list[Role]:
+    roles = list(kind.roles(workload))
+    if not all(isinstance(role, Role) for role in roles):
+        raise TypeError("roles must give Role objects")
+    return roles
 
 
 def _watched(hint: Hint, handle: Handle) -> Hint:

@@ -47,6 +47,8 @@ class Registry:
     def _spec(self, name: str) -> PluginSpec:
         plugin = self[name]
         points = {point for point, methods in METHODS.items() if any(overrides(plugin, m) for m in methods)}
+        if overrides(plugin, "gang_kinds"):  # A profile has only the plugins that are at some point.
+            points.add("preFilter")
         return PluginSpec(frozenset(points.union(self.idle_points.get(name, ()))), args_type(plugin))
 
 

@@ -15,6 +15,7 @@ from scheduler.simulation.claims import complete_claims
 from scheduler.simulation.kinds import watched_by
 from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.objects import Entry, Objects, blank, dig
+from scheduler.simulation.operators.expansion import Operators
 from scheduler.simulation.workloads import Expansion
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -28,7 +29,10 @@ def complete(objects: Objects, *, every_wave: bool = False) -> None:
     for entry in objects:
         _check_encoding(entry)
     nodes = [_default_node(entry) for entry in objects.of(NODES)]
+    operators = Operators(objects)
+    operators.expand()
     Expansion(objects, nodes, every_wave=every_wave).run()
+    operators.admit_pods()
     admission = Admission(objects)
     for pod in objects.of(PODS):
         admission.admit(pod)

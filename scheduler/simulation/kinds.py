@@ -8,6 +8,7 @@ from scheduler.gangs.podgroups import POD_GROUPS
 from scheduler.model.resource import Resource
 from scheduler.model.selecting import NAMESPACES, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS
 from scheduler.simulation.memory import MemoryCluster
+from scheduler.simulation.operators.kinds import OPERATOR_KINDS
 from scheduler.teams.teams import SOURCES
 
 DAEMON_SETS = resource("apps/v1", "DaemonSet", "daemonsets")
@@ -61,7 +62,7 @@ def watched_by(scheduler: MemoryCluster) -> list[Resource[Any]]:
 def needed_by(schedulers: Iterable[MemoryCluster]) -> list[Resource[Any]]:
     """What their plugins watch, and what pods are made and defaulted from."""
     watched = [each for scheduler in schedulers for each in watched_by(scheduler)]
-    return list(dict.fromkeys([*watched, *WORKLOADS, *_FOR_DEFAULTS]))
+    return list(dict.fromkeys([*watched, *WORKLOADS, *OPERATOR_KINDS, *_FOR_DEFAULTS]))
 
 
 def is_namespaced(kind: Resource[Any]) -> bool | None:
@@ -70,6 +71,8 @@ def is_namespaced(kind: Resource[Any]) -> bool | None:
         return kind.kind not in _CLUSTER_SCOPED
     if kind in SOURCES:
         return False
+    if kind in OPERATOR_KINDS:
+        return not kind.kind.startswith("Cluster")
     return True if kind.kind == POD_GROUPS.kind else None
 
 

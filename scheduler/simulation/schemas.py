@@ -178,6 +178,8 @@ _NATIVE_GROUP = {
 _LIMIT = dict.fromkeys(("default", "defaultRequest", "max", "min"), _AMOUNTS)
 _SCHEMAS: dict[str, _Shape] = {
     "Pod": _POD,
+    "Container": _CONTAINER,  # These two are parts of operators' workloads.
+    "ResourceRequirements": _RESOURCES,
     "Node": {
         "spec": {"unschedulable": _FLAG, "taints": [{"key": _TEXT, "value": _TEXT, "effect": _EFFECT}]},
         "status": {

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from scheduler.simulation.objects import Manifest
+from scheduler.simulation.operators.kinds import OPERATOR_KINDS
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _CONTAINER_FIELDS = (
@@ -19,7 +20,9 @@ _CONTAINER_FIELDS = (
 _STATUS_LISTS = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
 _STATUS_FIELDS = ("name", "resources", "allocatedResources", "ready", "restartCount")
 
-# Free-form fields of the built-in kinds, at any depth.
+_OF_OPERATORS = frozenset((kind.api_version, kind.kind) for kind in OPERATOR_KINDS)
+
+# Free-form fields of the built-in kinds and of those, at any depth.
 _FREE_FORM = frozenset(
     {
         "attachmentMetadata",
@@ -29,11 +32,14 @@ _FREE_FORM = frozenset(
         "binaryData",
         "stringData",
         "detachError",
+        "gcsFaultToleranceOptions",
         "gitRepo",
         "message",
         "mountOptions",
         "options",
         "parameters",
+        "rayStartParams",
+        "rdzvConf",
         "volumeAttributes",
     }
 )
@@ -54,6 +60,7 @@ _USER_KEYED = frozenset(
 
 _FOR_SCHEDULING = re.compile(
     r"(berth\.scheduler|(scheduling\.)?volcano\.sh"
+    r"|(alpha\.)?jobset\.sigs\.k8s\.io|leaderworkerset\.sigs\.k8s\.io|kueue\.x-k8s\.io"
     r"|(pv|resource|scheduler|scheduling|storage|storageclass|volume)(\.\w+)?\.(kubernetes|k8s|x-k8s)\.io)/.+"
 )
 _MAY_HOLD_USER_TEXT = re.compile(r"kubectl\.kubernetes\.io/.+|kubernetes\.io/(change-cause|description)")
@@ -65,8 +72,9 @@ _PLAIN_WORD = re.compile(r"(?!.*[A-Za-z0-9]{20})[\w.,+-]{0,63}", re.ASCII)
 
 
 def scrubbed(manifest: Manifest, *, built_in: bool) -> Manifest:
-    """Of a custom resource, only metadata, containers and fields that are named like secrets change."""
-    result: Manifest = _scrub(manifest, built_in)
+    """Of an unknown kind, only metadata, containers and fields that are named like secrets change."""
+    is_known = built_in or (manifest.get("apiVersion"), manifest.get("kind")) in _OF_OPERATORS
+    result: Manifest = _scrub(manifest, is_known)
     return result
 
 

@@ -12,6 +12,7 @@ from scheduler.kube.errors import ApiError, KubeError
 from scheduler.kube.listing import list_all
 from scheduler.model.resource import Json, Object, Resource
 from scheduler.simulation.kinds import is_built_in
+from scheduler.simulation.operators.kinds import OPERATOR_KINDS
 from scheduler.simulation.reading import VERSION_KEY
 from scheduler.simulation.scrubbing import scrubbed
 
@@ -30,6 +31,9 @@ async def take(client: Client, kinds: Iterable[Resource[Any]], notes: list[str])
         except ApiError as error:
             if error.code != 403:
                 raise
+            if kind in OPERATOR_KINDS:
+                notes.append(f"You may not list {kind}, so they are left out, and their pods are no gangs.")
+                continue
             forbidden.append(f"  {Permission('list', kind.group, kind.plural)}")
     if forbidden:
         raise KubeError(

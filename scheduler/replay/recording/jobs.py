@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from scheduler.gangs.groups import RESOURCES as POD_GROUP_KINDS
+from scheduler.gangs.job_gate import JOBS
+from scheduler.gangs.jobs import JOBSET
 from scheduler.gangs.podgroups import Api, GroupRef, PodGroup, group_of, groups_of
 from scheduler.model.job_settings import TEAM_LABEL
 from scheduler.replay.recording.claims import Claims
 from scheduler.replay.recording.pods import COPIED_FROM_NODE, RecordedPod
 from scheduler.replay.recording.reading import Life, Recording, Version
 from scheduler.replay.timeline import Change, Job, JobPod, rounded
+from scheduler.simulation.kinds import is_built_in
 from scheduler.simulation.objects import Manifest, dig
 
 Chain = Sequence[RecordedPod]
@@ -27,7 +30,7 @@ class _Gang:
 
     @property
     def ended(self) -> float:
-        return max(math.inf if chain[-1].ended is None else chain[-1].ended for chain in self.chains)
+        return max(map(_ended, self.chains))
 
 
 class Jobs:
@@ -45,12 +48,21 @@ class Jobs:
             if life.kind in POD_GROUP_KINDS.values():
                 namespace, _, name = life.key.partition("/")
                 self._groups.setdefault(GroupRef(Api(life.kind.group), namespace, name), []).append(life)
+        self._owners: dict[tuple[str, str], list[Life]] = {}
+        for life in recording.lives:
+            if not is_built_in(life.kind):
+                self._owners.setdefault((life.kind.kind, life.key), []).append(life)
+        self._of_workloads: dict[GroupRef, list[list[Chain]]] = {}
         self._placed = Counter(self._life_of(group_of(each.pod), each) for each in others)
         gangs: dict[GroupRef, list[_Gang]] = {}
         for chain in chains:
             self._add(chain, gangs)
         for ref, namesakes in gangs.items():
             self._add_gangs(ref, namesakes)
+        running = {_of_any_run(own) for each in others if (own := group_of(each.pod)) and each.ended != 0}
+        for ref, runs in self._of_workloads.items():
+            self._add_workload(ref, runs, keeps_owner=bool(ref.part) or ref in running)
+        self._forget_progress()
         self.jobs.sort(key=lambda job: job.submit)
 
     def _add(self, chain: Chain, gangs: dict[GroupRef, list[_Gang]]) -> None:
@@ -59,6 +71,12 @@ class Jobs:
             if (named := self._life_of(ref, first)) and named not in self.changes:
                 self.changes[named] = [Change(each.time, _unjudged(each)) for each in named.versions]
         own = group_of(first.pod)
+        if own and own.api is Api.WORKLOAD:
+            runs = self._of_workloads.setdefault(_of_any_run(own), [])
+            if not runs or all(_ended(each) <= first.arrived for each in reversed(runs[-1])):
+                runs.append([])
+            runs[-1].append(chain)
+            return
         life = self._life_of(own, first)
         if not (own and life and _decoded(life, life.versions[0]).rules.min_member):
             self._append(first.name, [chain], first.arrived)
@@ -88,6 +106,28 @@ class Jobs:
                 follows=earlier,
             )
 
+    def _add_workload(self, ref: GroupRef, runs: Sequence[Sequence[Chain]], *, keeps_owner: bool) -> None:
+        """A workload comes and goes with its job, unless other pods need it as it was recorded.
+
+        Whether the job is a gang depends on the config, so the scheduler alone says who is evicted with whom.
+        """
+        lives = [] if keeps_owner else self._owners.get((ref.kind, f"{ref.namespace}/{ref.name}"), [])
+        self.changes |= {life: [] for life in lives}
+        versions, earlier = [version for life in lives for version in life.versions], None
+        for chains in runs:
+            started = min((c[0].bound for c in chains if c[0].bound is not None), default=math.inf)
+            version = next((v for v in reversed(versions) if v.time <= started), next(iter(versions), None))
+            owner = _unjudged(version) if version else None
+            earlier = self._append(ref.own_name, chains, chains[0][0].arrived, group=owner, follows=earlier)
+
+    def _forget_progress(self) -> None:
+        """A JobSet's gang shrinks as its Jobs complete, which they do at other times in a replay."""
+        names = {(ref.namespace, ref.name) for ref in self._of_workloads if ref.kind == JOBSET}
+        for life in self._recording.of(JOBS) if names else ():
+            job = JOBS.decode(life.versions[0].json)
+            if job.in_jobset and (job.namespace, job.in_jobset.name) in names:
+                self.changes[life] = [Change(life.versions[0].time, _unjudged(life.versions[0]))]
+
     def _append(
         self,
         name: str,
@@ -112,6 +152,14 @@ class Jobs:
         moment = pod.arrived if pod.bound is None else pod.bound
         lives = self._groups.get(ref, ()) if ref else ()
         return next((life for life in lives if life.deleted is None or life.deleted >= moment), None)
+
+
+def _ended(chain: Chain) -> float:
+    return math.inf if chain[-1].ended is None else chain[-1].ended
+
+
+def _of_any_run(ref: GroupRef) -> GroupRef:
+    return ref._replace(run="")
 
 
 def _turns(pods: Iterable[RecordedPod]) -> dict[RecordedPod, float]:

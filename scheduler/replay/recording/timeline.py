@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from scheduler.framework import NODES, PODS
 from scheduler.model.preemption_taint import preemption_taint_key
 from scheduler.replay.recording import notes
@@ -22,6 +24,9 @@ def recorded_timeline(path: Path, schedulers: Sequence[MemoryCluster]) -> Timeli
     recording = read_recording(path, kinds.needed_by(schedulers))
     names = {*recording.header.schedulers, *(name for each in schedulers for name in each.frameworks)}
     of_jobs, others = _split(recorded_pods(recording), names)
+    for each in (*of_jobs, *others):
+        if membership := next(filter(None, (one.cache.membership_of(each.pod) for one in schedulers)), None):
+            each.pod = replace(each.pod, membership=membership)
     chains, claims = with_replacements(of_jobs), Claims(recording, of_jobs, others)
     jobs = Jobs(recording, chains, others, claims)
 

@@ -1,0 +1,1 @@
+"""What the ML operators would make of their workloads: Jobs, StatefulSets and pods, with their labels."""
