@@ -36,6 +36,7 @@ Outcome = tuple[list[Assignment], Victims]
 
 _DOMAINS_COMPARED = 8
 _SEARCHED_AFRESH = 16  # In a gang of up to this size, each member's search for victims covers every node.
+_FEW_VICTIMS = 8
 _MOST_ARRANGED = 1024  # Members times possible victims, where the gang is arranged again and again.
 
 
@@ -259,6 +260,9 @@ class Preemptor:
         if not pods or len(pods) > most:
             return None
         packer.findings.plugins |= judge.changeable_rules
+        if len(pods) > _FEW_VICTIMS and not judge.allows(judge.units_taken_by(pods), frozenset()):
+            self._budget.gave_up = True  # Where a rule forbids most sets, the search is exponential.
+            return None
         arrangements: dict[frozenset[str], list[Assignment] | None] = {}
 
         def arranged(units: Sequence[VictimUnit]) -> list[Assignment] | None:

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from functools import partial
 
 from scheduler.cache.events import Event
+from scheduler.cache.nodes import Nodes
 from scheduler.cache.reservation import Place, Purpose, Reservation, total_demand
 from scheduler.framework import NODES, PODS, Action, NodeInfo
 from scheduler.framework.shared_state import SharedState
@@ -26,6 +27,7 @@ from scheduler.line.time_limits import TimeLimits
 from scheduler.line.timed_places import TimedPlaces, by_arithmetic, by_trials, exact_need, is_plain
 from scheduler.line.untimed_places import Shapes, choose_places, most_that_fits, readiness, stays
 from scheduler.runtime.extender_calls import Resumable
+from scheduler.teams.teams import Teams
 
 _FREED = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
 _HARMLESS = Action.UPDATE_NODE_CONDITION | Action.UPDATE_NODE_ANNOTATION
@@ -53,6 +55,7 @@ class Hold:
         self._timed_out = timed_out
         self.places: dict[str, Place] = {}
         self.start: float | None = None
+        self._spare: dict[str, Place] = {}
         self._until = math.inf
         self._plain: tuple[Need, int] | None = None
         """If arithmetic is enough to plan again: what for, and the version of the nodes."""
@@ -96,13 +99,33 @@ class Hold:
         now = self._shared.clock.now()
         has_passed = self.start is not None and self.start <= now and timed.start <= now
         self.start, self.places = self.start if has_passed else max(timed.start, now), timed.places
+        self._spare = self._emptiest_others() if timed.start > now and self._is_behind else {}
         assert self.start is not None
         self._until = self.start + self._timeout
+
+    @property
+    def _is_behind(self) -> bool:
+        return self._shared.get(Teams).is_behind(self.job.account, self.job.resource)
+
+    def _emptiest_others(self) -> dict[str, Place]:
+        """As many nodes again, for a team that is behind.
+
+        A node with many small pods is seldom the first to be free by their limits. So their team could fill
+        each gap that they leave, and keep more than its share for ever.
+        """
+        job, table = self.job, self._cache.table
+        offered, used = self._shared.get(Teams).sizes.on_nodes(job.resource)
+        rows = job.need(self._shared).rows
+        rows = rows[(used[rows] < offered[rows]) & (offered[rows] >= job.amounts[job.resource])]
+        emptiest = Nodes(table, rows[used[rows].argsort(kind="stable")[: 2 * len(self.places)]])
+        names = [node.name for node in emptiest if node and node.name not in self.places]
+        return dict(zip(names, self.places.values(), strict=False))
 
     def publish(self) -> None:
         gang, waker = self.job.gang, self._shared.waker
         needed = total_demand(gang.waiting[: gang.quorum.missing]) | Counter(gang.outstanding)
         places = {name: self._still_needed(name, place) for name, place in self.places.items()}
+        places |= {} if self.start is None else self._spare
         owner = gang.ref, gang.name, gang.ref.namespace, gang.priority
         self._cache.reserve(
             Reservation(Purpose.STARVATION, *owner, places, needed, self._until, self.start, self.job.pod)
@@ -155,7 +178,9 @@ class Hold:
             return event.old is not None
         if info.name in self.places:
             return event.old is not None or self._shared.get(TimeLimits).gone_by(event.new) > self.start
-        return event.old is not None and self._endings.has_room_before(self.start, info, self.job.amounts)
+        return event.old is not None and (
+            self._is_behind or self._endings.has_room_before(self.start, info, self.job.amounts)
+        )
 
     def improve_soon(self) -> None:
         soonest = -math.inf if self._plain_need else self._planned_at + _TRIALS_EVERY
@@ -168,9 +193,9 @@ class Hold:
         if (need := self._plain_need) is None:
             self._plan_again()
         elif timed := self._by_arithmetic(need):
-            before = self.start, self.places
+            before = self.start, self.places, self._spare
             self._take(timed)
-            if (self.start, self.places) != before:
+            if (self.start, self.places, self._spare) != before:
                 self.publish()
         elif self.start is not None:
             self._plan_again()

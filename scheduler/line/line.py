@@ -180,8 +180,15 @@ class Line:
     def _may_use(self, pod: Pod, reservation: Reservation) -> bool:
         if reservation.purpose is not Purpose.STARVATION:
             return False
-        is_gone_in_time = reservation.start is not None and self._limits.gone_by(pod) <= reservation.start
-        return is_gone_in_time or self._ranks_ahead(pod, reservation)
+        return self._may_backfill(pod, reservation) or self._ranks_ahead(pod, reservation)
+
+    def _may_backfill(self, pod: Pod, reservation: Reservation) -> bool:
+        """Most pods end long before their limits, so backfill does delay the owner, and its team."""
+        if reservation.start is None or self._limits.gone_by(pod) > reservation.start:
+            return False
+        owner, teams = self.jobs.get(reservation.owner), self._teams
+        is_behind = owner is not None and teams.is_behind(owner.account, owner.resource)
+        return not (owner and is_behind and teams.is_ahead(teams.account_of(pod), owner.resource))
 
     def _ranks_ahead(self, pod: Pod, reservation: Reservation) -> bool:
         """A pod that has evicted others must get their room, or they would have gone for nothing."""

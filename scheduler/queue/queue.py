@@ -43,7 +43,7 @@ class SchedulingQueue:
         """`on_move` hears of pods that enter a queue: what moved them, and how many.
 
         `urgent` pods go first. `least_wait` may put off the retries that no change has asked for: the flush,
-        and those after an error.
+        and those after an error or a search that was cut short.
         """
         self._policies = policies
         self._clock = clock
@@ -256,7 +256,7 @@ class SchedulingQueue:
         unit.rejections = 0 if is_cheap else unit.rejections + bool(retry.plugins)
         doublings = min((unit.errors or unit.rejections) - 1, 32)
         backoff = min(self._initial_backoff * 2**doublings, self._max_backoff)
-        backoff = max(backoff, self._least_wait(unit)) if unit.errors else backoff
+        backoff = max(backoff, self._least_wait(unit)) if unit.errors or retry.within == 0 else backoff
         unit.backoff_until = 0.0 if is_cheap else now + backoff
         unit.may_go_early = not unit.errors and not retry.full_backoff
         unit.retry_at = math.inf if retry.within is None else now + retry.within

@@ -46,7 +46,7 @@ class ReplayCluster(MemoryCluster):
         framework = self.frameworks[unit.pod.scheduler_name]
         by_users = framework.guards.keys()
         may_help = (step.plugin for step in framework.steps["postFilter"])
-        if unit.errors or not by_users.isdisjoint((*unit.retry.plugins, *may_help)):
+        if unit.errors or unit.retry.within == 0 or not by_users.isdisjoint((*unit.retry.plugins, *may_help)):
             return _RETRY_SHARE * (self.clock.now() - unit.pod.created)
         return float("inf")
 

@@ -33,6 +33,7 @@ class Entitlement:
     """
 
     team: Team
+    asked: Mapping[str, int]
     within_share: Mapping[str, int]
     within_min: Mapping[str, int]
     """Only contended resources are listed in these two, the scarcest first."""
@@ -95,10 +96,12 @@ class Entitlements:
                 levels[resource] = min(
                     n for name, n in levels.items() if scarcity(name) >= scarcity(resource)
                 )
-        return Entitlement(team, *within)
+        return Entitlement(team, asked, *within)
 
     def _promised_to(self, pod: Pod) -> Counter[str]:
-        return Counter(self._teams.sizes.of(pod) if pod.uid in self._cache.nominations else ())
+        """A member that a trial has placed is counted already too."""
+        is_counted = pod.uid in self._cache.nominations or self._cache.waiting(pod) is None
+        return Counter(self._teams.sizes.of(pod) if is_counted else ())
 
     def ranks_ahead(self, pod: Pod, reservation: Reservation) -> bool:
         """Priority counts within a team.
@@ -127,7 +130,7 @@ class Entitlements:
         asked = Counter({"pods": 1, **sizes.requested(pod)})
         for key in sizes.claims(pod):
             asked.update(() if used.counts_claim(key) else sizes.of_claim(key))
-        own = self._promised_to(pod)
+        own = self._promised_to(pod) if pod.uid in self._cache.nominations else Counter[str]()
         if ref := group_of(pod):
             members, reservations = self._gangs.members, self._cache.reservations
             if (group := members.group(ref)) and not members.placed(ref):

@@ -11,8 +11,10 @@ from scheduler.teams.accounts import Accounts
 from scheduler.teams.shares import Share
 from scheduler.teams.tree import Tree
 
-_TOLERATED = 0.05
-"""A team that has had all but this part of its share while it waited does not evict for the rest."""
+# A team that has had pods waiting for a while, and most of its share meanwhile, does not evict for the rest.
+_A_WHILE = 600.0
+_MISSED_SO_FAR = 0.25
+_MISSED_IN_THE_LONG_RUN = 0.1
 
 
 @dataclass
@@ -24,6 +26,8 @@ class _Past:
     """The team's share, since it last had no pod waiting."""
     missed: Floats
     """What it did not get of that. It is negative if the team got more."""
+    waited: Floats
+    """For how many seconds it has had pods waiting. This one does not decay."""
 
 
 class History:
@@ -46,7 +50,8 @@ class History:
 
     def advance(self, now: float, shares: Mapping[str, Share], accounts: Accounts) -> None:
         """Use and shares have been what they are since the last call."""
-        kept, self.time = math.exp((self.time - now) / self._mean_life), now
+        seconds, self.time = now - self.time, now
+        kept = math.exp(-seconds / self._mean_life)
         for resource in {**self._pasts, **shares}:
             past, used = self._of(resource), accounts.used.column(resource)
             past.use = kept * past.use + (1 - kept) * used
@@ -54,10 +59,19 @@ class History:
                 share, is_waiting = shares[resource].amount, accounts.demand.column(resource) > used
                 past.due = is_waiting * (kept * past.due + (1 - kept) * share)
                 past.missed = is_waiting * (kept * past.missed + (1 - kept) * (share - used))
+                past.waited = is_waiting * (past.waited + seconds)
             elif past.use.max() < 1e-3:
                 del self._pasts[resource]
             else:
-                past.due, past.missed = np.zeros((2, self._size))
+                past.due, past.missed, past.waited = np.zeros((3, self._size))
+
+    def forget_waits(self) -> None:
+        """The shares have changed for another reason than demand."""
+        for past in self._pasts.values():
+            past.due, past.missed, past.waited = np.zeros((3, self._size))
+
+    def missed(self, resource: str) -> Floats:
+        return self._of(resource).missed
 
     def past_use(self, resource: str) -> Floats:
         return self._of(resource).use
@@ -73,12 +87,20 @@ class History:
     def seconds_until_underserved(self, resource: str, row: int, share: float, used: float) -> float:
         """If its use and share stay as they are. It is 0 for a team that has only just begun to wait."""
         past = self._of(resource)
-        lacking, gaining = _TOLERATED * past.due[row] - past.missed[row], share - used - _TOLERATED * share
+        missed, gaining = past.missed[row], share - used
+        if past.waited[row] < _A_WHILE:
+            return 0
+        so_far = self._seconds_to(_MISSED_SO_FAR * past.due[row] - missed, gaining - _MISSED_SO_FAR * share)
+        in_the_long_run = _MISSED_IN_THE_LONG_RUN * share
+        return min(so_far, self._seconds_to(in_the_long_run - missed, gaining - in_the_long_run))
+
+    def _seconds_to(self, lacking: float, gaining: float) -> float:
+        """For a decayed mean that lies `lacking` below a bound, of amounts that lie `gaining` above it."""
         if lacking <= 0:
             return 0
         return self._mean_life * math.log1p(lacking / gaining) if gaining > 0 else math.inf
 
     def _of(self, resource: str) -> _Past:
         return self._pasts.get(resource) or self._pasts.setdefault(
-            resource, _Past(*np.zeros((3, self._size)))
+            resource, _Past(*np.zeros((4, self._size)))
         )

@@ -31,6 +31,7 @@ from scheduler.teams.teams import Teams
 
 _SHORTEST_PAUSE = 1.0
 _LONGEST_PAUSE = 60.0
+_PAUSE_FOR_EACH_FAILURE = 0.05  # Many times what a try costs, so that tries in vain take little of the time.
 
 
 class Reviews:
@@ -44,12 +45,16 @@ class Reviews:
         self._teams = teams
         self._pause = _SHORTEST_PAUSE
         self._due = math.inf
+        self._not_before = -math.inf
         self._version = teams.version
         shared.cache.subscribe(self._on_event)
         teams.review_by = self.review_by
 
-    def succeeded(self) -> None:
-        self._pause = _SHORTEST_PAUSE
+    def tried(self, *, with_success: bool) -> None:
+        if with_success:
+            self._pause = _SHORTEST_PAUSE
+        else:
+            self._not_before += _PAUSE_FOR_EACH_FAILURE
 
     def review_by(self, moment: float) -> None:
         if moment < self._due:
@@ -65,15 +70,22 @@ class Reviews:
             self.review_by(moment)
 
     def _review(self) -> None:
-        self._due = math.inf
-        self._teams.advance_history()
-        accounts = self._teams.accounts
+        self._due, now = math.inf, self._shared.clock.now()
+        if now < self._not_before:
+            self.review_by(self._not_before)
+        elif self._is_uneven():
+            self._pause, self._not_before = min(2 * self._pause, _LONGEST_PAUSE), now
+            self._teams.advance_history()
+            self._shared.cache.announce_uneven_shares()
+
+    def _is_uneven(self) -> bool:
+        accounts, no_team = self._teams.accounts, self._teams.tree.no_team.row
         for resource, share in self._teams.shares.current().items():
             used = accounts.used.column(resource)
-            if share.is_contended and (share.amount * SLACK >= used + 1).any():
-                self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-                self._shared.cache.announce_uneven_shares()
-                return
+            is_above = used[no_team] or (used[no_team:] * SLACK >= share.amount[no_team:] + 1).any()
+            if share.is_contended and is_above and (share.amount * SLACK >= used + 1).any():
+                return True
+        return False
 
 
 class ShareReclaim(BuiltInPolicy):
@@ -105,8 +117,7 @@ class ShareReclaim(BuiltInPolicy):
         self._node_names = {name for name, _ in self._teams.accounts.places_of(givers)}
         if self._node_names:
             result = self.preempt(ctx, state, pod, diagnosis)
-        if isinstance(result, Preemption) and result.candidates:
-            self._reviews.succeeded()
+        self._reviews.tried(with_success=isinstance(result, Preemption) and bool(result.candidates))
         return result
 
     def _check_for(self, pod: Pod) -> ShareCheck:

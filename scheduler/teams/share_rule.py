@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
 
+import numpy as np
+
 from scheduler.cache.nodes import Ints
 from scheduler.framework import Pod
 from scheduler.framework.shared_state import SharedState
@@ -91,14 +93,17 @@ class ShareCheck(Check):
         )
 
     def givers(self) -> set[Team]:
-        """The teams from which something might be reclaimed."""
+        """The teams from which something might be reclaimed, if together they have enough."""
         own, tree, rows = self._entitlement, self._teams.tree, set[int]()
         for name, levels in own.within_share.items():
             if self._takes_from_no_team(name):
                 rows.add(tree.no_team.row)
             if own.within_min[name] or (levels and self._is_underserved(name)):
-                has_surplus = (self._staying[name] - 1) * SLACK >= self._shares[name].amount
-                rows.update(row for row in has_surplus.nonzero()[0].tolist() if tree.teams[row].is_declared)
+                surplus = np.floor(self._staying[name] * SLACK - self._shares[name].amount)
+                leaves = [row for row in (surplus > 0).nonzero()[0].tolist() if tree.teams[row].runs_pods]
+                free = self._shares[name].capacity - self._staying[name][tree.levels[0][1:]].sum()
+                if tree.no_team.row in rows or surplus[leaves].sum() + free >= own.asked[name]:
+                    rows.update(leaves)
         return {tree.teams[row] for row in rows}
 
     # One victim

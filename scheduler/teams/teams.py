@@ -8,7 +8,8 @@ import numpy as np
 
 from scheduler.cache.events import Event
 from scheduler.cache.nodes import Ints
-from scheduler.framework import NODES, Handle, Pod, Store
+from scheduler.framework import NODES, Action, Handle, Pod, Store
+from scheduler.framework.hints import Floats
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.owners import Owners
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
@@ -16,10 +17,10 @@ from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota
 from scheduler.model.resource import Resource
 from scheduler.teams.accounts import Accounts
 from scheduler.teams.history import History
-from scheduler.teams.order import team_ranks
+from scheduler.teams.order import team_ranks, team_standings
 from scheduler.teams.queues import KAI_QUEUES, VOLCANO_QUEUES, VOLCANO_ROOT, of_elastic_quotas
 from scheduler.teams.quotas import SYSTEM_CRITICAL
-from scheduler.teams.shares import SLACK, Share, Shares
+from scheduler.teams.shares import Share, Shares
 from scheduler.teams.sizes import Sizes
 from scheduler.teams.stored_use import stored_use
 from scheduler.teams.team import TEAMS, Source, TeamObject, TeamSpec
@@ -35,6 +36,7 @@ OPTIONAL_SOURCES: dict[Resource[Any], str] = {
 
 _HISTORY_STEP = 0.5  # Seconds. A burst of changes counts as one.
 _TEAMS_PER_LAG = 20  # For the order, shares may be behind by one change for every so many teams.
+_BEHIND = 0.01  # In the long run. By default that is the whole share for about 20 minutes.
 _SPARE_ACCOUNTS = 4096
 
 
@@ -72,7 +74,8 @@ class Teams:
         self._shares = Shares(cache, self._tree, self._accounts, self.sizes)
         self.history = History(TeamSchedulingArgs().usage_half_life_seconds, shared.clock.now())
         self._most_accounts = _SPARE_ACCOUNTS
-        self._ranks: tuple[object, Ints] = None, np.zeros(0, np.int64)
+        self._order_of: tuple[int, ...] = ()
+        self._known_order: tuple[Floats, Ints] = np.zeros(0), np.zeros(0, np.int64)
 
     def enable(self, handle: Handle, args: TeamSchedulingArgs) -> None:
         self.owners.watch(handle)
@@ -145,12 +148,7 @@ class Teams:
 
     def ranks(self, accounts: Ints, priorities: Ints) -> Ints:
         """For pods of these accounts and priorities. The lowest goes first, and a team's pods tie."""
-        tree, tallies, shares = self.tree, self._accounts, self.recent_shares()
-        version = self.version, tallies.used.version, tallies.promised.version, tallies.demand.version
-        if self._ranks[0] != version:
-            self.advance_history()
-            self._ranks = version, team_ranks(tree, shares, tallies, self.history)
-        ranks = self._ranks[1][tallies.rows(accounts)]
+        tree, ranks = self.tree, self._order()[1][self._accounts.rows(accounts)]
         if tree.outweighs_priority:
             return np.where(priorities >= SYSTEM_CRITICAL, -1, ranks)
         return ranks - (priorities << 30)  # ElasticQuotas form one level, whose ranks are far smaller.
@@ -161,11 +159,31 @@ class Teams:
         return int(self.ranks(np.array([self.account_of(pod)]), np.array([pod.priority]))[0])
 
     def is_below_share(self, account: int) -> bool:
-        """Of the scarcest resource that is contended."""
-        row, shares = self.accounts.membership(account).team.row, self.recent_shares().items()
-        contended = (each for each in shares if each[1].is_contended and each[1].amount[row])
-        resource, share = next(contended, ("", None))
-        return share is not None and self._accounts.used.column(resource)[row] * SLACK < share.amount[row]
+        return bool(self._order()[0][self._accounts.membership(account).team.row] < 1)
+
+    def is_behind(self, account: int, resource: str) -> bool:
+        """Whether the team has for some time had less than its share, although it had pods waiting."""
+        return self._part_missed(account, resource) > _BEHIND
+
+    def is_ahead(self, account: int, resource: str) -> bool:
+        return self._part_missed(account, resource) < 0
+
+    def _part_missed(self, account: int, resource: str) -> float:
+        share = self.recent_shares().get(resource) if self.is_counting else None
+        if share is None:
+            return 0
+        row = self._accounts.membership(account).team.row
+        return float(self.history.missed(resource)[row] / max(share.amount[row], 1e-9))
+
+    def _order(self) -> tuple[Floats, Ints]:
+        """The standings and the ranks, by row. A trial does not change them."""
+        tree, tallies = self.tree, self._accounts
+        version = self.version, tallies.used.version, tallies.promised.version, tallies.demand.version
+        if self._order_of[:1] != version[:1] or (self._order_of != version and not self._cache.in_trial):
+            self.advance_history()
+            standings = team_standings(len(tree.teams), self.recent_shares(), tallies, self.history)
+            self._order_of, self._known_order = version, (standings, team_ranks(tree, standings))
+        return self._known_order
 
     def advance_history(self) -> None:
         now = self._shared.clock.now()
@@ -190,6 +208,8 @@ class Teams:
             self._accounts.on_event(event)
             if resource is NODES or resource is RESOURCE_SLICES:
                 self._shares.nodes_changed()
+            if resource is NODES and event.action & Action.DELETE:
+                self.history.forget_waits()
             if resource is DEVICE_CLASSES or len(self._accounts) > self._most_accounts:
                 self._most_accounts = 2 * len(self._accounts) + _SPARE_ACCOUNTS
                 self._shared.waker.call_at(self._shared.clock.now(), self._count_all)

@@ -39,6 +39,10 @@ class Team:
         return bool(self.spec.name)
 
     @property
+    def runs_pods(self) -> bool:
+        return self.is_declared and not self.children
+
+    @property
     def outweighs_priority(self) -> bool:
         """Whether priority counts only among its own pods."""
         return self.is_declared and self.spec.source is not Source.ELASTIC_QUOTA
