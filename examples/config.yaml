@@ -12,7 +12,8 @@ profiles:
           - {name: Reservations}
           - {name: CheckpointedPreemption}
           - {name: Fragmentation, weight: 2}
-          - {name: FairShare}
+          - {name: LearnedRunTimes}
+          - {name: FairShare} # or SmallestFirst; only one plugin can set the order
           - {name: TensorFlowGangs}
         disabled:
           - {name: DefaultPreemption}

@@ -26,7 +26,6 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import INCOMPLETE, Gang
 from scheduler.gangs.gangs import Gangs
-from scheduler.line.backfilled import job_ref
 from scheduler.line.line import Line
 from scheduler.line.time_limits import TimeLimits
 from scheduler.preemption.evaluator import Evaluator
@@ -235,8 +234,9 @@ class Scheduler:
 
     def _carry_out(self, deciding: Deciding, decision: Decision | None) -> None:
         unit, seconds = deciding.unit, self.clock.now() - deciding.started
-        if decision and decision.refusals and not decision.lacks_room:
-            self.line.leave(job_ref(decision.refusals[0].pod))
+        for refusal in decision.refusals if decision and not decision.lacks_room else ():
+            if job := self.line.job_of(refusal.pod):
+                self.line.leave(job.gang.ref)
         placed = bool(decision and decision.placements)
         if not (deciding.is_retry and placed):  # Retries that fail share the time with new units.
             self.queue.charge(

@@ -8,7 +8,6 @@ from scheduler.cache.events import Event
 from scheduler.core.decisions import Refusal
 from scheduler.core.effects import Effects
 from scheduler.framework.shared_state import SharedState
-from scheduler.line.backfilled import job_ref
 from scheduler.line.forecasts import differs_materially
 from scheduler.line.job import Job
 from scheduler.line.line import Line
@@ -32,7 +31,7 @@ class Telling:
     def with_forecast(self, refusals: Sequence[Refusal]) -> Sequence[Refusal]:
         """For the refusals of one unit."""
         first = refusals[0]
-        job = self._line.jobs.get(job_ref(first.pod)) if self._line.jobs else None
+        job = self._line.job_of(first.pod)
         if job is None:
             return refusals
         forecast = job.told and job.told[2]

@@ -29,7 +29,7 @@ from scheduler.framework import (
     Victims,
 )
 from scheduler.framework.hints import Floats, IndexedHint
-from scheduler.line.backfilled import Backfilled, job_ref
+from scheduler.line.backfilled import Backfilled
 from scheduler.line.time_limits import TimeLimits
 from scheduler.preemption.evaluator import BuiltInPolicy
 from scheduler.teams.quotas import SYSTEM_CRITICAL, is_device
@@ -74,7 +74,7 @@ class BackfillScheduling(Plugin):
         return [
             Hint(OWN_POD, Action.UPDATE),
             IndexedHint(TEAMS, concerns=changes_a_team),
-            Hint(PODS, Action.DELETE, lambda pod, old, new: bool(self._backfilled.overrunning(job_ref(pod)))),
+            Hint(PODS, Action.DELETE, lambda pod, old, new: bool(self._backfilled.overrunning(pod))),
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status:
@@ -83,7 +83,7 @@ class BackfillScheduling(Plugin):
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
         """The pods that overrun are evicted only once they alone keep this one out."""
-        if not (pod.may_preempt and self._backfilled.overrunning(job_ref(pod))):
+        if not (pod.may_preempt and self._backfilled.overrunning(pod)):
             return None
         result = self._overruns.preempt(PreemptionContext(None, self.handle.log), state, pod, diagnosis)
         if isinstance(result, Preemption):

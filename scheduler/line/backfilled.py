@@ -18,8 +18,10 @@ class _Promise(NamedTuple):
     """Of the reservation."""
 
 
-def job_ref(pod: Pod) -> GroupRef:
-    return group_of(pod) or ref_of_one(pod)
+def job_refs(pod: Pod) -> tuple[GroupRef, ...]:
+    """A pod waits with its gang, or by itself if it has none or that has its minimum."""
+    group = group_of(pod)
+    return (ref_of_one(pod),) if group is None else (group, ref_of_one(pod))
 
 
 class Backfilled:
@@ -44,9 +46,14 @@ class Backfilled:
             if not self._by_owner[promise.owner]:
                 del self._by_owner[promise.owner]
 
-    def drop_those_of(self, owner: GroupRef) -> None:
-        for uid in list(self._by_owner.get(owner, ())):
+    def drop_those_of(self, owner: Pod) -> None:
+        for uid in self._promised_to(owner):
             self.drop(uid)
+
+    def _promised_to(self, owner: Pod) -> list[str]:
+        return (
+            [uid for ref in job_refs(owner) for uid in self._by_owner.get(ref, ())] if self._promises else []
+        )
 
     def __bool__(self) -> bool:
         return bool(self._promises)
@@ -57,15 +64,15 @@ class Backfilled:
         can_be_evicted = promise and self._shared.cache.reservations.get(Purpose.STARVATION, promise.owner)
         return max(end, self._shared.clock.now()) if can_be_evicted else end
 
-    def overrunning(self, owner: GroupRef) -> list[Pod]:
-        pods = (self._shared.cache.pods.get(self._promises[uid].key) for uid in self._by_owner.get(owner, ()))
+    def overrunning(self, owner: Pod) -> list[Pod]:
+        pods = (self._shared.cache.pods.get(self._promises[uid].key) for uid in self._promised_to(owner))
         return [pod for pod in pods if pod and self._limits.runs_until(pod) <= self._shared.clock.now()]
 
     def must_make_way(self, preemptor: Pod, victim: Pod) -> bool:
         promise = self._promises.get(victim.uid)
         return (
             promise is not None
-            and promise.owner == job_ref(preemptor)
+            and promise.owner in job_refs(preemptor)
             and self._limits.runs_until(victim) <= self._shared.clock.now()
         )
 

@@ -8,13 +8,13 @@ from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.cache.reservation import Purpose, Reservation
 from scheduler.framework import PODS, Pod
 from scheduler.framework.shared_state import SharedState
-from scheduler.gangs.gang import Gang
+from scheduler.gangs.gang import Gang, ref_of_one
 from scheduler.gangs.gangs import Gangs
 from scheduler.gangs.groups import changed_group
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.podgroups import GroupRef, group_of
 from scheduler.line import run_time_sort
-from scheduler.line.backfilled import Backfilled, job_ref
+from scheduler.line.backfilled import Backfilled, job_refs
 from scheduler.line.endings import Endings
 from scheduler.line.forecasts import Forecasts
 from scheduler.line.job import Forecast, Job, Pool, Wait, fits_empty_nodes, main_need
@@ -44,7 +44,7 @@ class Line:
         self._forecasts = Forecasts(shared, teams, self._probable_endings)
         self._teams_version = teams.version
         self.jobs: dict[Hashable, Job] = {}
-        """By `job_ref`."""
+        """By one of their `job_refs`."""
         self._pools: dict[Hashable, Pool] = {}
         self.turns = Turns(shared, self._endings, self._pools.values())
         self._waits: Bounded[tuple[GroupRef, str], Wait] = Bounded(16_384)
@@ -57,8 +57,8 @@ class Line:
 
     def follows(self, pod: Pod) -> bool:
         """For a single pod. Any other is refused in kube-scheduler's words alone."""
-        if group_of(pod):
-            return False
+        if (ref := group_of(pod)) and (group := self._gangs.members.group(ref)):
+            return not group.rules.topology_required  # A gang of one would know nothing of its domain.
         args = self._gangs.args.get(pod.scheduler_name)
         has_limit = any(each.time_limits for each in self._teams.owners.settings_of(pod))
         return bool(args and args.hold_for_single_pods) or has_limit or self._teams.team_of(pod).is_declared
@@ -76,6 +76,9 @@ class Line:
         if job := self.jobs.get(ref):
             self._remove(job)
             self._waits.discard(job.gang.identity)
+
+    def job_of(self, pod: Pod) -> Job | None:
+        return next(filter(None, map(self.jobs.get, job_refs(pod))), None) if self.jobs else None
 
     def has_hold(self, ref: GroupRef) -> bool:
         return self._cache.reservations.get(Purpose.STARVATION, ref) is not None
@@ -104,6 +107,8 @@ class Line:
     def _join(self, gang: Gang) -> Job:
         if former := self.jobs.get(gang.ref):
             self._set_aside(former)
+        for other in {ref for pod in gang.waiting for ref in job_refs(pod)} - {gang.ref}:
+            self.leave(other)
         teams, (pod, amounts, count) = self._teams, main_need(self._shared, self._teams.sizes, gang)
         resource, amount = next(iter(amounts.items()))
         pool, run_time, delay = self._pool_of(pod, resource), self._limits.run_time(pod), 0.0
@@ -192,13 +197,13 @@ class Line:
 
     def _ranks_ahead(self, pod: Pod, reservation: Reservation) -> bool:
         """A pod that has evicted others must get their room, or they would have gone for nothing."""
-        ref = job_ref(pod)
-        job, owner = self.jobs.get(ref), self.jobs.get(reservation.owner)
+        job, owner = self.job_of(pod), self.jobs.get(reservation.owner)
         if owner is None or job is owner or pod.uid in self._cache.nominations:
             return True
         if job is not None and self.turns.is_invited(job):
             return True
-        group = self._gangs.members.group(ref) if group_of(pod) else None
+        ref = group_of(pod)
+        group = self._gangs.members.group(ref) if ref else None
         if group is None or self._teams.team_of(pod).name != owner.team:
             return False
         if job is not None:
@@ -239,15 +244,14 @@ class Line:
             owner = self.jobs.get(each.owner)
             if owner and each.start is not None and self._is_backfilled(pod, each):
                 self._backfilled.add(pod, owner.gang.ref, owner.pod)
-        self._backfilled.drop_those_of(ref := job_ref(pod))
-        if group_of(pod) is None:
-            self.leave(ref)
+        self._backfilled.drop_those_of(pod)
+        self.leave(ref_of_one(pod))
 
     def _on_pod(self, event: Event) -> None:
         resource, _, old, new = event
         if resource is PODS and new is None:
             self._backfilled.drop(old.uid)
-        job = self.jobs.get(job_ref(old)) if self.jobs else None
+        job = self.job_of(old)
         if job is None:
             return
         # A member's nomination or assumption that ends looks like a deletion.
@@ -270,7 +274,7 @@ class Line:
         for pod in pods:
             if pod.node_name:
                 self._cache.table.touch(self._cache.table.infos[pod.node_name])
-            elif job := self.jobs.get(job_ref(pod)):
+            elif job := self.job_of(pod):
                 self._set_aside(job)
         for hold in self.turns.holds.values():
             hold.improve_soon()

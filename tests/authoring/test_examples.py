@@ -23,7 +23,8 @@ def test_the_config_enables_every_example():
     registry = load_registry(EXAMPLES)
     (profile,) = load_config(Path(EXAMPLES, "config.yaml"), registry.catalog()).profiles
     assert len(registry.added) == len(list(EXAMPLES.glob("*.py")))
-    assert set(registry.added) <= {name for names in profile.plugins.values() for name in names}
+    enabled = {name for names in profile.plugins.values() for name in names}
+    assert set(registry.added) - enabled == {"SmallestFirst"}  # It takes the place of FairShare.
 
 
 def test_gpu_pods_fill_one_node_before_the_next():

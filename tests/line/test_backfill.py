@@ -212,3 +212,15 @@ def test_a_backfilled_pod_of_another_team_makes_way_although_its_team_is_within_
     world.wait(HOUR / 2)
     world.end("first")
     assert world.evicted == ["short"]
+
+
+def test_a_member_beyond_its_gangs_minimum_has_a_place_in_line_and_a_reservation():
+    header, *members = gang("g", 2, limit="1h")
+    header["spec"]["minMember"] = 1
+    world = World(gpu_node("a"), header, *members, preset="gpu")
+    world.wait(61)
+    (waiting,) = world.refusals
+    assert world.expected_start(waiting) == HOUR
+    assert [each.owner_name for each in world.cache.reservations.of_gangs.values()] == [
+        f'pod "default/{waiting}"'
+    ]

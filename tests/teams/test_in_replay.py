@@ -27,7 +27,7 @@ def test_a_team_of_small_jobs_does_not_crowd_out_a_team_of_gangs(tmp_path):
 
 
 def test_the_names_of_teams_only_group_the_results_if_there_are_no_teams(tmp_path):
-    trace = "name,submit,duration,team\nj,0,60,red"
+    trace = "name,submit,duration,gpu,team\nj,0,60,1,red"
     history = replayed(tmp_path, trace, [gpu_node("a")])
     assert history["jobs"][0]["runs"] and "has no Team or Queue" in history["notes"][0]
     (job,) = replayed(tmp_path, trace, [gpu_node("a"), team("blue")])["jobs"]

@@ -179,7 +179,7 @@ def test_a_team_that_has_been_served_well_waits_a_while_before_it_evicts():
     for number in range(4):  # Each GPU goes to red, since blue's next job needs four.
         world.apply(job(f"red-late-{number}", team="red", priority=1, nodeName="a"))
         world.end(f"blue-{number}")
-    world.wait(60)
+    world.wait(2 * HOUR)
     assert not world.evicted
-    world.wait(HOUR)
+    world.wait(2 * HOUR)
     assert world.come_to_rest().running() == {"red": 4, "blue": 4}
