@@ -1,6 +1,10 @@
 # What pods put in spec.schedulerName. It also names the Lease. One release for each name in a cluster.
 schedulerName: berth
 
+# The name of another scheduler, such as default-scheduler. berth then schedules nothing and may only read. It compares
+# what it would have done with what that scheduler does. See docs/shadow.md.
+shadow: ""
+
 # More names that berth answers to, each with a copy of the main profile. KubeRay needs scheduler-plugins-scheduler.
 extraSchedulerNames: []
 

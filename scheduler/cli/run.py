@@ -30,6 +30,7 @@ from scheduler.version import version
 
 if TYPE_CHECKING:
     from scheduler.daemon.daemon import Daemon
+    from scheduler.shadow.daemon import ShadowDaemon
 
 Listen = Annotated[
     str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics and the health routes.")
@@ -43,6 +44,13 @@ BindTimeout = Annotated[
 ]
 PreemptionTaint = Annotated[
     bool, typer.Option(help="Close a node to other schedulers while their pods are evicted from it.")
+]
+Shadow = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SCHEDULER",
+        help="Write nothing, and compare berth's decisions with this scheduler's, such as default-scheduler.",
+    ),
 ]
 _DEFAULT_LISTEN = "127.0.0.1:10259"
 _EXIT_TIMEOUT = 3.0
@@ -58,15 +66,16 @@ def run(
     log_level: LogLevel = "info",
     bind_timeout: BindTimeout = None,
     preemption_taint: PreemptionTaint = True,
+    shadow: Shadow = None,
 ) -> None:
     """Schedule the pods that name berth."""
     address(listen)
-    options = Options(preemption_taint, _seconds(bind_timeout))
+    options = Options(preemption_taint, _seconds(bind_timeout), _scheduler_name(shadow))
     # For the start: by default SIGUSR2 kills, and a container's first process ignores SIGTERM.
     signal.signal(signal.SIGUSR2, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
-    async def serve(daemon: "Daemon") -> int:
+    async def serve(daemon: "Daemon | ShadowDaemon") -> int:
         status = await daemon.run(listening_socket(listen))
         # Python waits for every task and thread, and a plugin's may never end.
         last_resort = threading.Timer(_EXIT_TIMEOUT, os._exit, [status])
@@ -89,14 +98,15 @@ def check(
     log_level: LogLevel = "info",
     bind_timeout: BindTimeout = None,
     preemption_taint: PreemptionTaint = True,
+    shadow: Shadow = None,
 ) -> None:
     """Check the config and the permissions, and try the plugins on a few pods. Writes nothing."""
     from scheduler.kube.errors import KubeError
 
     address(listen)
-    options = Options(preemption_taint, _seconds(bind_timeout))
+    options = Options(preemption_taint, _seconds(bind_timeout), _scheduler_name(shadow))
 
-    async def review(daemon: "Daemon") -> int:
+    async def review(daemon: "Daemon | ShadowDaemon") -> int:
         try:
             missing = await daemon.permissions.check()
         except KubeError as error:
@@ -124,7 +134,7 @@ def check(
 
 
 def _with_daemon(
-    use: Callable[["Daemon"], Awaitable[int]],
+    use: Callable[["Daemon | ShadowDaemon"], Awaitable[int]],
     config_file: Path | None,
     preset: str | None,
     kubeconfig: Path | None,
@@ -148,7 +158,7 @@ def _with_daemon(
 
     async def main() -> int:
         registry = load_registry(plugin_dir)
-        config = load_config(config_file, registry.catalog(), preset=preset)
+        config = load_config(config_file, registry.catalog(), preset=preset, offline=bool(options.shadow))
         longest = longest_bind_timeout(config.leader_election)
         if config.leader_election.leader_elect and (options.bind_timeout or 0) > longest:
             fail(
@@ -159,6 +169,11 @@ def _with_daemon(
             structlog.get_logger().info("these fields have no effect in berth", fields=config.ignored_fields)
         from_file = config.client_connection.kubeconfig
         credentials = Credentials.load(kubeconfig or (Path(from_file) if from_file else None), context)
+        if options.shadow:
+            from scheduler.shadow.daemon import shadowing
+
+            async with shadowing(config, registry, credentials, options.shadow) as shadow:
+                return await use(shadow)
         async with assembled(config, registry, credentials, options) as daemon:
             return await use(daemon)
 
@@ -179,3 +194,12 @@ def _seconds(duration: str | None) -> float | None:
             f"expected seconds, such as 25s, not {duration!r}", param_hint="--bind-timeout"
         )
     return seconds
+
+
+def _scheduler_name(name: str | None) -> str | None:
+    """An empty name must not pass for none, or a script's unset variable would have berth schedule."""
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9][-\w.]{0,252}", name, re.ASCII):
+        raise typer.BadParameter(
+            f"expected a scheduler's name, such as default-scheduler, not {name!r}", param_hint="--shadow"
+        )
+    return name

@@ -8,7 +8,7 @@ import signal
 import socket
 import time
 import uuid
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn
 
@@ -62,20 +62,34 @@ async def assembled(
 ) -> AsyncIterator["Daemon"]:
     """Plugins are set up, and nothing has been sent. Raises `SetupError` or `ExtenderError`."""
     metrics = Metrics(profile.scheduler_name for profile in config.profiles)
+
+    def forbidden() -> None:
+        daemon.permissions.recheck_soon()
+
+    async with connected(config, credentials, metrics, forbidden) as (client, extenders):
+        daemon = Daemon(config, registry, client, extenders, metrics, options)
+        yield daemon
+
+
+@contextlib.asynccontextmanager
+async def connected(
+    config: Config,
+    credentials: Credentials,
+    metrics: Metrics,
+    on_forbidden: Callable[[], None] = lambda: None,
+) -> AsyncIterator[tuple[Client, list[Extender]]]:
     limits, host = config.client_connection, URL(credentials.server).host_port_subcomponent
 
     def observe(verb: str, code: str) -> None:
         metrics.api_requests(verb, code).inc()
         metrics.rest_requests(code, verb, host).inc()
         if code == "403":
-            daemon.permissions.recheck_soon()
+            on_forbidden()
 
     async with contextlib.AsyncExitStack() as stack:
         client = Client(credentials, qps=limits.qps, burst=limits.burst, observe=observe)
         await stack.enter_async_context(client)
-        extenders = [await stack.enter_async_context(Extender(each)) for each in config.extenders]
-        daemon = Daemon(config, registry, client, extenders, metrics, options)
-        yield daemon
+        yield client, [await stack.enter_async_context(Extender(each)) for each in config.extenders]
 
 
 class Daemon:

@@ -8,3 +8,5 @@ class Options:
     preemption_taint: bool = True
     bind_timeout: float | None = None
     """Seconds that the API server may take over a binding. None is as long as the Lease allows."""
+    shadow: str | None = None
+    """The scheduler to compare berth with, in the place of scheduling."""

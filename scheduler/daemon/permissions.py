@@ -34,7 +34,13 @@ _log = structlog.get_logger()
 
 class Permissions:
     def __init__(
-        self, client: Client, shared: SharedState, lease: tuple[str, str] | None, *, taints: bool
+        self,
+        client: Client,
+        shared: SharedState,
+        lease: tuple[str, str] | None,
+        *,
+        taints: bool,
+        read_only: bool = False,
     ) -> None:
         self._client = client
         kinds = [feed.resource for feed in shared.cache.feeds() if feed.resource not in shared.optional_reads]
@@ -43,7 +49,10 @@ class Permissions:
         losses |= shared.optional_needs
         writes = sorted(shared.needs, key=lambda need: (str(need.resource), need.subresource, need.verb))
         self._resources: dict[Permission, list[Resource[Any]]] = {}  # One permission covers every version.
-        needs = (*reads, *_BINDER_NEEDS, *writes)
+        needs = [*reads, *_BINDER_NEEDS, *writes]
+        if read_only:
+            needs = [need for need in needs if need.verb in ("get", *_READS)]
+            losses = {need: loss for need, loss in losses.items() if need.verb in _READS}
         for need in (*needs, *losses):
             self._resources.setdefault(_permission(need), []).append(need.resource)
         essential = dict.fromkeys((*map(_permission, needs), *(_lease_permissions(*lease) if lease else ())))

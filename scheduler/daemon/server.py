@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -55,8 +56,9 @@ def serving(
     metrics: Metrics,
     refresh_gauges: Callable[[], None],
     not_ready: Callable[[], list[str]],
+    documents: Mapping[str, Callable[[], bytes]] | None = None,
 ) -> Iterator[None]:
-    """`refresh_gauges` and `not_ready` are called on the caller's loop."""
+    """`refresh_gauges` and `not_ready` are called on the caller's loop. `documents` give JSON, by route."""
     loop = asyncio.get_running_loop()
 
     def on_loop(call: Callable[[], list[str] | None]) -> list[str]:
@@ -72,7 +74,8 @@ def serving(
         on_loop(refresh_gauges)
         return _Reply(HTTPStatus.OK, generate_latest(metrics.registry), CONTENT_TYPE_PLAIN_0_0_4)
 
-    routes = {
+    routes: dict[str, Callable[[], _Reply]] = {
+        **{route: partial(_json, document) for route, document in (documents or {}).items()},
         "/metrics": scrape,
         "/livez": lambda: _verdict(health.stuck()),
         "/healthz": lambda: _verdict(health.stuck()),
@@ -86,6 +89,10 @@ def serving(
             with contextlib.suppress(OSError):  # Wakes the thread, which else looks up twice a second.
                 listener.shutdown(socket.SHUT_RD)
             server.shutdown()
+
+
+def _json(document: Callable[[], bytes]) -> _Reply:
+    return _Reply(HTTPStatus.OK, document(), "application/json")
 
 
 def _verdict(problems: list[str]) -> _Reply:

@@ -63,6 +63,8 @@ class SchedulingCycle:
         self.pod = pod
         self.state = state or CycleState()
         self.diagnosis = Diagnosis(cache.table)
+        self.bonus: Mapping[str, int] | None = None
+        """What extenders added to the scores in `best`."""
         self._cache = cache
         self._enough = framework.nodes_to_score(len(cache.nodes))
         framework.begin_attempt()
@@ -129,6 +131,7 @@ class SchedulingCycle:
 
     def best(self, nodes: Nodes, bonus: Mapping[str, int] | None = None) -> Node:
         """The highest weighted total, with `bonus` added by node name."""
+        self.bonus = bonus
         if len(nodes) > self._enough and any(step.per_node for step in self.framework.steps["score"]):
             nodes = nodes.shuffled_for(self.pod.key)[: self._enough]
         by_plugin = self.scores(nodes) if len(nodes) > 1 else {}

@@ -39,9 +39,10 @@ def rules(manifests):
 @pytest.fixture
 def queries(manifests):
     dashboard = json.loads(manifests["ConfigMap", "berth-dashboard"]["data"]["berth.json"])
-    return [
-        (panel["title"], each["expr"]) for panel in dashboard["panels"] for each in panel.get("targets", [])
-    ]
+    panels = [
+        each for each in dashboard["panels"] if not each["title"].startswith("Shadow")
+    ]  # See tests/shadow.
+    return [(panel["title"], each["expr"]) for panel in panels for each in panel.get("targets", [])]
 
 
 def test_promtool_accepts_the_rules_and_each_alert_fires_when_it_should(manifests, rules, tmp_path):

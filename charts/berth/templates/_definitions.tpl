@@ -5,6 +5,7 @@ made and nobody else has changed. scheduler-plugins has two of them too, and who
 {{- define "berth.definitions" -}}
 {{- $install := toString .Values.installCRDs -}}
 {{- $wanted := or (eq $install "true") (and (eq $install "auto") (lookup "v1" "Namespace" "" "kube-system")) -}}
+{{- $wanted = and $wanted (not .Values.shadow) -}}
 {{- /* Deleting a definition deletes every object of its kind. */ -}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" -}}
 {{- $held := dict -}}

@@ -19,7 +19,7 @@ Takes (list $ COMPONENT).
 {{- if has (last .) (list "check" "cleanup") -}}
   {{- /* A rule that keeps berth's pods apart must not leave a hook without a node. */ -}}
   {{- $_ := set $spec "affinity" (omit ($spec.affinity | default dict) "podAntiAffinity") -}}
-{{- else if not $spec.priorityClassName -}}
+{{- else if not (or $spec.priorityClassName $root.Values.shadow) -}}
   {{- /* Hooks do without the chart's class, since they may run before it is made or after it is deleted. */ -}}
   {{- $_ := set $spec "priorityClassName" (include "berth.priorityClassName" $root) -}}
 {{- end -}}
@@ -98,6 +98,9 @@ spec:
 - --config=/etc/berth/config.yaml
 {{- with .Values.preset }}
 - --preset={{ . }}
+{{- end }}
+{{- with .Values.shadow }}
+- --shadow={{ . }}
 {{- end }}
 {{- if .Values.plugins }}
 - --plugin-dir=/etc/berth

@@ -1,31 +1,5 @@
-{{/*
-A ServiceAccount with all that the scheduler may do. The pre-upgrade check gets a copy.
-Takes (dict "root" $ "component" COMPONENT "suffix" NAME_SUFFIX "annotations" HOOK_ANNOTATIONS).
-*/}}
-{{- define "berth.schedulerIdentity" -}}
-{{- $name := print (include "berth.fullname" .root) .suffix -}}
-{{- $clusterName := print (include "berth.clusterName" .root) .suffix -}}
-{{- $labels := include "berth.labels" (list .root .component) | fromYaml -}}
-{{- $common := dict "labels" $labels -}}
-{{- with .annotations }}{{ $_ := set $common "annotations" . }}{{ end -}}
-{{- $namespaced := merge (dict "name" $name "namespace" .root.Release.Namespace) $common | toYaml -}}
-{{- $clusterWide := merge (dict "name" $clusterName) $common | toYaml -}}
-{{- $options := .root.Values.serviceAccount | default dict -}}
-{{- $account := ternary $name (include "berth.serviceAccountName" .root) (ne .suffix "") -}}
-{{- if or .suffix (dig "create" true $options) -}}
-{{- $metadata := set (fromYaml $namespaced) "name" $account -}}
-{{- with $options.annotations }}{{ $_ := merge $metadata (dict "annotations" .) }}{{ end -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- toYaml $metadata | nindent 2 }}
----
-{{ end -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  {{- $clusterWide | nindent 2 }}
-rules:
+{{/* The rules of the scheduler's ClusterRole. Takes (dict "root" $). */}}
+{{- define "berth.schedulerRules" }}
   - apiGroups: [""]
     resources: [namespaces, nodes, replicationcontrollers, services]
     verbs: [list, watch]
@@ -125,12 +99,48 @@ rules:
   {{- with .root.Values.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end }}
+
+{{/*
+A ServiceAccount with all that the scheduler may do. The pre-upgrade check gets a copy.
+Takes (dict "root" $ "component" COMPONENT "suffix" NAME_SUFFIX "annotations" HOOK_ANNOTATIONS).
+*/}}
+{{- define "berth.schedulerIdentity" -}}
+{{- $name := print (include "berth.fullname" .root) .suffix -}}
+{{- $clusterName := print (include "berth.clusterName" .root) .suffix -}}
+{{- $labels := include "berth.labels" (list .root .component) | fromYaml -}}
+{{- $common := dict "labels" $labels -}}
+{{- with .annotations }}{{ $_ := set $common "annotations" . }}{{ end -}}
+{{- $namespaced := merge (dict "name" $name "namespace" .root.Release.Namespace) $common | toYaml -}}
+{{- $clusterWide := merge (dict "name" $clusterName) $common | toYaml -}}
+{{- $options := .root.Values.serviceAccount | default dict -}}
+{{- $account := ternary $name (include "berth.serviceAccountName" .root) (ne .suffix "") -}}
+{{- if or .suffix (dig "create" true $options) -}}
+{{- $metadata := set (fromYaml $namespaced) "name" $account -}}
+{{- with $options.annotations }}{{ $_ := merge $metadata (dict "annotations" .) }}{{ end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+---
+{{ end -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- $clusterWide | nindent 2 }}
+rules:
+{{- if .root.Values.shadow }}
+  {{- include "berth.schedulerRules" . | include "berth.readOnly" | nindent 2 }}
+{{- else }}
+  {{- include "berth.schedulerRules" . }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- $clusterWide | nindent 2 }}
 {{ include "berth.grant" (list .root "ClusterRole" $clusterName $account) }}
+{{- if not .root.Values.shadow }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -151,6 +161,7 @@ kind: RoleBinding
 metadata:
   {{- $namespaced | nindent 2 }}
 {{ include "berth.grant" (list .root "Role" $name $account) }}
+{{- end }}
 {{- if include "berth.taints" .root }}
 ---
 {{ include "berth.taintPolicy" (list .root (fromYaml $clusterWide) $account) }}

@@ -1,6 +1,6 @@
 {{/* Empty unless berth may taint nodes while it preempts. */}}
 {{- define "berth.taints" -}}
-{{- if dig "enabled" true (.Values.preemptionTaint | default dict) }}true{{ end -}}
+{{- if and (dig "enabled" true (.Values.preemptionTaint | default dict)) (not .Values.shadow) }}true{{ end -}}
 {{- end }}
 
 {{- define "berth.taintPrefix" -}}

@@ -1,5 +1,5 @@
 {{- $webhook := .Values.webhook.enabled }}
-{{- if or $webhook .Values.gangJobs.enabled }}
+{{- if or $webhook (include "berth.gangJobs" .) }}
 {{- $hostNetwork := or .Values.controller.hostNetwork (and $webhook .Values.webhook.hostNetwork) | default false }}
 {{- $metricsPort := include "berth.controllerMetricsPort" . }}
 {{- if and $webhook (eq $metricsPort (toString .Values.webhook.port)) }}
@@ -59,7 +59,7 @@ spec:
         - name: controller
           args:
             - controller
-            - --{{ if not .Values.gangJobs.enabled }}no-{{ end }}gang-jobs
+            - --{{ if not (include "berth.gangJobs" .) }}no-{{ end }}gang-jobs
             {{- if $webhook }}
             - --scheduler-name={{ .Values.schedulerName }}
             - --lease={{ .Release.Namespace }}/{{ .Values.schedulerName }}

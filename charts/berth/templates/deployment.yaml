@@ -7,7 +7,8 @@ metadata:
     # The next upgrade reads which CRDs this revision holds.
     berth.scheduler/definitions: {{ include "berth.definitions" . | fromJson | keys | sortAlpha | join "," | quote }}
 spec:
-  replicas: {{ .Values.replicaCount }}
+  {{- /* With no Lease, every replica would count every pod. */}}
+  replicas: {{ if .Values.shadow }}{{ min 1 .Values.replicaCount }}{{ else }}{{ .Values.replicaCount }}{{ end }}
   # A pod that crashes just after it turns ready must not replace a working one.
   minReadySeconds: 10
   strategy:

@@ -1,4 +1,4 @@
-{{- if .Values.flowSchema.enabled }}
+{{- if and .Values.flowSchema.enabled (not .Values.shadow) }}
 {{- $name := include "berth.clusterName" . }}
 {{- $account := dict "name" (include "berth.serviceAccountName" .) "namespace" .Release.Namespace -}}
 apiVersion: flowcontrol.apiserver.k8s.io/v1

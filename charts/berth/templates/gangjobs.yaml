@@ -1,4 +1,4 @@
-{{- if .Values.gangJobs.enabled }}
+{{- if include "berth.gangJobs" . }}
 {{- $account := include "berth.controllerName" . }}
 {{- $name := print (include "berth.clusterName" .) ":controller" }}
 {{- $metadata := dict "name" $name "labels" (include "berth.labels" (list . "controller") | fromYaml) | toYaml }}

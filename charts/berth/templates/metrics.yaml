@@ -1,5 +1,5 @@
 {{- $targets := list (list "scheduler" (include "berth.metricsName" .) (include "berth.fullname" .) (include "berth.metricsPort" .)) }}
-{{- if or .Values.webhook.enabled .Values.gangJobs.enabled }}
+{{- if or .Values.webhook.enabled (include "berth.gangJobs" .) }}
   {{- $name := include "berth.controllerName" . }}
   {{- $targets = append $targets (list "controller" $name $name (include "berth.controllerMetricsPort" .)) }}
 {{- end }}

@@ -16,7 +16,7 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-{{- if or .Values.webhook.enabled .Values.gangJobs.enabled }}
+{{- if or .Values.webhook.enabled (include "berth.gangJobs" .) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

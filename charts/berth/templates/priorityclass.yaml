@@ -1,5 +1,5 @@
 {{- /* Not system-cluster-critical, which GKE's quota refuses outside kube-system. */}}
-{{- if not .Values.priorityClassName -}}
+{{- if not (or .Values.priorityClassName .Values.shadow) -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

@@ -10,6 +10,7 @@ spec:
   groups:
     - name: {{ include "berth.clusterName" . }}
       rules:
+        {{- if not .Values.shadow }}
         - alert: BerthNoLeader
           expr: absent(berth_leader{ {{- $release -}} } == 1)
           for: 2m
@@ -19,6 +20,7 @@ spec:
             job: {{ $job }}
           annotations:
             summary: No replica of {{ .Values.schedulerName }} is leading, so its pods stay pending.
+        {{- end }}
         - alert: BerthPodPendingTooLong
           expr: max by (namespace, job) (berth_oldest_pending_pod_seconds{ {{- $release -}} }) > 900
           for: 5m
@@ -59,7 +61,7 @@ spec:
             severity: warning
           annotations:
             summary: A kubelet refused a pod that berth had bound, with the reason {{ "{{ $labels.reason }}" }}.
-        {{- if and (or .Values.webhook.enabled .Values.gangJobs.enabled) (ne (toString .Values.controller.replicaCount) "0") }}
+        {{- if and (or .Values.webhook.enabled (include "berth.gangJobs" .)) (ne (toString .Values.controller.replicaCount) "0") }}
         {{- $job = include "berth.controllerName" . }}
         {{- $release = printf "namespace=%q, job=%q" .Release.Namespace $job }}
         - alert: BerthControllerDown

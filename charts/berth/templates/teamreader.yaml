@@ -1,4 +1,5 @@
 {{- /* Teams belong to no namespace, so only a ClusterRoleBinding to this role or to `view` lets anybody read them. */ -}}
+{{- if not .Values.shadow -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,3 +11,4 @@ rules:
   - apiGroups: [berth.scheduler]
     resources: [teams]
     verbs: [get, list, watch]
+{{- end }}
