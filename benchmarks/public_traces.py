@@ -5,7 +5,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -47,6 +47,7 @@ class Job:
     gpu_models: tuple[str, ...] = ()
     team: str = ""
     time_limit: int | None = None
+    preferred_topology: str = ""
 
     @property
     def gpus(self) -> float:
@@ -61,6 +62,9 @@ class Node:
     millicpus: int = 96_000
     mebibytes: int = 2**20
     gpu_model: str = "unknown"
+    block: str = ""
+    rack: str = ""
+    """Unique within its block."""
 
 
 def philly_jobs(folder: Path, first_week: int, weeks: int, limits: str) -> list[Job]:
@@ -93,6 +97,15 @@ def philly_jobs(folder: Path, first_week: int, weeks: int, limits: str) -> list[
 
 def philly_nodes(count: int) -> list[Node]:
     return [Node(f"node-{number:04}", PHILLY_NODE_GPUS) for number in range(count)]
+
+
+def in_racks(nodes: Sequence[Node], per_rack: int, racks_per_block: int) -> list[Node]:
+    """The trace does not say where its nodes stood, so they are put into racks in turn."""
+    places = (divmod(number // per_rack, racks_per_block) for number in range(len(nodes)))
+    return [
+        replace(node, block=f"block-{block}", rack=f"rack-{rack}")
+        for node, (block, rack) in zip(nodes, places, strict=True)
+    ]
 
 
 def team_minimums(jobs: Sequence[Job], gpus: int) -> dict[str, int]:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -43,6 +44,8 @@ class Outcome:
     peak_mib: float | None = None
     evictions: int = 0
     estimates: Mapping[str, float] = field(default_factory=dict)
+    hosts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Of the last run."""
 
 
 def philly(options: argparse.Namespace, folder: Path, flags: Sequence[str]) -> None:
@@ -50,6 +53,8 @@ def philly(options: argparse.Namespace, folder: Path, flags: Sequence[str]) -> N
     if not jobs:
         sys.exit("no job was submitted in those weeks")
     nodes = public_traces.philly_nodes(options.nodes)
+    if options.rack:
+        nodes = public_traces.in_racks(nodes, options.rack, options.block)
     minimums = public_traces.team_minimums(jobs, sum(node.gpus for node in nodes)) if options.teams else {}
     print(public_traces.PHILLY_CREDIT)
     print(f"{len(jobs):,} jobs, {len(nodes)} nodes, {len(minimums)} teams; time limits: {options.limits}")
@@ -60,8 +65,15 @@ def philly(options: argparse.Namespace, folder: Path, flags: Sequence[str]) -> N
         "EASY": _baseline(jobs, nodes, backfill=True),
         "berth": berth,
     }
+    if options.rack:
+        close = [replace(job, preferred_topology="block,rack" if job.pods > 1 else "") for job in told]
+        outcomes["berth, with topology"] = replay(write_input(folder, close, nodes, minimums), flags)
     rows = [{"scheduler": name} | waits(jobs, each) | _cost(each) for name, each in outcomes.items()]
     print("", table(rows), "", estimates(berth), sep="\n")
+    if options.rack:
+        placed = {name: each for name, each in outcomes.items() if each.hosts}
+        rows = [{"scheduler": name} | closeness(jobs, nodes, each) for name, each in placed.items()]
+        print("", table(rows), sep="\n")
     if minimums:
         print("", table([_team_row(team, gpus, jobs, outcomes) for team, gpus in minimums.items()]), sep="\n")
 
@@ -112,11 +124,13 @@ def _cells(job: Job) -> dict[str, object]:
         "gpu_model": "|".join(job.gpu_models),
         "team": job.team,
         "time_limit": job.time_limit,
+        "preferred_topology": job.preferred_topology,
     }
 
 
 def _node(node: Node) -> dict[str, Any]:
     labels = {"kubernetes.io/hostname": node.name, f"{_GPU}.product": node.gpu_model}
+    labels |= {"block": node.block, "rack": node.rack} if node.rack else {}
     room = {"cpu": f"{node.millicpus}m", "memory": f"{node.mebibytes}Mi", "pods": "250", _GPU: str(node.gpus)}
     return {
         "apiVersion": "v1",
@@ -157,6 +171,7 @@ def replay(files: tuple[Path, Path], flags: Sequence[str]) -> Outcome:
         peak_mib=usage.ru_maxrss / 1024,
         evictions=sum(run["evicted"] for job in ran for run in job["runs"]),
         estimates={job["name"]: job["estimate"] for job in ran if job["estimate"] is not None},
+        hosts={name: [pod["node"] for pod in run["pods"]] for name, run in lasts.items()},
     )
 
 
@@ -184,6 +199,21 @@ def waits(jobs: Sequence[Job], outcome: Outcome) -> dict[str, str]:
         "slowdown": _mean(slowdowns),
         "evictions": str(outcome.evictions),
         "unfinished": str(len(jobs) - len(outcome.ends)),
+    }
+
+
+def closeness(jobs: Sequence[Job], nodes: Sequence[Node], outcome: Outcome) -> dict[str, str]:
+    """Of the jobs that ran on several nodes."""
+    racks = {node.name: (node.block, node.rack) for node in nodes}
+    hosts = [names for job in jobs if len(names := set(outcome.hosts.get(job.name, ()))) > 1]
+    spans = [{racks[name] for name in names} for names in hosts]
+    largest = max(Counter(racks.values()).values())
+    return {
+        "multi-node jobs": str(len(hosts)),
+        "no larger than a rack": str(sum(len(names) <= largest for names in hosts)),
+        "in one rack": str(sum(len(span) == 1 for span in spans)),
+        "in one block": str(sum(len({block for block, _ in span}) == 1 for span in spans)),
+        "mean racks": _mean([len(span) for span in spans]),
     }
 
 
@@ -237,6 +267,10 @@ def _parser() -> argparse.ArgumentParser:
     queued.add_argument("--nodes", type=_positive, default=64, help="of 8 GPUs each (default: 64)")
     queued.add_argument("--limits", choices=public_traces.TIME_LIMITS, default="derived")
     queued.add_argument("--teams", action="store_true", help="give berth the trace's teams as Team objects")
+    queued.add_argument(
+        "--rack", type=_positive, metavar="NODES", help="also replay with a preference for racks of this size"
+    )
+    queued.add_argument("--block", type=_positive, default=4, metavar="RACKS", help="(default: 4)")
 
     packed = traces.add_parser("openb", parents=[common], help="how tightly pods are packed")
     packed.set_defaults(run=openb)

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from scheduler.gangs.jobs import TOPOLOGY, Described, Job, Metadata
+from scheduler.gangs.jobs import Described, Job, Metadata
 from scheduler.gangs.podgroups import GROUP_LABEL, POD_GROUPS
 from scheduler.kube.client import Client, path
 from scheduler.kube.errors import ApiError
@@ -131,7 +131,7 @@ class Groups:
     async def _update(self, job: Job, group: Group) -> None:
         size, topology = await self._min_member(job, group.status.succeeded), job.metadata.topology
         if (group.spec.min_member, group.metadata.topology) != (size, topology):
-            annotations = {key: topology.get(key) for key in TOPOLOGY}
+            annotations = dict.fromkeys(group.metadata.topology) | topology
             metadata = {"uid": group.metadata.uid, "annotations": annotations}
             await self._patch(_path_of_group(job), {"metadata": metadata, "spec": {"minMember": size}})
 

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from scheduler.framework import Pod
 from scheduler.framework.devices import claim_keys
 from scheduler.gangs.gang import Gang, shape
+from scheduler.gangs.members import members_of
 from scheduler.gangs.podgroups import group_of, task_of
+from scheduler.gangs.topology.terms import terms_of
 from scheduler.line.time_limits import NO_LIMIT, TimeLimits
 from scheduler.runtime.framework import Framework
 from scheduler.teams.teams import Teams
@@ -54,10 +56,16 @@ def shape_of_refusal(
 
     if gang is None:
         (pod,) = pods
-        return of(pod), group_of(pod), _READS_OWNER in plugins and pod.controller
+        ref = group_of(pod)
+        group = members_of(framework.shared.cache).group(ref) if ref else None
+        if group and group.rules.topology.parts:
+            return None
+        return of(pod), ref, _READS_OWNER in plugins and (pod.controller, terms_of(pod))
     rules = gang.group.rules
+    if rules.topology.parts:
+        return None
     minimums = (gang.quorum.total, *gang.quorum.by_task.items(), *gang.outstanding.items())
-    terms = rules.topology_key, rules.topology_required, rules.may_preempt
+    terms = rules.topology, rules.may_preempt
     late = tuple((shape(each.pod), each.number, each.domain_key, each.per_leader) for each in rules.late)
     return frozenset(Counter(map(of, pods)).items()), minimums, terms, late
 

@@ -8,12 +8,15 @@ import numpy as np
 from scheduler.cache.nodes import Ints
 from scheduler.cache.trial import Trial
 from scheduler.framework import Nodes, Pod
+from scheduler.framework.filters import Reads
 from scheduler.gangs import room
 from scheduler.gangs.gang import Quorum, shape
 from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
 from scheduler.gangs.podgroups import groups_of, task_of
+from scheduler.gangs.topology import arranging
+from scheduler.gangs.topology.levels import Domain
 from scheduler.runtime.extender_calls import Resumable
 
 _SPARE_MOVES = 400  # Beyond one for each member.
@@ -22,14 +25,21 @@ _Move = tuple[Assignment | None, frozenset[str] | None]
 """A member's node, or None if it stays out. Then the nodes that it has given up on, or None for all."""
 
 
-def arrange(packer: Packer, domain: str | None) -> Resumable[list[Assignment] | None]:
+def arrange(packer: Packer, domain: Domain | None) -> Resumable[list[Assignment] | None]:
     """Nodes for enough members, in free room."""
     # The first try is always made, since its failure is what the refusal's message tells of.
     might_fit = room.might_fit(packer, domain) if packer.findings.assigned >= 0 else None
     if might_fit is False:
         return None
+    if arranging.needs_layout(packer, domain):
+        proposal = arranging.propose(packer, domain)
+        if proposal and (assignments := (yield from arranging.by_proposal(packer, domain, proposal))):
+            return assignments
+        if packer.topology.parts and not proposal and _needs_no_search(packer, domain):
+            return None
     if assignments := (yield from packer.by_score(domain)):
-        return assignments
+        can_change_places = packer.topology and _can_change_places(packer, assignments)
+        return arranging.in_rank_order(packer, assignments) if can_change_places else assignments
     if _order_is_immaterial(packer) or not (might_fit or room.might_fit(packer, domain)):
         return None
     # With members to spare, the smallest are the likeliest to reach the minimum.
@@ -38,6 +48,22 @@ def arrange(packer: Packer, domain: str | None) -> Resumable[list[Assignment] | 
         return assignments
     with packer.trial() as trial:
         return _search(packer, trial, domain)
+
+
+def _needs_no_search(packer: Packer, domain: Domain | None) -> bool:
+    """For a gang with parts that has no layout in this domain."""
+    if domain is not None and len(domain.keys) > packer.topology.levels.depth:
+        return True  # The domain is only a preference.
+    return _are_all_alike(packer) and arranging.layout_is_exact(packer)
+
+
+def _can_change_places(packer: Packer, assignments: Sequence[Assignment]) -> bool:
+    filters = [each.cycle.filters for each in assignments]
+    if packer.topology.parts or packer.has_nominees or packer.scores_each_member:
+        return False
+    reads_room = all(each.reads <= Reads.ROOM and each.respected == filters[0].respected for each in filters)
+    preferences = {each.cycle.pod.node_affinity for each in assignments}
+    return reads_room and len(preferences) == 1 and _are_all_alike(packer)
 
 
 def _is_indifferent(packer: Packer, pod: Pod) -> bool:
@@ -51,10 +77,8 @@ def _is_indifferent(packer: Packer, pod: Pod) -> bool:
 
 def _has_second_topology(packer: Packer, pod: Pod) -> bool:
     """The gang's own is settled before each try. That of a member's other PodGroup is not."""
-    own = packer.gang.group.rules
     return any(
-        group.rules.topology_required
-        and not (own.topology_required and own.topology_key == group.rules.topology_key)
+        not set(group.rules.topology.required) <= set(packer.topology.required)
         for ref in groups_of(pod)[1:]
         if (group := members_of(packer.cache).group(ref))
     )
@@ -62,12 +86,16 @@ def _has_second_topology(packer: Packer, pod: Pod) -> bool:
 
 def _order_is_immaterial(packer: Packer) -> bool:
     """Members that are all alike, and indifferent to each other, fit in any order if they fit in one."""
+    return _are_all_alike(packer) and not packer.topology.required_of_parts
+
+
+def _are_all_alike(packer: Packer) -> bool:
     return (
         len(packer.alike) == 1 and _is_indifferent(packer, packer.members[0]) and not packer.extender_results
     )
 
 
-def _search(packer: Packer, trial: Trial, domain: str | None) -> list[Assignment] | None:
+def _search(packer: Packer, trial: Trial, domain: Domain | None) -> list[Assignment] | None:
     """Scores spread members out, which strands room. This tries tight nodes first, and goes back."""
     budget, members, chosen = (
         packer.shared.budget,
@@ -90,22 +118,22 @@ def _search(packer: Packer, trial: Trial, domain: str | None) -> list[Assignment
         if len(members) - len(stack) >= quorum.missing:
             previous, pod = members[len(stack) - 1], members[len(stack)]
             # Swapping two like members changes nothing, so what one has given up on the next need not try.
-            swappable = _kind(previous) == _kind(pod) and _is_indifferent(packer, pod)
+            swappable = _kind(packer, previous) == _kind(packer, pod) and _is_indifferent(packer, pod)
             stack.append((moves(pod, quorum, given_up if swappable else frozenset()), quorum))
     budget.gave_up = True
     return None
 
 
-def _kind(pod: Pod) -> object:
-    return shape(pod), pod.priority, task_of(pod)
+def _kind(packer: Packer, pod: Pod) -> object:
+    return shape(pod), pod.priority, task_of(pod), packer.topology.parts_of(pod)
 
 
-def _most_constrained_first(packer: Packer, domain: str | None) -> Sequence[Pod]:
+def _most_constrained_first(packer: Packer, domain: Domain | None) -> Sequence[Pod]:
     """One that fits nowhere yet goes last, as it may be waiting for another."""
     nowhere = len(packer.cache.nodes) + 1
     ranked = sorted(
         packer.alike,
-        key=lambda pods: len(packer.feasible(packer.cycle(pods[0], domain))) or nowhere,
+        key=lambda pods: len(packer.feasible(packer.estimate(pods[0], domain))) or nowhere,
     )
     return [pod for pods in ranked for pod in pods]
 
@@ -113,7 +141,7 @@ def _most_constrained_first(packer: Packer, domain: str | None) -> Sequence[Pod]
 def _moves(
     packer: Packer,
     trial: Trial,
-    domain: str | None,
+    domain: Domain | None,
     pod: Pod,
     quorum: Quorum,
     given_up: frozenset[str] | None,

@@ -37,10 +37,9 @@ from scheduler.gangs.operators.groups import WorkloadGroups
 from scheduler.gangs.podgroups import Api, GroupRef, PodGroup, group_of, groups_of, task_of
 from scheduler.gangs.settings import CoschedulingArgs
 from scheduler.gangs.status import GroupStatus
-from scheduler.model.selectors import Requirement, Selector
+from scheduler.gangs.topology.closeness import Closeness, Required, why_not_alone
+from scheduler.gangs.topology.objects import NETWORK_RESOURCES
 
-_NO_LABEL = Status.unresolvable("node(s) lacked the label of the pod group's required topology")
-_ELSEWHERE = Status.unresolvable("node(s) were outside the pod group's topology domain")
 _NO_ROOM_TO_FOLLOW = Status.unresolvable("node(s) were in a domain with no room for the rest of the Job")
 
 
@@ -61,6 +60,7 @@ class Coscheduling(Plugin):
         self._gangs = shared.get(Gangs)
         self._gangs.enable(self.handle, self.args)
         self._members = self._gangs.members
+        self._closeness = Closeness(self._members)
         self._jobs = JobGate(self.handle)
         self._workloads = self._members.workloads
         if (self.handle.profile, "preFilter", PLUGIN) in shared.enabled:
@@ -84,17 +84,20 @@ class Coscheduling(Plugin):
             Hint(NODES, Action.ADD | Action.DELETE | Action.UPDATE_NODE_LABEL, self._has_topology),
             Hint(OWN_POD, Action.UPDATE_POD_LABEL | Action.UPDATE_OTHER),
             self._jobs.hint,
+            *(Hint(resource, Action.ALL, self._asks_for_topology) for resource in NETWORK_RESOURCES),
         ]
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         refs, trial = groups_of(pod), state.read(GangTrial, None)
         if self._may_be_of_gang_job(refs) and (status := self._jobs.check(pod)):
             return status
-        domains: list[tuple[str, str | None]] = []
+        if not refs:
+            return why_not_alone(pod) or Status.skip()
+        domains: list[Required] = []
         for ref in refs:
             group = self._members.group(ref)
             if group is None and ref.api is Api.WORKLOAD:
-                return self._workloads.why_wait(ref) or Status.skip()
+                return self._workloads.why_wait(ref) or why_not_alone(pod) or Status.skip()
             if group is None:
                 return Status.unresolvable(f'waiting for PodGroup "{ref}" to be created', reason=INCOMPLETE)
             if problem := group.rules.unsupported or self._two_gangs(refs[0], group):
@@ -103,12 +106,10 @@ class Coscheduling(Plugin):
             if is_own and trial is None and (missing := self._missing(ref, group, pod)):
                 message = f"{ref.title} is missing {missing} of its {rules.min_member} members"
                 return Status.unresolvable(message, reason=INCOMPLETE)
-            if is_own and trial is not None:
-                if trial.domain is not None or rules.topology_required:
-                    domains.append((rules.topology_key, trial.domain))
-            elif rules.topology_required:
-                home = next(iter(self._members.domains(ref, rules.topology_key)), None)
-                domains.append((rules.topology_key, home))
+            if topology := rules.topology:
+                if problem := topology.problem_with(pod):
+                    return Status.unresolvable(f"{ref.title}: {problem}", reason="SchedulerError")
+                domains += self._closeness.required(ref, topology, pod, trial if is_own else None)
             if rules.late and (rows := self._rows_for_leader(pod, group)):
                 state.write(_LeaderRows, rows)
         if not domains and not state.read(_LeaderRows, None):
@@ -117,11 +118,7 @@ class Coscheduling(Plugin):
         return None
 
     def filter_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Iterator[tuple[Mask, Status]]:
-        for key, domain in state.read(self, ()):
-            labelled = nodes.matching(Selector((Requirement(key, "Exists"),)))
-            yield ~labelled, _NO_LABEL
-            if domain is not None:
-                yield labelled & ~nodes.matching(Selector.of({key: domain})), _ELSEWHERE
+        yield from self._closeness.verdicts(state.read(self, ()), nodes)
         if rows := state.read(_LeaderRows, None):
             yield ~rows.possible[nodes.rows], _NO_ROOM_TO_FOLLOW
 
@@ -131,10 +128,9 @@ class Coscheduling(Plugin):
             return np.where(rows.free[nodes.rows], MAX_SCORE, 0)
         ref = group_of(pod)
         group = self._members.group(ref) if ref else None
-        if ref is None or group is None or not group.rules.topology_key or state.read(self, None):
+        if ref is None or group is None or not group.rules.topology:
             return None
-        domains = self._members.domains(ref, group.rules.topology_key)
-        return MAX_SCORE * nodes.label_is(group.rules.topology_key, *domains).astype(int) if domains else None
+        return self._closeness.scores(ref, group.rules.topology, pod, state.read(GangTrial, None), nodes)
 
     def _may_be_of_gang_job(self, refs: tuple[GroupRef, ...]) -> bool:
         """Whether the controller may yet put the pod into a PodGroup of its Job."""
@@ -145,11 +141,11 @@ class Coscheduling(Plugin):
     def _rows_for_leader(self, pod: Pod, group: PodGroup) -> _LeaderRows | None:
         """None unless the operator will pin further pods to the domain that this one takes."""
         late = next((e for e in group.rules.late if e.domain_key and e.leader_role == task_of(pod)), None)
-        if late is None or (group.rules.topology_required and group.rules.topology_key == late.domain_key):
+        if late is None or late.domain_key in group.rules.topology.required:
             return None  # The gang's own topology sees to that.
         shared, placed = self.handle._shared, self._members.placed(group.ref)
         table, counted = shared.cache.table, partial(room.counted, shared, pod)
-        nodes = room.open_nodes(shared, "", None).respecting(shared.cache.reservations.respected_by(pod))
+        nodes = room.open_nodes(shared).respecting(shared.cache.reservations.respected_by(pod))
         views = nodes, room.within_reach(shared, nodes, pod)
         return _LeaderRows(*(where_followers_fit(table, each, pod, late, placed, counted) for each in views))
 
@@ -171,6 +167,9 @@ class Coscheduling(Plugin):
         return f'berth cannot evaluate its minCount, as it has only some of the pods of the gang "{own}"'
 
     def _has_topology(self, pod: Pod, old: object, new: object) -> bool:
-        return any(
-            group and group.rules.topology_required for group in map(self._members.group, groups_of(pod))
-        )
+        groups = map(self._members.group, groups_of(pod))
+        return any(group and group.rules.topology.is_binding for group in groups)
+
+    def _asks_for_topology(self, pod: Pod, old: object, new: object) -> bool:
+        groups = filter(None, map(self._members.group, groups_of(pod)))
+        return any(group.rules.terms or self._members.roster(group.ref).terms for group in groups)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scheduler.gangs.podgroups import Api, GroupRef, GroupRules, PodGroup, groups_of, task_of
+from scheduler.gangs.topology.levels import Domain
 from scheduler.model.pod import Pod
 
 PLUGIN = "Coscheduling"
@@ -43,8 +44,8 @@ class Gang:
     group: PodGroup
     waiting: Sequence[Pod]
     placed: Sequence[Pod]
-    home: str | None
-    """The topology domain that most of the placed members are in."""
+    home: Domain | None
+    """The domain at its required levels that most of the placed members are in."""
     quorum: Quorum
     outstanding: Mapping[str, int]
     """What minResources still asks for.
@@ -104,8 +105,10 @@ def rank_of(priority: int, group: PodGroup) -> tuple[int, float, str]:
 class GangTrial(NamedTuple):
     """In the CycleState, under this class as the key, while a gang is tried as a whole."""
 
-    domain: str | None
-    """The value of the gang's topology key that its members must have in this try."""
+    domain: Domain | None
+    """Where the member must be in this try."""
+    is_estimate: bool = False
+    """The member stands for all of its shape, so it is not held to the domain of its own segment."""
 
 
 def shape(pod: Pod) -> Hashable:

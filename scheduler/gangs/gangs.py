@@ -14,6 +14,9 @@ from scheduler.gangs.min_resources import MinResources
 from scheduler.gangs.planning import MIN_RESOURCES
 from scheduler.gangs.podgroups import Disruption, GroupRef, group_of, groups_of, native_group_of
 from scheduler.gangs.settings import CoschedulingArgs
+from scheduler.gangs.topology.levels import Scope
+from scheduler.gangs.topology.ranks import role_of
+from scheduler.gangs.topology.terms import NO_TERMS, terms_of
 from scheduler.gangs.victim_rule import gang_rule
 from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.preemption.evaluator import evaluator_of
@@ -90,8 +93,8 @@ class Gangs:
         members, group = self.members, self.members.group(ref)
         if group is None or not self.is_below_minimum(ref):
             return None
-        placed, key = list(members.placed(ref)), group.rules.topology_key
-        home = next(iter(members.domains(ref, key)), None) if key else None
+        placed, topology = list(members.placed(ref)), group.rules.topology
+        home = members.homes(ref, topology).required(Scope(topology.levels)) if topology.required else None
         outstanding = {} if placed else members.outstanding(ref, group)
         return Gang(ref, group, waiting, placed, home, members.quorum(ref, group), outstanding)
 
@@ -149,6 +152,9 @@ class Gangs:
         if resource is PODS or resource is PENDING_PODS:
             if (native := native_group_of(new or old)) and self._is_judged_otherwise(native):
                 self._wake(native)
+            for ref in groups_of(old) if old else ():
+                if self._asks_otherwise(ref, old, new):
+                    self._wake_soon(ref)
         elif changed := changed_group(event):
             has_new_rules = old is None or new is None or old.rules != new.rules
             if self._is_judged_otherwise(changed) or has_new_rules:
@@ -160,6 +166,18 @@ class Gangs:
         was_refused, is_refused = ref in self._refused, group is not None and bool(group.rules.unsupported)
         (self._refused.add if is_refused else self._refused.discard)(ref)
         return is_refused != was_refused
+
+    def _asks_otherwise(self, ref: GroupRef, old: Pod, new: Pod | None) -> bool:
+        """Whether a member's change or departure has changed the topology or the subgroups of the rest."""
+        roster, terms = self.members.roster(ref), terms_of(old)
+        if new is not None and terms_of(new) != terms:
+            return True
+        if terms is not NO_TERMS and (terms, role_of(old)) not in roster.terms:
+            return True
+        if not roster.has_sub_groups:
+            return False
+        latest = self._cache.pods.get(old.name, old.namespace)
+        return latest is None or (latest.terminating, latest.labels) != (old.terminating, old.labels)
 
     def _is_news(self, ref: GroupRef, old: Pod | None, new: Pod | None) -> bool:
         """Whether a member that takes or leaves a node changes what the waiting ones may do."""
@@ -176,9 +194,15 @@ class Gangs:
         if rules.min_member and self.members.quorum(ref, group, (pod,)).missing:
             return True
         # With members to spare each waiting pod is decided alone, and only the domain ties it to the others.
-        host = self._cache.nodes.get(pod.node_name)
-        domain = host.labels.get(rules.topology_key) if host else None
-        return rules.topology_required and self.members.domains(ref, rules.topology_key) != [domain]
+        if not rules.topology.is_binding:
+            return False
+        host, homes = self._cache.nodes.get(pod.node_name), self.members.homes(ref, rules.topology)
+        return any(
+            list(homes.paths(scope, scope.levels.depth))
+            != [host and self.members.network.path(host, scope.levels.required)]
+            for scope in rules.topology.scopes_of(pod)
+            if scope.levels.depth
+        )
 
     def _wake_soon(self, ref: GroupRef) -> None:
         """Before the next decision, so that a burst of departures goes through the waiting members once."""

@@ -83,13 +83,8 @@ class Groups:
         native = self._stored(GroupRef(Api.NATIVE, group.namespace, next(iter(names))))
         if native is None:
             return rules
-        placing = native.rules if native.rules.topology_required and not rules.topology_required else rules
-        return replace(
-            rules,
-            min_member=max(rules.min_member, native.rules.min_member),
-            topology_key=placing.topology_key,
-            topology_required=placing.topology_required,
-        )
+        minimum = max(rules.min_member, native.rules.min_member)
+        return replace(rules, min_member=minimum, terms=native.rules.terms + rules.terms)
 
     def _on_event(self, event: Event) -> None:
         resource, action, old, new = event

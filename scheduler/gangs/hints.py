@@ -14,7 +14,9 @@ from scheduler.cache.table import NodeTable
 from scheduler.framework import Pod
 from scheduler.framework.hints import Floats, IndexedHint
 from scheduler.gangs import room
+from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
+from scheduler.gangs.topology.levels import Keys
 from scheduler.model.quantity import INT64_MAX
 from scheduler.preemption.reprieve import evictable_room
 from scheduler.runtime.framework import Framework
@@ -27,12 +29,12 @@ def for_whole_gang(packer: Packer) -> tuple[str, Mapping[str, int]] | None:
 
     None if the gang might evict more than the pods of lower priority, since the hints count only those.
     """
-    framework, gang = packer.framework, packer.gang
+    framework = packer.framework
     (plugin,) = packer.room_plugins
     if plugin not in framework.hints or packer.evicts_beyond_priority:
         return None
-    key = gang.group.rules.topology_key if gang.group.rules.topology_required else ""
-    name, in_domain = f"{plugin}/{key}", partial(_room_in_domain, framework, key)
+    keys = packer.topology.required
+    name, in_domain = f"{plugin}/{','.join(keys)}", partial(_room_in_domain, framework, keys)
     if name not in framework.hints:
         framework.hints[name] = [
             replace(hint, room=in_domain) if isinstance(hint, IndexedHint) else hint
@@ -44,14 +46,15 @@ def for_whole_gang(packer: Packer) -> tuple[str, Mapping[str, int]] | None:
 
 
 def _room_in_domain(
-    framework: Framework, key: str, old: Any, new: Any, resource: str, priorities: Ints
+    framework: Framework, keys: Keys, old: Any, new: Any, resource: str, priorities: Ints
 ) -> Floats:
     """What is free or held by pods of lower priority, in the domain of the node that has changed."""
     cache = framework.shared.cache
     nodes, changed = cache.table.all(), cache.nodes.get(old.node_name) if isinstance(old, Pod) else new
-    if key and not isinstance(old, Reservation):
-        domain = changed.labels.get(key) if changed else None
-        nodes = nodes[:0] if domain is None else nodes[nodes.label_is(key, domain)]
+    if keys and not isinstance(old, Reservation):
+        network = members_of(cache).network
+        domain = network.domain(changed, keys)
+        nodes = nodes[:0] if domain is None else network.within(nodes, domain)
     levels, level_of = np.unique(priorities, return_inverse=True)
     totals = (_room_by_columns if len(levels) <= _FEW_LEVELS else _room_by_pods)(
         cache.table, nodes, resource, levels

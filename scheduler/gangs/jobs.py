@@ -7,19 +7,17 @@ from msgspec import field
 
 from scheduler.gangs.podgroups import (
     GANG_ANNOTATION,
-    PREFERRED_TOPOLOGY,
-    REQUIRED_TOPOLOGY,
     Api,
     GroupRef,
     group_of,
 )
+from scheduler.gangs.topology.terms import is_about_topology
 from scheduler.model.pod import Pod
 from scheduler.model.wire import Owner, Wire
 
 JOBSET = "JobSet"
 ROLE_IN_JOBSET = "jobset.sigs.k8s.io/replicatedjob-name"
 RESTART_ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"
-TOPOLOGY = (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY)
 _ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
 
@@ -44,7 +42,7 @@ class Metadata(Wire):
 
     @property
     def topology(self) -> dict[str, str]:
-        return {key: self.annotations[key] for key in TOPOLOGY if key in self.annotations}
+        return {key: value for key, value in self.annotations.items() if is_about_topology(key)}
 
 
 class Described(Wire):

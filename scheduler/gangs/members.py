@@ -12,6 +12,10 @@ from scheduler.gangs.groups import Groups
 from scheduler.gangs.operators.groups import WorkloadGroups
 from scheduler.gangs.podgroups import GroupRef, PodGroup, groups_of, task_of
 from scheduler.gangs.roster import Successes
+from scheduler.gangs.topology.groups import GroupTopologies
+from scheduler.gangs.topology.homes import Homes
+from scheduler.gangs.topology.levels import Topology
+from scheduler.gangs.topology.network import Network
 
 
 @dataclass(slots=True)
@@ -21,17 +25,17 @@ class _Bound:
     pods: dict[str, Pod] = field(default_factory=dict)
     requests: dict[str, int] = field(default_factory=dict)
     by_task: Counter[str] | None = None
-    domains: Counter[str | None] | None = None
-    domains_of: tuple[str, int] = ("", 0)
-    """The label that `domains` counts by, and the version of the nodes that it was read from."""
+    homes: Homes | None = None
+    nodes_version: int = 0
+    """That which `homes` was read from."""
 
     def count(self, pod: Pod, node: NodeInfo, sign: int) -> None:
         for resource in self.requests:
             self.requests[resource] += sign * demand(pod, resource)
         if self.by_task is not None:
             self.by_task[task_of(pod)] += sign
-        if self.domains is not None:
-            self.domains[node.node.labels.get(self.domains_of[0]) if node.node else None] += sign
+        if self.homes is not None:
+            self.homes.count(pod, node.node, sign)
 
 
 class Members:
@@ -43,12 +47,14 @@ class Members:
         self._cache = cache
         self._bound: dict[GroupRef, _Bound] = {}
         self._groups = Groups(cache)
-        self.group = self._groups.get
         self.roster = self._groups.roster
+        self.network = Network(cache)
+        self._topologies = GroupTopologies(self.network)
 
     def watch(self, handle: Handle) -> None:
         cache = self._cache
         self._groups.watch(handle)
+        self.network.watch(handle)
         self._unplaced = cache.shared_index(
             cache.pods, "gang", lambda pod: () if pod.node_name else groups_of(pod)
         )
@@ -74,6 +80,10 @@ class Members:
     @property
     def any_placed(self) -> bool:
         return bool(self._bound) and self._groups.are_watched
+
+    def group(self, ref: GroupRef) -> PodGroup | None:
+        group = self._groups.get(ref)
+        return group and self._topologies.applied_to(group, self.roster(ref))
 
     def bound(self, ref: GroupRef) -> Collection[Pod]:
         """Bound or being bound, and not terminating."""
@@ -123,19 +133,13 @@ class Members:
         is_offered = self._cache.table.largest_allocatable.get(resource)
         return not is_offered and "/" in resource and any(pod.resource_claims for pod in pods)
 
-    def domains(self, ref: GroupRef, key: str) -> list[str]:
-        """Where the placed members are, the domain with most of them first."""
-        bound, version = self._bound.get(ref), (key, self._cache.table.nodes_version)
-        if bound is None:
-            return []
-        counts = bound.domains
-        if self._loses_members(ref):
-            counts = self._count_domains(self.placed(ref), key)
-        elif counts is None or bound.domains_of != version:
-            counts = self._count_domains(bound.pods.values(), key)
-            bound.domains, bound.domains_of = counts, version
-        held = (domain for domain, count in counts.items() if domain is not None and count > 0)
-        return sorted(held, key=lambda domain: (-counts[domain], domain))
+    def homes(self, ref: GroupRef, topology: Topology) -> Homes:
+        bound, version = self._bound.get(ref), self._cache.table.nodes_version
+        if bound is None or self._loses_members(ref):
+            return self._homes_of(self.placed(ref), topology)
+        if bound.homes is None or (bound.homes.topology, bound.nodes_version) != (topology, version):
+            bound.homes, bound.nodes_version = self._homes_of(bound.pods.values(), topology), version
+        return bound.homes
 
     def _placed_by_task(self, ref: GroupRef) -> Counter[str]:
         bound = self._bound.get(ref)
@@ -145,9 +149,11 @@ class Members:
             bound.by_task = Counter(map(task_of, bound.pods.values()))
         return bound.by_task
 
-    def _count_domains(self, pods: Collection[Pod], key: str) -> Counter[str | None]:
-        hosts = (self._cache.nodes.get(pod.node_name) for pod in pods)
-        return Counter(node.labels.get(key) if node else None for node in hosts)
+    def _homes_of(self, pods: Collection[Pod], topology: Topology) -> Homes:
+        homes = Homes(topology, self.network)
+        for pod in pods:
+            homes.count(pod, self._cache.nodes.get(pod.node_name), 1)
+        return homes
 
     def _loses_members(self, ref: GroupRef) -> bool:
         evicting = self._cache.evicting

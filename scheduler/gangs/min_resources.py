@@ -118,7 +118,7 @@ class MinResources:
     def _is_left(self, resource: str, priority: int) -> bool:
         gangs = self._cache.reservations.of_gangs.values()
         respected = Respected(priority, {each for each in gangs if each.purpose is Purpose.STARVATION})
-        return bool((room.open_nodes(self._shared, "", None).respecting(respected).free(resource) > 0).any())
+        return bool((room.open_nodes(self._shared).respecting(respected).free(resource) > 0).any())
 
     def _reservation_for(self, ref: GroupRef) -> Reservation | None:
         members, group, now = self._members, self._members.group(ref), self._shared.clock.now()
@@ -213,7 +213,7 @@ class MinResources:
     def _usable_nodes(self, ref: GroupRef, group: PodGroup, priority: int, member: Pod) -> Nodes:
         rules, table = group.rules, self._cache.table
         host = self._cache.nodes.get(member.node_name or self._cache.nominated_node(member))
-        domain = host.labels.get(rules.topology_key) if host and rules.topology_required else None
+        domain = self._members.network.domain(host, rules.topology.required)
         gangs = self._cache.reservations.of_gangs.values()
         exempt = {each for each in gangs if each.owner == ref or each.purpose is Purpose.STARVATION}
         victims = self.awaited_victims(ref)
@@ -224,9 +224,7 @@ class MinResources:
                 column[table.infos[victim.node_name].row] += min(demand(victim, resource), 2**53)
             return column
 
-        nodes = room.open_nodes(self._shared, rules.topology_key, domain).respecting(
-            Respected(priority, exempt)
-        )
+        nodes = room.open_nodes(self._shared, domain).respecting(Respected(priority, exempt))
         return nodes.after_freeing(freed if victims else None)
 
 

@@ -7,13 +7,12 @@ from typing import Annotated, Any
 import msgspec
 
 from scheduler.gangs.podgroups import (
-    PREFERRED_TOPOLOGY,
-    REQUIRED_TOPOLOGY,
     Api,
     Disruption,
     GroupRules,
     pod_group_resource,
 )
+from scheduler.gangs.topology.terms import NO_TERMS, Dialect, Level, Terms, terms_in
 from scheduler.model.wire import Wire
 
 _Fields = dict[str, Any]
@@ -60,8 +59,8 @@ class _Spec(Wire):
 def _rules(fields: _Fields, annotations: dict[str, str]) -> GroupRules:
     spec = msgspec.convert(fields, _Spec)
     policy, disruption = spec.scheduling_policy, _disruption(spec.disruption_mode)
-    keys = [each.key for each in (spec.scheduling_constraints or _Constraints()).topology or ()]
-    required = list(dict.fromkeys(filter(None, (*keys, annotations.get(REQUIRED_TOPOLOGY)))))
+    keys = tuple(each.key for each in (spec.scheduling_constraints or _Constraints()).topology or ())
+    own = Terms((Level(Dialect.BERTH, "spec.schedulingConstraints", True, keys),)) if keys else NO_TERMS
     unknown = [
         path for path in _unread(fields, spec, "spec") if path.removeprefix("spec.") not in _NOT_NEEDED
     ]
@@ -69,17 +68,11 @@ def _rules(fields: _Fields, annotations: dict[str, str]) -> GroupRules:
         unknown.append("spec.disruptionMode")
     if spec.preemption_policy not in (None, "Never", "PreemptLowerPriority"):
         unknown.append(f"spec.preemptionPolicy={spec.preemption_policy}")
-    if len(required) > 1:
-        unknown.append(f"more than one required topology ({', '.join(required)})")
     if not unknown and (policy.basic is None) == (policy.gang is None):
         raise ValueError("schedulingPolicy needs either `basic` or `gang`")
-    topology_key = required[0] if required else annotations.get(PREFERRED_TOPOLOGY, "")
-    # A basic group's first pod settles the domain, so it is planned as a gang of one, with the rest in view.
-    minimum = policy.gang.min_count if policy.gang else 1 if topology_key else 0
     return GroupRules(
-        min_member=minimum,
-        topology_key=topology_key,
-        topology_required=bool(required),
+        min_member=policy.gang.min_count if policy.gang else 0,
+        terms=tuple(each for each in (own, terms_in(annotations)) if each is not NO_TERMS),
         # A parent may tie this group's eviction to that of others.
         disruption=Disruption.UNKNOWN if fields.get("parentCompositePodGroupName") else disruption,
         priority=spec.priority,

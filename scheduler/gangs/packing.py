@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.cache.reservation import Purpose, Reservation, demand, total_demand
 from scheduler.cache.trial import Trial
@@ -13,8 +15,12 @@ from scheduler.framework import CycleState, Node, Nodes, Pod
 from scheduler.framework.filters import Reads
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
-from scheduler.gangs.gang import Gang, GangTrial, by_shape
+from scheduler.gangs.gang import Gang, GangTrial, by_shape, shape
+from scheduler.gangs.members import members_of
 from scheduler.gangs.plans import Assignment, Findings, places_of
+from scheduler.gangs.topology.homes import Homes
+from scheduler.gangs.topology.levels import Domain
+from scheduler.gangs.topology.ranks import rank_of
 from scheduler.preemption.devices import DeviceRelease
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.runtime.cycle import SchedulingCycle
@@ -46,6 +52,8 @@ class Packer:
         self.gang = gang
         self.shared = shared
         self.cache = shared.cache
+        self.topology = gang.group.rules.topology
+        self.network = members_of(self.cache).network
         self.extender_results = extender_results
         self.framework = frameworks[gang.waiting[0].scheduler_name]
         declared = shared.room_plugins.get(self.framework.name)
@@ -75,6 +83,29 @@ class Packer:
         """The members by shape."""
         return by_shape(self.members)
 
+    @cached_property
+    def similar(self) -> Sequence[Sequence[Pod]]:
+        """As `alike`, but claims go by what they ask for and not by their names. Good for estimates only."""
+        kinds: dict[object, list[Pod]] = {}
+        for pods in self.alike:
+            devices = self.shared.devices_for(pods[0])
+            kind = shape(replace(pods[0], resource_claims=())), devices and devices.needs.shape(pods[0])
+            kinds.setdefault(kind, []).extend(pods)
+        return list(kinds.values())
+
+    @property
+    def homes(self) -> Homes:
+        return members_of(self.cache).homes(self.gang.ref, self.topology)
+
+    @property
+    def has_nominees(self) -> bool:
+        return bool(self._preferred)
+
+    @cached_property
+    def scores_each_member(self) -> bool:
+        """A user's score or an extender's may tell any two members apart."""
+        return bool(self.extender_results) or not all(step.built_in for step in self.framework.steps["score"])
+
     def least_needed(self, resource: str) -> int:
         """By any members that make up the minimum."""
         if resource not in self._least:
@@ -86,7 +117,8 @@ class Packer:
         """Those that have a node in mind first, then the highest priority, then the largest."""
         largest = self.cache.table.largest_allocatable
         shares = (min(amount, 2**63) / max(largest.get(name, 0), 1) for name, amount in pod.requests.items())
-        return pod.uid not in self._preferred, -pod.priority, -max(shares, default=0), pod.created, pod.name
+        size, rank = max(shares, default=0), rank_of(pod) if self.topology else ()
+        return pod.uid not in self._preferred, -pod.priority, -size, rank, pod.created, pod.name
 
     def drop_nominations(self) -> None:
         """As every trial does, but for good. Otherwise the members would be in each other's way."""
@@ -140,9 +172,16 @@ class Packer:
         self.shared.budget.spent += _STEPS_TO_MOVE_A_POD * len(removed)
         return removed
 
-    def cycle(self, pod: Pod, domain: str | None) -> SchedulingCycle:
+    def cycle(self, pod: Pod, domain: Domain | None) -> SchedulingCycle:
+        return self._cycle(pod, GangTrial(domain))
+
+    def estimate(self, pod: Pod, domain: Domain | None) -> SchedulingCycle:
+        """For a member that stands for all of its shape, whichever segments they are in."""
+        return self._cycle(pod, GangTrial(domain, is_estimate=len(self.members) > 1))
+
+    def _cycle(self, pod: Pod, trial: GangTrial) -> SchedulingCycle:
         state = CycleState()
-        state.write(GangTrial, GangTrial(domain))
+        state.write(GangTrial, trial)
         cycle = SchedulingCycle(self._frameworks[pod.scheduler_name], pod, state)
         self.reads = max(self.reads, cycle.filters.reads)
         return cycle
@@ -181,14 +220,14 @@ class Packer:
     # One pass over the members
 
     def by_score(
-        self, domain: str | None, members: Sequence[Pod] | None = None
+        self, domain: Domain | None, members: Sequence[Pod] | None = None
     ) -> Resumable[list[Assignment] | None]:
         """Each member in turn takes its best node."""
         return self.in_turn(members or self.members, partial(self.in_free_room, domain))
 
     def in_free_room(
         self,
-        domain: str | None,
+        domain: Domain | None,
         trial: Trial,
         pod: Pod,
         assigned: int,
@@ -203,10 +242,13 @@ class Packer:
         self.findings.note(assigned, cycle.diagnosis.message, cycle.diagnosis.reason)
         return None
 
-    def in_turn(self, members: Sequence[Pod], assign: Assign) -> Resumable[list[Assignment] | None]:
+    def in_turn(
+        self, members: Sequence[Pod], assign: Assign, *, with_spares: bool = False
+    ) -> Resumable[list[Assignment] | None]:
         """Until the minimum is reached. A trial cannot span a pause, so after one it is built up again."""
         done: list[Assignment] = []
         turns, budget = self._turns(members, done), self.shared.budget
+        turns = chain(turns, self._spares(members, done)) if with_spares else turns
         try:
             while True:
                 with self.trial() as trial:
@@ -247,6 +289,12 @@ class Packer:
                 elif pod.pod_affinity.required:
                     later.append(pod)
             waiting = later if len(done) > at_start else []
+
+    def _spares(self, members: Sequence[Pod], done: list[Assignment]) -> Iterator[Pod]:
+        placed = [each.cycle.pod for each in done]
+        if not self.gang.quorum.after(placed).missing:
+            uids = {pod.uid for pod in placed}
+            yield from (pod for pod in members if pod.uid not in uids)
 
     def _replay(self, trial: Trial, done: Sequence[Assignment]) -> None:
         for each in done:

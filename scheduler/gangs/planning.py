@@ -8,6 +8,7 @@ from scheduler.gangs.backtracking import arrange
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment, Plan
 from scheduler.gangs.preempting import Preemptor
+from scheduler.gangs.topology.arranging import worth_trying
 from scheduler.model.quota import QUOTA_EXCEEDED
 from scheduler.runtime.extender_calls import Resumable
 from scheduler.runtime.reserved_nodes import reserved_for
@@ -40,19 +41,23 @@ def plan(packer: Packer, awaited_victims: Sequence[Pod]) -> Resumable[Plan]:
 
 
 def _in_free_room(packer: Packer) -> Resumable[list[Assignment] | None]:
-    rules, budget = packer.gang.group.rules, packer.shared.budget
+    """In the narrowest domain that holds the gang."""
+    levels, budget = packer.topology.levels, packer.shared.budget
     if room.lacking_min_resources(packer, None):
         packer.findings.plugins.add(MIN_RESOURCES)
         return None
-    for domain in room.domains(packer) if rules.topology_key else ():
-        if room.lacking_min_resources(packer, domain):
-            packer.findings.plugins.add(MIN_RESOURCES)
-        elif assignments := (yield from arrange(packer, domain)):
-            return assignments
-        if budget.left <= 0:
-            budget.cut_short = True
-            break
-    return None if rules.topology_required else (yield from arrange(packer, None))
+    for depth in range(len(levels.keys), max(levels.depth - 1, 0), -1):
+        # A preference leaves half of the budget to the wider levels.
+        kept = max(budget.left // 2, 0) if depth > levels.depth and depth > 1 else 0
+        for domain in worth_trying(packer, room.domains(packer, depth)):
+            if room.lacking_min_resources(packer, domain):
+                packer.findings.plugins.add(MIN_RESOURCES)
+            elif assignments := (yield from arrange(packer, domain)):
+                return assignments
+            if budget.left <= kept:
+                budget.cut_short |= not kept
+                break
+    return None if levels.depth else (yield from arrange(packer, None))
 
 
 def _over_quota(packer: Packer, members: Sequence[Pod]) -> Plan | None:
@@ -87,11 +92,10 @@ def _over_quota(packer: Packer, members: Sequence[Pod]) -> Plan | None:
 
 def _why_not(packer: Packer) -> str:
     gang, findings = packer.gang, packer.findings
-    rules = gang.group.rules
-    within = f' in one domain of "{rules.topology_key}"' if rules.topology_required else ""
+    within = packer.topology.in_words
     if lacking := room.lacking_min_resources(packer, None):
         resources = ", ".join(sorted(lacking))
-        wanted = "room for the pods that are created later" if rules.late else "its minResources"
+        wanted = "room for the pods that are created later" if gang.group.rules.late else "its minResources"
         return f"{gang.name} cannot get {wanted}: insufficient {resources}{_reserved(packer)}."
     needs = f"{gang.name} needs {gang.quorum.missing} more pod(s) placed together{within}"
     if findings.assigned >= 0:

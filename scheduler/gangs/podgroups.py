@@ -9,6 +9,15 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import field
 
+from scheduler.gangs.topology.levels import NO_TOPOLOGY, Topology
+from scheduler.gangs.topology.terms import (
+    NO_TERMS,
+    PREFERRED_TOPOLOGY,
+    REQUIRED_TOPOLOGY,
+    Terms,
+    terms_in,
+    terms_in_spec,
+)
 from scheduler.model import wire
 from scheduler.model.job_settings import NO_SETTINGS, JobSettings, job_settings
 from scheduler.model.pod import Pod
@@ -18,8 +27,6 @@ from scheduler.model.wire import Metadata, Quantities, Wire
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 GANG_ANNOTATION = "berth.scheduler/gang"
-REQUIRED_TOPOLOGY = "berth.scheduler/required-topology"
-PREFERRED_TOPOLOGY = "berth.scheduler/preferred-topology"
 DEFAULT_QUEUE = "default"
 _VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 _VOLCANO_GROUP_TOO = "scheduling.volcano.sh/group-name"
@@ -68,8 +75,10 @@ class GroupRules(Wire):
     """0 for a group that is no gang."""
     min_by_task: dict[str, int] = {}
     min_resources: dict[str, int] = {}
-    topology_key: str = ""
-    topology_required: bool = False
+    terms: tuple[Terms, ...] = ()
+    """What the group itself says about topology."""
+    topology: Topology = NO_TOPOLOGY
+    """What that comes to, with its pods' terms. Only the groups that `Members` gives have it."""
     unsupported: str = ""
     """Why the group cannot be judged, if it cannot."""
     disruption: Disruption = Disruption.BELOW_MINIMUM
@@ -202,19 +211,12 @@ class _Spec(Wire):
     min_member: int | None = None
     min_task_member: dict[str, int] | None = None
     min_resources: Quantities | None = None
-    network_topology: dict[str, Any] | None = None
-    sub_group_policy: list[Any] | None = None
 
 
 def rules_of(fields: dict[str, Any], annotations: dict[str, str]) -> GroupRules:
     spec = msgspec.convert(fields, _Spec)
     minimum = max(spec.min_member or 1, 1)
     by_task = {task: count for task, count in (spec.min_task_member or {}).items() if count > 0}
-    unsupported = ""
-    if spec.sub_group_policy:
-        unsupported = "berth cannot evaluate spec.subGroupPolicy"
-    elif spec.network_topology and spec.network_topology.get("mode") != "soft":
-        unsupported = "berth cannot evaluate spec.networkTopology"
     # Some operators spell minResources as a ResourceQuota does.
     resources = {
         name.removeprefix("requests."): quantity
@@ -222,14 +224,11 @@ def rules_of(fields: dict[str, Any], annotations: dict[str, str]) -> GroupRules:
         if not name.startswith(("limits.", "count/"))
         and "storage" not in name.removesuffix("ephemeral-storage")
     }
-    required = annotations.get(REQUIRED_TOPOLOGY, "")
     return GroupRules(
         minimum,
         by_task if sum(by_task.values()) <= minimum else {},  # Volcano's own rule.
         parse_amounts(resources),
-        required or annotations.get(PREFERRED_TOPOLOGY, ""),
-        bool(required),
-        unsupported,
+        tuple(each for each in (terms_in_spec(fields), terms_in(annotations)) if each is not NO_TERMS),
     )
 
 

@@ -7,7 +7,7 @@ can still be arranged.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -22,6 +22,8 @@ from scheduler.gangs.backtracking import arrange
 from scheduler.gangs.gang import by_shape, shape
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
+from scheduler.gangs.topology import evicting
+from scheduler.gangs.topology.levels import Domain
 from scheduler.preemption.backtracking import fewest_victims
 from scheduler.preemption.devices import why_not_for_devices
 from scheduler.preemption.judge import Judge
@@ -62,11 +64,11 @@ class Preemptor:
         freed = self._most_room_to_be_had()
         if room.lacking_min_resources(packer, None, freed):
             return None
-        domains: Sequence[str | None] = [None]
-        if packer.gang.group.rules.topology_required:
-            domains = room.domains(packer, self._cache.table.requested if has_claims else freed)[::-1]
+        freed = self._cache.table.requested if has_claims else freed
+        depth = packer.topology.levels.depth
+        domains: Sequence[Domain | None] = room.domains(packer, depth, freed)[::-1] if depth else [None]
         for domain in domains:
-            if outcome := (yield from self._in_domain(domain)):
+            if outcome := (yield from self._in_domain(domain, freed)):
                 outcomes.append((outcome, outcome[1]))
             harmless = any(not _does_harm(victims) for _, victims in outcomes)
             if (harmless and len(outcomes) >= _DOMAINS_COMPARED) or self._budget.left <= 0:
@@ -100,10 +102,11 @@ class Preemptor:
         if releases:
             packer.free_devices_of(lambda victim: any(each.may_take(victim) for each in releases))
 
-    def _in_domain(self, domain: str | None) -> Resumable[Outcome | None]:
-        outcome = None
-        for members in self._orders(domain):
-            if outcome := (yield from self._member_by_member(domain, members)):
+    def _in_domain(self, domain: Domain | None, freed: room.Freed) -> Resumable[Outcome | None]:
+        attempt = partial(self._member_by_member, domain)
+        outcome = yield from evicting.segment_by_segment(self._packer, domain, freed, attempt)
+        for members in () if outcome else self._orders(domain):
+            if outcome := (yield from attempt(members, {}, [])):
                 break
         if outcome and not _does_harm(outcome[1]):
             return outcome
@@ -111,7 +114,7 @@ class Preemptor:
         options = [(each, each[1]) for each in (outcome, *searched) if each] if self._may_preempt else []
         return self._cheapest_first(options)[0][0] if options else None
 
-    def _orders(self, domain: str | None) -> Iterator[Sequence[Pod]]:
+    def _orders(self, domain: Domain | None) -> Iterator[Sequence[Pod]]:
         packer, alike = self._packer, by_shape(self._packer.members)
         yield packer.members
         if 1 < len(alike) <= _SEARCHED_AFRESH and self._may_preempt:
@@ -125,10 +128,19 @@ class Preemptor:
 
     # Member by member
 
-    def _member_by_member(self, domain: str | None, members: Sequence[Pod]) -> Resumable[Outcome | None]:
-        packer = self._packer
+    def _member_by_member(
+        self, domain: Domain | None, members: Sequence[Pod], own: Mapping[str, Domain], failed: list[Domain]
+    ) -> Resumable[Outcome | None]:
+        """An `evicting.Attempt`, once it has its domain."""
+
+        def assign(trial: Trial, pod: Pod, assigned: int) -> Assignment | None:
+            assignment = self._assign(own.get(pod.uid, domain), trial, pod, assigned)
+            if assignment is None and pod.uid in own:
+                failed.append(own[pod.uid])
+            return assignment
+
         self._leftovers.clear()
-        assignments = yield from packer.in_turn(members, partial(self._assign, domain))
+        assignments = yield from self._packer.in_turn(members, assign)
         if assignments is None:
             return None
         victims = [victim for each in assignments for victim in each.victims]
@@ -141,17 +153,17 @@ class Preemptor:
         )
         return assignments, judge.price(units)
 
-    def _assign(self, domain: str | None, trial: Trial, pod: Pod, assigned: int) -> Assignment | None:
+    def _assign(self, domain: Domain | None, trial: Trial, pod: Pod, assigned: int) -> Assignment | None:
         def by_evicting(cycle: SchedulingCycle) -> Assignment | None:
             with self._budget.shared_by(max(self._packer.gang.quorum.missing - assigned, 1)):
                 return self._by_evicting(trial, cycle, domain)
 
         return self._packer.in_free_room(domain, trial, pod, assigned, by_evicting)
 
-    def _by_evicting(self, trial: Trial, cycle: SchedulingCycle, domain: str | None) -> Assignment | None:
+    def _by_evicting(self, trial: Trial, cycle: SchedulingCycle, domain: Domain | None) -> Assignment | None:
         """A search finds many candidates. In a large gang, later members look at the leftovers first."""
         packer, pod = self._packer, cycle.pod
-        leftovers = self._leftovers.setdefault(shape(pod), [])
+        leftovers = self._leftovers.setdefault((shape(pod), domain), [])
         if leftovers and len(packer.members) > _SEARCHED_AFRESH:
             while leftovers:
                 name, before = leftovers.pop()
@@ -190,7 +202,7 @@ class Preemptor:
         return found
 
     def _in_place_of(
-        self, victims: Victims, trial: Trial, pod: Pod, node_name: str, domain: str | None
+        self, victims: Victims, trial: Trial, pod: Pod, node_name: str, domain: Domain | None
     ) -> Assignment | None:
         packer, checkpoint = self._packer, trial.checkpoint()
         removed = packer.evict(trial, victims.pods)
@@ -201,7 +213,7 @@ class Preemptor:
         trial.rollback(checkpoint)
         return None
 
-    def _for_min_resources(self, domain: str | None, victims: list[Pod]) -> list[Pod] | None:
+    def _for_min_resources(self, domain: Domain | None, victims: list[Pod]) -> list[Pod] | None:
         """Further victims, for the members that do not exist yet. None if there are not enough."""
         packer = self._packer
         with packer.without(victims):
@@ -213,11 +225,11 @@ class Preemptor:
                     return more
         return None if short else []
 
-    def _freeing(self, judge: Judge, short: dict[str, int], domain: str | None) -> list[Pod] | None:
+    def _freeing(self, judge: Judge, short: dict[str, int], domain: Domain | None) -> list[Pod] | None:
         packer, taken = self._packer, list[Pod]()
         with packer.trial() as trial:
             judge = judge.afresh()
-            is_open = {node.name for node in room.open_nodes(packer.shared, "", None)}
+            is_open = {node.name for node in room.open_nodes(packer.shared)}
             pods = [pod for pod in self._possible_victims(judge, domain) if pod.node_name in is_open]
             pods.sort(key=judge.importance, reverse=True)
             cheapest_first = judge.units(pods)[::-1]
@@ -237,7 +249,7 @@ class Preemptor:
             return None if room.lacking_min_resources(packer, domain) else taken
 
     def _without_needless(
-        self, judge: Judge, domain: str | None, assignments: list[Assignment], units: list[VictimUnit]
+        self, judge: Judge, domain: Domain | None, assignments: list[Assignment], units: list[VictimUnit]
     ) -> tuple[list[Assignment], list[VictimUnit]]:
         """A later member's victims, such as a whole gang, may make an earlier one's needless."""
         singles = [unit for unit in units if not unit.is_gang]
@@ -254,7 +266,7 @@ class Preemptor:
 
     # Sparing from all possible victims
 
-    def _sparing_from_all(self, judge: Judge, domain: str | None) -> Outcome | None:
+    def _sparing_from_all(self, judge: Judge, domain: Domain | None) -> Outcome | None:
         packer, most = self._packer, _MOST_ARRANGED // len(self._packer.members)
         pods = list(islice(self._possible_victims(judge, domain), most + 1))
         if not pods or len(pods) > most:
@@ -281,13 +293,11 @@ class Preemptor:
         )
         return (arranged(chosen) or [], judge.price(chosen)) if chosen else None
 
-    def _possible_victims(self, judge: Judge, domain: str | None) -> Iterator[Pod]:
+    def _possible_victims(self, judge: Judge, domain: Domain | None) -> Iterator[Pod]:
         """The policy is that for the member of highest priority. The others must outrank a victim too."""
         packer, priorities = self._packer, {pod.priority for pod in self._packer.members}
         below = min(priorities) if len(priorities) > 1 else math.inf
-        gone, nodes = {pod.uid for pod in packer.gone}, self._cache.table.all()
-        if domain is not None:
-            nodes = nodes[nodes.label_is(packer.gang.group.rules.topology_key, domain)]
+        gone, nodes = {pod.uid for pod in packer.gone}, packer.network.within(self._cache.table.all(), domain)
         if judge.highest_priority is not None:
             nodes = nodes[evictable_room(self._cache.table, judge.highest_priority)("pods")[nodes.rows] > 0]
         for info in sorted(nodes.infos(), key=lambda info: info.name):
@@ -296,7 +306,9 @@ class Preemptor:
                 if pod.priority < below and pod.uid not in gone and judge.may_evict(pod):
                     yield pod
 
-    def _arranged_without(self, units: Sequence[VictimUnit], domain: str | None) -> list[Assignment] | None:
+    def _arranged_without(
+        self, units: Sequence[VictimUnit], domain: Domain | None
+    ) -> list[Assignment] | None:
         packer = self._packer
         with packer.without(pod for unit in units for pod in unit.pods):
             return (
@@ -305,7 +317,7 @@ class Preemptor:
                 else packer.at_once(arrange(packer, domain))
             )
 
-    def _short_resources(self, assignments: Sequence[Assignment], domain: str | None) -> set[str]:
+    def _short_resources(self, assignments: Sequence[Assignment], domain: Domain | None) -> set[str]:
         packer, by_node = self._packer, dict[str, list[Pod]]()
         for each in assignments:
             by_node.setdefault(each.node.name, []).append(each.cycle.pod)

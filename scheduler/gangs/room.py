@@ -13,6 +13,7 @@ from scheduler.framework.shared_state import SharedState
 from scheduler.gangs import late_members
 from scheduler.gangs.members import members_of
 from scheduler.gangs.packing import Packer
+from scheduler.gangs.topology.levels import Domain, Scope
 from scheduler.model.device_slices import RESOURCE_SLICES
 from scheduler.preemption.reprieve import evictable_room
 
@@ -23,9 +24,9 @@ Freed = Callable[[str], Ints] | None
 _MOST_SHAPES = 32
 
 
-def copies(packer: Packer, pod: Pod, domain: str | None = None, freed: Freed = None) -> Floats:
+def copies(packer: Packer, pod: Pod, domain: Domain | None = None, freed: Freed = None) -> Floats:
     """For each row, how many such pods its node could take at most. Not rounded. Call it inside a trial."""
-    table, filters = packer.cache.table, packer.cycle(pod, domain).filters
+    table, filters = packer.cache.table, packer.estimate(pod, domain).filters
     diagnosis = Diagnosis(table)
     nodes = filters.run(table.all().after_freeing(freed), diagnosis, Reads.ROOM).respecting(filters.respected)
     # Arithmetic may rule the gang out although each member fits every node, and then no filter has objected.
@@ -64,7 +65,7 @@ def _samples(packer: Packer) -> list[tuple[Pod, int]] | None:
     return [(pods[0], len(pods)) for pods in alike] if len(alike) <= _MOST_SHAPES else None
 
 
-def might_fit(packer: Packer, domain: str | None) -> bool:
+def might_fit(packer: Packer, domain: Domain | None) -> bool:
     """False only if no arrangement can work: there are too few places, or too little room in all."""
     samples, missing = _samples(packer), packer.gang.quorum.missing
     if samples is None:
@@ -83,43 +84,50 @@ def might_fit(packer: Packer, domain: str | None) -> bool:
         return all(packer.least_needed(resource) <= _total_free(usable, resource) for resource in resources)
 
 
-def domains(packer: Packer, freed: Freed = None) -> list[str]:
-    """The values of the gang's topology key that might hold it, from the least room now to the most.
+def domains(packer: Packer, depth: int, freed: Freed = None) -> list[Domain]:
+    """Those at the gang's first `depth` levels that might hold it, from the least room now to the most.
 
     In free room, those with places for more of the members come first, since the spare ones must follow.
+    Between equals, the room in the domains above them decides.
     """
-    gang = packer.gang
-    label = packer.cache.table.label(gang.group.rules.topology_key)
-    places, whole, room = (np.zeros(len(label.values)) for _ in range(3))
-
-    def by_domain(column: Floats) -> Floats:
-        return np.bincount(label.ids, column, len(label.values)).astype(np.float64)
-
-    if gang.home is not None:
-        return [gang.home]
-    alike = packer.alike
+    gang, levels, alike = packer.gang, packer.topology.levels, packer.alike
+    if home := packer.homes.home(Scope(levels), depth):
+        return [home]
+    if gang.home:
+        return []
     with packer.trial():
-        for pods in alike[:_MOST_SHAPES]:
-            now = copies(packer, pods[0])
-            places += np.minimum(
-                by_domain(np.floor(copies(packer, pods[0], None, freed) if freed else now)), len(pods)
-            )
-            whole += by_domain(np.floor(now))
-            room += by_domain(now)
-    places += sum(map(len, alike[_MOST_SHAPES:]))
-    possible = [number for number in (places >= gang.quorum.missing).nonzero()[0].tolist() if number]
-    possible.sort(key=lambda n: (0 if freed else -places[n], whole[n], room[n], label.values[n]))
-    return [label.values[number] for number in possible]
+        now = [copies(packer, pods[0]) for pods in alike[:_MOST_SHAPES]]
+        then = [copies(packer, pods[0], None, freed) for pods in alike[:_MOST_SHAPES]] if freed else now
+
+    def by_domain(level: int, column: Floats) -> Floats:
+        """For each row, the sum over its domain."""
+        ids = packer.network.domains(levels.keys[:level]).ids
+        return np.bincount(ids, column)[ids].astype(np.float64)
+
+    def places(level: int) -> Floats:
+        of_shapes = zip(then, alike, strict=False)
+        counts = [np.minimum(by_domain(level, np.floor(column)), len(pods)) for column, pods in of_shapes]
+        return np.asarray(np.sum(counts, axis=0) + sum(map(len, alike[_MOST_SHAPES:])))
+
+    whole, room = np.floor(now).sum(axis=0), np.sum(now, axis=0)
+    keys = [] if freed else [-places(level) for level in (levels.depth, depth) if level]
+    keys += [by_domain(level, column) for level in range(depth, 0, -1) for column in (whole, room)]
+    categories = packer.network.domains(levels.keys[:depth])
+    ids, rows = np.unique(categories.ids, return_index=True)
+    is_possible = (ids > 0) & (places(depth)[rows] >= gang.quorum.missing)
+    paths = [categories.values[each] for each in ids[is_possible].tolist()]
+    ranked = sorted(zip(np.array(keys).T[rows[is_possible]].tolist(), paths, strict=True))
+    return [Domain(levels.keys[:depth], path) for _, path in ranked]
 
 
-def open_nodes(shared: SharedState, topology_key: str, domain: str | None) -> Nodes:
+def open_nodes(shared: SharedState, domain: Domain | None = None) -> Nodes:
     """Where members that do not exist yet might go. Nothing is known of their selectors and tolerations."""
     nodes = shared.cache.table.all()
     is_open = nodes.cached("open", lambda some: np.array([not node.unschedulable for node in some], np.bool_))
-    return nodes[is_open if domain is None else is_open & nodes.label_is(topology_key, domain)]
+    return members_of(shared.cache).network.within(nodes[is_open], domain)
 
 
-def lacking_min_resources(packer: Packer, domain: str | None, freed: Freed = None) -> dict[str, int]:
+def lacking_min_resources(packer: Packer, domain: Domain | None, freed: Freed = None) -> dict[str, int]:
     """minResources may speak for pods that do not exist yet, so it is a sum over all open nodes."""
     gang, lead = packer.gang, packer.members[0]
     wanted = counted(packer.shared, lead, gang.outstanding)
@@ -128,7 +136,7 @@ def lacking_min_resources(packer: Packer, domain: str | None, freed: Freed = Non
     if not wanted:
         return {}
     with packer.trial():
-        nodes = open_nodes(packer.shared, gang.group.rules.topology_key, domain).after_freeing(freed)
+        nodes = open_nodes(packer.shared, domain).after_freeing(freed)
         nodes = nodes.respecting(packer.cache.reservations.respected_by(lead))
         lacking = {resource: amount - _total_free(nodes, resource) for resource, amount in wanted.items()}
         if (late := gang.group.rules.late) and max(lacking.values()) <= 0:

@@ -18,6 +18,9 @@ from typing import NamedTuple, TypeVar
 
 from scheduler.cache.reservation import total_demand
 from scheduler.gangs.podgroups import PodGroup, task_of
+from scheduler.gangs.topology.ranks import JOB_INDEX, index_of, role_of
+from scheduler.gangs.topology.splits import SubGroupCount, SubGroups
+from scheduler.gangs.topology.terms import NO_TERMS, Terms, terms_of
 from scheduler.model.pod import Pod
 
 K = TypeVar("K")
@@ -78,6 +81,11 @@ class Roster:
         self.sizes: Counter[str] = Counter()
         """These three count the live pods of an operator's workload."""
         self.version = 0
+        self.terms: Counter[tuple[Terms, str]] = Counter()
+        """The live pods that ask for some topology, by what they ask and their role."""
+        self.job_sizes: dict[str, int] = {}
+        """By role, the most pods that one Job of a JobSet has been seen to have."""
+        self._sub_groups: SubGroupCount | None = None
         self._live: dict[str, Pod] = {}
         self._live_workloads: Counter[Hashable] = Counter()
         self._finished: dict[str, Pod] = {}
@@ -109,6 +117,24 @@ class Roster:
     def first_created(self) -> float:
         """When the group last came to have live pods."""
         return min(self._first_created, self.sample.created)
+
+    @property
+    def all_have_terms(self) -> bool:
+        return self.terms.total() == len(self._live)
+
+    @property
+    def has_sub_groups(self) -> bool:
+        return self._sub_groups is not None
+
+    def sub_groups(self, policies: tuple[SubGroups, ...]) -> SubGroupCount:
+        """Of the live pods."""
+        if not self._live:
+            return SubGroupCount(policies)
+        if self._sub_groups is None or self._sub_groups.policies != policies:
+            self._sub_groups = SubGroupCount(policies)
+            for pod in self._live.values():
+                self._sub_groups.count(pod, 1)
+        return self._sub_groups
 
     # Changes
 
@@ -145,6 +171,7 @@ class Roster:
                 self._last_start.pop(_workload(pod), None)
 
     def _count_live(self, pod: Pod, sign: int) -> None:
+        self._count_for_topology(pod, sign)
         _count(self.scheduler_names, pod.scheduler_name, sign)
         _count(self.priorities, pod.priority, sign)
         _count(self.native_groups, pod.scheduling_group, sign)
@@ -155,6 +182,15 @@ class Roster:
             _count(self.live_by_role, pod.membership.role, sign)
             if pod.node_name:
                 _count(self.bound_by_role, pod.membership.role, sign)
+
+    def _count_for_topology(self, pod: Pod, sign: int) -> None:
+        if (terms := terms_of(pod)) is not NO_TERMS:
+            _count(self.terms, (terms, role_of(pod)), sign)
+        if self._sub_groups:
+            self._sub_groups.count(pod, sign)
+        if JOB_INDEX in pod.labels and (index := index_of(pod)) is not None:
+            role = role_of(pod)
+            self.job_sizes[role] = max(self.job_sizes.get(role, 0), index + 1)
 
     def _count_finished(self, pod: Pod, sign: int) -> None:
         _count(self._finished_workloads, _workload(pod), sign)

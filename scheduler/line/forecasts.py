@@ -72,8 +72,13 @@ class Forecasts:
 
     def _start(self, job: Job, ahead: Ahead) -> float | str:
         """Or why it is unknown."""
-        rules = job.gang.group.rules
-        key = job.pool.key, *job.amounts.items(), job.count, rules.topology_required and rules.topology_key
+        key = (
+            job.pool.key,
+            *job.amounts.items(),
+            job.count,
+            job.gang.group.rules.topology.required,
+            job.gang.home,
+        )
         if (fits_at := self._openings.get(key)) is None:
             opening = self._endings.earliest(job.need(self._shared))
             fits_at = self._openings.put(key, opening.time if opening else math.inf)

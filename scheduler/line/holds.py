@@ -15,6 +15,8 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from scheduler.cache.events import Event
 from scheduler.cache.nodes import Nodes
 from scheduler.cache.reservation import Place, Purpose, Reservation, total_demand
@@ -115,7 +117,10 @@ class Hold:
         """
         job, table = self.job, self._cache.table
         offered, used = self._shared.get(Teams).sizes.on_nodes(job.resource)
-        rows = job.need(self._shared).rows
+        need, held = job.need(self._shared), table.named(self.places).indices
+        rows = need.rows
+        if need.domains is not None:  # Room in another domain would be of no use beside these places.
+            rows = rows[np.isin(need.domains, need.domains[np.isin(rows, held)])]
         rows = rows[(used[rows] < offered[rows]) & (offered[rows] >= job.amounts[job.resource])]
         emptiest = Nodes(table, rows[used[rows].argsort(kind="stable")[: 2 * len(self.places)]])
         names = [node.name for node in emptiest if node and node.name not in self.places]

@@ -12,6 +12,7 @@ from scheduler.cache.nodes import Ints
 from scheduler.framework import Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import Gang
+from scheduler.gangs.members import members_of
 from scheduler.line.endings import Need
 from scheduler.queue.team_order import TeamOrder
 from scheduler.teams.sizes import Sizes, scarcity
@@ -68,12 +69,13 @@ class Job:
 
     def need(self, shared: SharedState, rows: Ints | None = None) -> Need:
         """On these nodes, or else on its pool's."""
-        rules, rows = self.gang.group.rules, self.pool.rows if rows is None else rows
-        if not rules.topology_required:
+        keys, home = self.gang.group.rules.topology.required, self.gang.home
+        rows = self.pool.rows if rows is None else rows
+        if not keys:
             return Need(self.amounts, self.count, rows)
-        label = shared.cache.table.label(rules.topology_key)
-        ids = label.ids[rows]
-        is_open = ids > 0 if self.gang.home is None else ids == label.id_of.get(self.gang.home, -1)
+        domains = members_of(shared.cache).network.domains(keys)
+        ids = domains.ids[rows]
+        is_open = ids > 0 if home is None else ids == domains.id_of.get(home.values, -1)
         return Need(self.amounts, self.count, rows[is_open], ids[is_open])
 
 

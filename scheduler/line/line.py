@@ -58,13 +58,15 @@ class Line:
     def follows(self, pod: Pod) -> bool:
         """For a single pod. Any other is refused in kube-scheduler's words alone."""
         if (ref := group_of(pod)) and (group := self._gangs.members.group(ref)):
-            return not group.rules.topology_required  # A gang of one would know nothing of its domain.
+            return not group.rules.topology.is_binding  # A gang of one would know nothing of its domain.
         args = self._gangs.args.get(pod.scheduler_name)
         has_limit = any(each.time_limits for each in self._teams.owners.settings_of(pod))
         return bool(args and args.hold_for_single_pods) or has_limit or self._teams.team_of(pod).is_declared
 
     def lacks_room(self, gang: Gang, make_packer: Callable[[], Packer]) -> Resumable[None]:
         """The job joins the line or stays in it, and room is reserved for it if it is invited."""
+        if (job := self.jobs.get(gang.ref)) and job.gang.group.rules.topology != gang.group.rules.topology:
+            self._set_aside(job)  # Its pods or the network have changed it, which no PodGroup's event tells.
         job = self.jobs.get(gang.ref)
         if job is None or not self._is_current(job, gang):
             job = self._join(gang)

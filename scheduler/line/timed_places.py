@@ -15,12 +15,14 @@ from scheduler.gangs import room
 from scheduler.gangs.backtracking import arrange
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment
+from scheduler.gangs.topology.levels import Domain
 from scheduler.line.endings import Endings, Need
 from scheduler.line.job import Job
-from scheduler.line.untimed_places import SPARE_NODES, places_for, stays
+from scheduler.line.untimed_places import SPARE_NODES, for_segments, places_for, stays
 from scheduler.runtime.extender_calls import Resumable
 
 _DOMAINS_TRIED = 4
+_NODES_PER_SEGMENT_MEMBER = 8
 
 
 class TimedPlaces(NamedTuple):
@@ -32,7 +34,9 @@ class TimedPlaces(NamedTuple):
 def is_plain(packer: Packer) -> bool:
     """Whether arithmetic alone tells where the gang fits: its members are alike, and need only room."""
     gang = packer.gang
-    is_uniform = len(packer.alike) == 1 and not (gang.outstanding or gang.quorum.by_task)
+    is_uniform = len(packer.alike) == 1 and not (
+        gang.outstanding or gang.quorum.by_task or packer.topology.required_of_parts
+    )
     return is_uniform and packer.reads <= Reads.ROOM and not packer.extender_results
 
 
@@ -40,9 +44,7 @@ def exact_need(packer: Packer, job: Job) -> Need:
     """On the nodes that pass its filters once they are empty. Its pool goes by selectors and taints alone."""
     table = packer.cache.table
     with packer.trial():
-        filters = packer.cycle(
-            job.pod, packer.gang.home if packer.gang.group.rules.topology_required else None
-        ).filters
+        filters = packer.estimate(job.pod, packer.gang.home).filters
         nodes = filters.candidates(Diagnosis(table))
         return job.need(
             packer.shared, filters.run(nodes.after_freeing(table.requested), up_to=Reads.ROOM).indices
@@ -75,9 +77,9 @@ def by_trials(packer: Packer, endings: Endings, need: Need) -> Resumable[TimedPl
         if need.domains is not None:
             if (opening := endings.earliest(need)) is None or (best and best.start <= opening.time):
                 break
-            domain = packer.cache.table.nodes_by_row[opening.rows[0]].labels[
-                packer.gang.group.rules.topology_key
-            ]
+            domain = packer.network.domain(
+                packer.cache.table.nodes_by_row[opening.rows[0]], packer.topology.required
+            )
             is_in = need.domains == need.domains[need.rows == opening.rows[0]][0]
             within = need._replace(rows=need.rows[is_in], domains=None)
             need = need._replace(rows=need.rows[~is_in], domains=need.domains[~is_in])
@@ -89,12 +91,12 @@ def by_trials(packer: Packer, endings: Endings, need: Need) -> Resumable[TimedPl
 
 
 def _in_domain(
-    packer: Packer, endings: Endings, need: Need, domain: str | None
+    packer: Packer, endings: Endings, need: Need, domain: Domain | None
 ) -> Resumable[TimedPlaces | None]:
-    nearest = need.rows[
-        endings.first_openings(need).argsort(kind="stable")[: len(packer.members) + SPARE_NODES]
-    ]
-    infos = Nodes(packer.cache.table, nearest).infos()
+    # Many of the first nodes to open are in domains that never gather a whole segment.
+    most = len(packer.members) * (_NODES_PER_SEGMENT_MEMBER if packer.topology.required_of_parts else 1)
+    nearest = need.rows[endings.first_openings(need).argsort(kind="stable")[: most + SPARE_NODES]]
+    infos = dict.fromkeys((*Nodes(packer.cache.table, nearest).infos(), *for_segments(packer, domain)))
     ends = [each for info in infos for each in endings.on(info) if not stays(each[1], packer.gang)]
     times, best = sorted({time for time, _ in ends}), None
     low, high = 0, len(times)
@@ -109,7 +111,9 @@ def _in_domain(
     return best
 
 
-def _without(packer: Packer, pods: Sequence[Pod], domain: str | None) -> Resumable[list[Assignment] | None]:
+def _without(
+    packer: Packer, pods: Sequence[Pod], domain: Domain | None
+) -> Resumable[list[Assignment] | None]:
     with packer.without(pods, for_good=True):
         if room.lacking_min_resources(packer, domain) or not room.might_fit(packer, domain):
             return None

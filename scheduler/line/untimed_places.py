@@ -15,6 +15,8 @@ from scheduler.gangs.gang import Gang
 from scheduler.gangs.packing import Packer
 from scheduler.gangs.plans import Assignment, places_of
 from scheduler.gangs.podgroups import group_of
+from scheduler.gangs.topology import arranging
+from scheduler.gangs.topology.levels import Domain
 from scheduler.model.pod import is_daemon
 from scheduler.runtime.extender_calls import Resumable
 
@@ -27,10 +29,9 @@ Shapes = list[tuple[Sequence[Pod], frozenset[str]]]
 
 def choose_places(packer: Packer) -> Resumable[tuple[Shapes, dict[str, Place]] | None]:
     """Where to reserve, if the gang could ever fit."""
-    gang, empty = packer.gang, packer.cache.table.requested
-    required = gang.group.rules.topology_required
-    domains: Sequence[str | None] = room.domains(packer, empty)[::-1][:_DOMAINS_TRIED] if required else [None]
-    for domain in domains:
+    depth, empty = packer.topology.levels.depth, packer.cache.table.requested
+    domains: Sequence[Domain | None] = room.domains(packer, depth, empty)[::-1] if depth else [None]
+    for domain in domains[:_DOMAINS_TRIED]:
         if room.lacking_min_resources(packer, domain, empty):
             continue
         shapes = [(pods, _eligible(packer, pods[0], domain)) for pods in packer.alike]
@@ -40,18 +41,18 @@ def choose_places(packer: Packer) -> Resumable[tuple[Shapes, dict[str, Place]] |
     return None
 
 
-def places_for(packer: Packer, domain: str | None, assignments: Sequence[Assignment]) -> dict[str, Place]:
+def places_for(packer: Packer, domain: Domain | None, assignments: Sequence[Assignment]) -> dict[str, Place]:
     places = places_of(assignments)
     return places | _for_min_resources(packer, domain, places)
 
 
-def _eligible(packer: Packer, pod: Pod, domain: str | None) -> Nodes:
+def _eligible(packer: Packer, pod: Pod, domain: Domain | None) -> Nodes:
     """The nodes that could take the pod if they were empty."""
     table, devices = packer.cache.table, packer.shared.devices_for(pod)
     placed = (each for each in packer.cache.pods if each.node_name)
     users = [each for each in placed if uses_devices(each, devices.classes)] if devices else []
     with packer.without(users, for_good=True), packer.trial():
-        filters = packer.cycle(pod, domain).filters
+        filters = packer.estimate(pod, domain).filters
         nodes = filters.run(table.all().after_freeing(table.requested), up_to=Reads.ROOM)
         with_devices = filters.run(nodes, up_to=Reads.PODS) if devices else nodes
         return (with_devices or nodes).after_freeing(None)
@@ -63,12 +64,22 @@ def _nearest_first(nodes: Nodes, pod: Pod) -> Nodes:
     return nodes[np.argsort(-np.min(shares, axis=0) if shares else -nodes.free("pods"), kind="stable")]
 
 
+def for_segments(packer: Packer, domain: Domain | None) -> list[NodeInfo]:
+    """Nodes that would hold whole segments if they were empty, in the domains that are nearest to that."""
+    table = packer.cache.table
+    proposal = (
+        arranging.propose(packer, domain, table.requested) if packer.topology.required_of_parts else None
+    )
+    return [table.infos[node.name] for _, node in proposal or ()]
+
+
 def _once_vacated(
-    packer: Packer, domain: str | None, shapes: list[tuple[Sequence[Pod], Nodes]]
+    packer: Packer, domain: Domain | None, shapes: list[tuple[Sequence[Pod], Nodes]]
 ) -> Resumable[list[Assignment] | None]:
     """Empty more and more nodes, those nearest to having room first, until the gang fits."""
     nearest = (_nearest_first(nodes, pods[0])[: len(pods) + SPARE_NODES].infos() for pods, nodes in shapes)
-    infos, vacated = list(dict.fromkeys(info for some in nearest for info in some)), 0
+    infos = list(dict.fromkeys(info for some in (for_segments(packer, domain), *nearest) for info in some))
+    vacated = 0
     while vacated < len(infos) and not packer.shared.budget.runs_out():
         vacated = 2 * vacated + 1
         leaving = (
@@ -80,7 +91,9 @@ def _once_vacated(
     return None
 
 
-def _for_min_resources(packer: Packer, domain: str | None, of_members: dict[str, Place]) -> dict[str, Place]:
+def _for_min_resources(
+    packer: Packer, domain: Domain | None, of_members: dict[str, Place]
+) -> dict[str, Place]:
     """minResources speaks for pods that do not exist yet.
 
     Their room is reserved on the nodes nearest to having it.
@@ -89,9 +102,7 @@ def _for_min_resources(packer: Packer, domain: str | None, of_members: dict[str,
     left = Counter(room.counted(packer.shared, packer.members[0], gang.outstanding))
     if not left - total_demand(packer.members):
         return {}
-    others = _nearest_first(
-        room.open_nodes(packer.shared, gang.group.rules.topology_key, domain), packer.members[0]
-    )
+    others = _nearest_first(room.open_nodes(packer.shared, domain), packer.members[0])
     for info in dict.fromkeys((*packer.cache.table.named(of_members).infos(), *others.infos())):
         if amounts := left & _room_if_empty(info, gang):
             place = of_members.get(info.name, Place({}))

@@ -4,7 +4,8 @@ from functools import partial
 
 from scheduler.config.profile import DEFAULT_NAME
 from scheduler.framework import PODS
-from scheduler.gangs.podgroups import GROUP_LABEL, POD_GROUPS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
+from scheduler.gangs.podgroups import GROUP_LABEL, POD_GROUPS
+from scheduler.gangs.topology.terms import PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from scheduler.model.job_settings import TEAM_LABEL, TIME_LIMIT
 from scheduler.replay import shares
 from scheduler.replay.timeline import Job, JobPod, rounded

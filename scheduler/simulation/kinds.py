@@ -5,6 +5,7 @@ from typing import Any
 
 from scheduler.framework import resource
 from scheduler.gangs.podgroups import POD_GROUPS
+from scheduler.gangs.topology.objects import NETWORK_RESOURCES
 from scheduler.model.resource import Resource
 from scheduler.model.selecting import NAMESPACES, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS
 from scheduler.simulation.memory import MemoryCluster
@@ -69,7 +70,7 @@ def is_namespaced(kind: Resource[Any]) -> bool | None:
     """None if only its CustomResourceDefinition can tell."""
     if kind.group in _KNOWN_GROUPS:
         return kind.kind not in _CLUSTER_SCOPED
-    if kind in SOURCES:
+    if kind in SOURCES or kind in NETWORK_RESOURCES:
         return False
     if kind in OPERATOR_KINDS:
         return not kind.kind.startswith("Cluster")

@@ -59,7 +59,7 @@ _USER_KEYED = frozenset(
 )
 
 _FOR_SCHEDULING = re.compile(
-    r"(berth\.scheduler|(scheduling\.)?volcano\.sh"
+    r"((berth|kai)\.scheduler|(scheduling\.)?volcano\.sh"
     r"|(alpha\.)?jobset\.sigs\.k8s\.io|leaderworkerset\.sigs\.k8s\.io|kueue\.x-k8s\.io"
     r"|(pv|resource|scheduler|scheduling|storage|storageclass|volume)(\.\w+)?\.(kubernetes|k8s|x-k8s)\.io)/.+"
 )

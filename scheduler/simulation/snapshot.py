@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from scheduler.gangs.topology.objects import NETWORK_RESOURCES
 from scheduler.kube import discovery, wire
 from scheduler.kube.access import Permission
 from scheduler.kube.client import Client
@@ -33,8 +34,10 @@ async def take(client: Client, kinds: Iterable[Resource[Any]], notes: list[str])
                 raise
             if kind in OPERATOR_KINDS:
                 notes.append(f"You may not list {kind}, so they are left out, and their pods are no gangs.")
-                continue
-            forbidden.append(f"  {Permission('list', kind.group, kind.plural)}")
+            elif kind in NETWORK_RESOURCES:
+                notes.append(f"You may not list {kind}, so in this snapshot {NETWORK_RESOURCES[kind]}.")
+            else:
+                forbidden.append(f"  {Permission('list', kind.group, kind.plural)}")
     if forbidden:
         raise KubeError(
             "\n".join(["a snapshot needs these permissions, in all namespaces:", *dict.fromkeys(forbidden)])

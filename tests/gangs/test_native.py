@@ -146,7 +146,6 @@ def test_room_reserved_for_a_gang_outlasts_the_placing_of_its_namesake():
         ({"schedulingPolicy": {"basic": {}, "gang": {"minCount": 1}}}, "either `basic` or `gang`"),
         ({"schedulingConstraints": {"spread": {}}}, "spec.schedulingConstraints.spread"),
         ({"schedulingConstraints": {"topology": [{"key": "k", "level": 1}]}}, "topology.level"),
-        ({"schedulingConstraints": {"topology": [{"key": "k"}, {"key": "l"}]}}, "more than one required"),
         ({"disruptionMode": {"all": None}}, "spec.disruptionMode"),
         ({"disruptionMode": "Rack"}, "spec.disruptionMode"),
         ({"disruptionMode": ALL | SINGLE}, "spec.disruptionMode"),
@@ -213,6 +212,12 @@ def test_a_gang_jobs_pods_stay_a_gang_in_the_basic_group_that_kubernetes_gives_t
     assert not world.nodes() and "has room for 1" in world.refusals["n-0"].message
     world.apply(node("b"))
     assert sorted(world.nodes()) == ["a", "b"]
+
+
+def test_several_topology_keys_all_hold():
+    nodes = [node(name, cpu=1, labels={"k": name[0], "l": name[1]}) for name in ("ab", "ac", "bc", "bc2")]
+    header = native_group("g", 2, schedulingConstraints={"topology": [{"key": "k"}, {"key": "l"}]})
+    assert sorted(Offline(*nodes, header, *native_members("g", [1, 1])).nodes()) == ["bc", "bc2"]
 
 
 def test_a_gang_waits_for_its_native_group_and_takes_on_its_topology_and_a_higher_minimum():

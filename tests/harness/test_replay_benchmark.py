@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import public_traces, replay
 from benchmarks.baselines import BatchQueue, fill
-from benchmarks.public_traces import DAY, HOUR, Job, Node, philly_nodes
+from benchmarks.public_traces import DAY, HOUR, Job, Node, in_racks, philly_nodes
 from scheduler.replay.traces.reading import read_trace
 
 PHILLY = """timestamp,duration,num_gpus,gpu_time,cluster
@@ -92,6 +92,16 @@ def test_estimates_are_set_against_the_real_starts():
         "3 jobs had an estimate. It was off by 1.00 h at the median and 2.80 h at p95;"
         " 33.3% started after it, by at most 1.00 h."
     )
+
+
+def test_a_rack_is_known_by_its_block_too():
+    nodes = in_racks(philly_nodes(8), 2, 2)
+    spans = {"alone": (0, 0), "rack": (0, 1), "block": (0, 2), "namesakes": (0, 4), "large": (0, 1, 2)}
+    hosts = {name: [nodes[number].name for number in numbers] for name, numbers in spans.items()}
+    figures = replay.closeness(
+        [job(name, 0, 1, 8) for name in spans], nodes, replay.Outcome({}, {}, 0, hosts=hosts)
+    )
+    assert list(figures.values()) == ["4", "3", "1", "3", "1.75"]
 
 
 def test_philly_is_replayed_beside_the_baselines(tmp_path, capsys):

@@ -68,6 +68,13 @@ def test_models_and_topology_restrict_the_nodes(replay):
     assert (places(history, "m"), places(history, "r")) == (["a"], ["b", "c"])
 
 
+def test_a_gang_whose_gpus_come_by_claims_gets_the_tightest_rack_that_has_them(replay):
+    racks = {"a": 1, "b": 4, "c": 3}
+    nodes = [gpu_node(f"{r}{n}", labels={"block": "x", "rack": r}) for r in racks for n in range(racks[r])]
+    trace = 'name,submit,duration,pods,gpu,preferred_topology\n g,0,5,3,8,"block,rack"\n half,9,5,1,0.5,'
+    assert [each["node"] for each in job(replay(trace, nodes), "g")["runs"][0]["pods"]] == ["c0", "c1", "c2"]
+
+
 def test_names_that_would_collide_as_pods_stay_apart(replay):
     rows = "a,0,10,2,1,0\n a-0,0,20,1,1,0\n x/y,0,30,1,1,0\n x%2Fy,0,40,1,1,0\n held,0,50,1,1,0"
     history = replay(HEADER + rows, [gpu_node("n"), pod("held", nodeName="n")])

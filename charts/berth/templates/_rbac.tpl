@@ -62,6 +62,13 @@
   - apiGroups: [scheduling.k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+  # Other schedulers' descriptions of the network. berth also runs without these.
+  - apiGroups: [kai.scheduler, kueue.x-k8s.io]
+    resources: [topologies]
+    verbs: [list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
   # Volcano's older CRD has no status subresource, so the object itself is patched.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]

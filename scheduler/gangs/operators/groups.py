@@ -21,7 +21,6 @@ from scheduler.gangs.operators.table import Table
 from scheduler.gangs.podgroups import (
     GANG_ANNOTATION,
     POD_GROUPS,
-    REQUIRED_TOPOLOGY,
     GroupRef,
     GroupRules,
     PodGroup,
@@ -29,6 +28,7 @@ from scheduler.gangs.podgroups import (
     rules_of,
 )
 from scheduler.gangs.roster import Roster
+from scheduler.gangs.topology.terms import NO_TERMS, REQUIRED_TOPOLOGY, terms_in
 from scheduler.model.job_settings import NO_SETTINGS, job_settings
 from scheduler.model.resource import Json, Resource
 
@@ -115,14 +115,16 @@ class WorkloadGroups:
         # Without an owner, only the pods can be annotated.
         annotations = owner.annotations if owner else roster.sample.annotations
         is_declined = annotations.get(GANG_ANNOTATION) == "false"
-        is_asked_for = asks_for_gang(annotations) or self._has_gang_jobs(ref)
+        terms = terms_in(annotations)
+        is_asked_for = asks_for_gang(annotations) or terms is not NO_TERMS or self._has_gang_jobs(ref)
         if not self._profiles(roster) or not (is_asked_for or self._is_gang_by_default(ref, roster)):
             return None, None
-        if is_declined and REQUIRED_TOPOLOGY not in annotations:
+        required = terms.first_required
+        if is_declined and not required:
             return None, None
         try:
-            if is_declined:
-                raise ValueError(f'{REQUIRED_TOPOLOGY} needs a gang, and it has {GANG_ANNOTATION}: "false"')
+            if is_declined and required:
+                raise ValueError(f'{required.source} needs a gang, and it has {GANG_ANNOTATION}: "false"')
             pod_sets = self._pod_sets(entry, owner, roster)
         except ValueError as error:
             return _group(ref, owner, roster, GroupRules(unsupported=str(error))), None

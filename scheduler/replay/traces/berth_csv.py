@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from scheduler.config.durations import parse_seconds
 from scheduler.config.errors import nearest, show
+from scheduler.model.selectors import LABEL_KEY
 from scheduler.replay.traces.decimal_marks import DecimalMarks
 from scheduler.replay.traces.moments import from_zero, moment_parser
 from scheduler.replay.traces.rows import MAX_JOB_PODS, Row, Trace
@@ -31,9 +32,6 @@ _LEAST_PRIORITY, _MOST_PRIORITY = -(2**31), 2**31 - 1
 _LIKELY_TYPO = 0.75
 _SUSPICIOUS_BYTES = 2**20
 _NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_LABEL_KEY = re.compile(
-    r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII
-)
 
 
 def read_berth_csv(lines: Sequence[str], source: str, header: Header) -> Trace:
@@ -128,6 +126,6 @@ def _namespace(text: str) -> str:
 
 def _topology(text: str) -> str:
     keys = [key.strip() for key in text.split(",")]
-    if not all(map(_LABEL_KEY.fullmatch, keys)):
+    if not all(map(LABEL_KEY.fullmatch, keys)):
         raise ValueError(f"expected keys of node labels, split by commas, got {show(text)}")
     return ",".join(keys)

@@ -73,8 +73,11 @@ def test_a_workload_is_preempted_whole(kind):
 
 
 @pytest.mark.parametrize("kind", WITH_OWNERS)
-def test_the_owner_names_the_topology(kind):
-    manifests = annotated(w.three_nodes_each()[kind], {"berth.scheduler/required-topology": "rack"})
+@pytest.mark.parametrize(
+    "key", ["berth.scheduler/required-topology", "kueue.x-k8s.io/podset-required-topology"]
+)
+def test_the_owner_names_the_topology(kind, key):
+    manifests = annotated(w.three_nodes_each()[kind], {key: "rack"})
     cluster = under_preset(*nodes("a", "b", rack="1"), *nodes("c", "d", rack="2"), *manifests, preset=None)
     assert cluster.nodes() == []
     cluster.apply(*nodes("e", rack="2"))
