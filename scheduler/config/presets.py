@@ -13,6 +13,8 @@ class Preset:
     """By plugin. Each counts unless the file gives that arg."""
     queue_sort: str = ""
     """It takes the place of PrioritySort, unless the file enables that by name."""
+    plugins: Mapping[str, int] = field(default_factory=dict)
+    """With their weights. They follow the default plugins, and the file can disable them like those."""
     unused_scores: frozenset[str] = frozenset()
     """Default plugins that do not score, unless the file enables them."""
 
@@ -35,6 +37,7 @@ PRESETS = {
             "DynamicResources": {"preemptByPriority": True},
         },
         queue_sort="RunTimeSort",
+        plugins={"UsableGPURoom": 1},
         unused_scores=frozenset({"NodeResourcesBalancedAllocation"}),
     ),
 }

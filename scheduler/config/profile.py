@@ -210,7 +210,8 @@ class Resolver:
 
     def _multi_point(self, plugin_set: _PluginSet) -> dict[str, int]:
         """Weights by name, in order. A default that is enabled again keeps its place, but not its weight."""
-        kept = {name: weight for name, weight in self.catalog.defaults if not plugin_set.disables(name)}
+        defaults = (*self.catalog.defaults, *self.preset.plugins.items())
+        kept = {name: weight for name, weight in defaults if not plugin_set.disables(name)}
         return kept | {entry.name: entry.weight for entry in plugin_set.enabled}
 
     def _order(self, point: str, plugin_set: _PluginSet, shared: Mapping[str, int]) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ import numpy as np
 
 from scheduler.cache.cache import Cache
 from scheduler.cache.reservation import Purpose
+from scheduler.core import foreign_shares
 from scheduler.core.decisions import Decision, Placement, Refusal
 from scheduler.core.device_hints import with_devices
 from scheduler.core.shapes import shape_of_refusal
@@ -59,6 +60,7 @@ from scheduler.runtime.framework import Framework
 # These stand where a plugin's name would, for refusals that are the core's own.
 _NO_NODES = "NoNodes"
 _UNSUPPORTED = "Unsupported"
+_FOREIGN_SHARE = "ForeignGPUShare"
 _NOMINATED = "Nominated"
 
 _EXTENDER_ROUNDS = 3  # How often they are asked, if the nodes that they accept fill up during the call.
@@ -82,6 +84,7 @@ class PodScheduler:
         self.hints: dict[str, Sequence[Hint]] = {
             _NO_NODES: [Hint(NODES, Action.ADD)],
             _UNSUPPORTED: [Hint(OWN_POD, Action.UPDATE)],
+            _FOREIGN_SHARE: foreign_shares.HINTS,
             # A nominee whose node has been taken, or closed to it, must get to preempt elsewhere.
             _NOMINATED: [
                 Hint(PODS, Action.DELETE, lambda pod, old, _: old.node_name == nominated_node(pod)),
@@ -118,6 +121,8 @@ class PodScheduler:
             return Decision.refusing(pod, message, "SchedulerError", _UNSUPPORTED)
         if not self._cache.nodes:
             return Decision.refusing(pod, "no nodes available to schedule pods", "Unschedulable", _NO_NODES)
+        if message := foreign_shares.foreign_share(self._shared, pod):
+            return Decision.refusing(pod, message, "Unschedulable", _FOREIGN_SHARE)
         return None
 
     def pre_enqueue(self, pod: Pod) -> Decision | None:

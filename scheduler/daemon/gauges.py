@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from scheduler.cache.reservation import Purpose
 from scheduler.core import Scheduler
+from scheduler.core.stranded_gpus import stranded_gpus
 from scheduler.kube.reflector import Reflector
 from scheduler.queue.unit import Place, QueuedPod
 
@@ -89,6 +90,12 @@ def read_gauges(
             "Nodes on which room is reserved for a starving gang.",
             [],
             {(): sum(len(reservation.places) for reservation in starving)},
+        ),
+        _family(
+            "berth_stranded_gpus",
+            "Free GPUs, and parts of them, on nodes that are partly taken or lack room for any GPU pod.",
+            [],
+            {(): stranded_gpus(scheduler.shared) if leading else 0},
         ),
         _family("berth_leader", "1 on the replica that schedules.", [], {(): leading}),
         _family(

@@ -68,6 +68,11 @@ class Counts(Protocol):
         """By row: how many devices of the class each node reaches, and how many of them are allocated."""
 
 
+class Cards(Protocol):
+    def free_parts(self) -> Mapping[int, Sequence[int]]:
+        """By row, the free thousandths of each GPU that the node has as a device."""
+
+
 @dataclass(frozen=True)
 class Devices:
     """A profile has one if it runs DynamicResources' Filter."""
@@ -78,6 +83,7 @@ class Devices:
     holders: Holders
     needs: Needs
     counts: Counts
+    cards: Cards
 
 
 def uses_devices(pod: Pod, classes: Mapping[str, str]) -> bool:

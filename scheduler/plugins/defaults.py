@@ -8,6 +8,7 @@ from scheduler.plugins import devices, volumes
 from scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler.plugins.default_binder import DefaultBinder
 from scheduler.plugins.default_preemption import DefaultPreemption
+from scheduler.plugins.gpu_room import UsableGPURoom
 from scheduler.plugins.image_locality import ImageLocality
 from scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from scheduler.plugins.node_affinity import NodeAffinity
@@ -47,7 +48,7 @@ DEFAULT_PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (NodeDeclaredFeatures, 0),
 )
 
-OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (RunTimeSort,)
+OPTIONAL_PLUGINS: tuple[type[Plugin], ...] = (RunTimeSort, UsableGPURoom)
 """Built in, and off unless a config or a preset enables them."""
 
 # Points at which upstream's plugin of the same name works and ours need not. A config may name them.

@@ -6,15 +6,10 @@ from scheduler.core import Scheduler
 from scheduler.framework import Node, Pod
 from scheduler.model.device_claims import Allocation
 from scheduler.model.device_slices import RESOURCE_SLICES, Device
+from scheduler.model.gpus import is_gpu, is_of_gpus
 from scheduler.replay.history import Place
 from scheduler.replay.timeline import JobPod, rounded
 from scheduler.simulation.objects import dig
-from scheduler.simulation.summary import is_gpu
-
-
-def is_of_gpus(driver_or_class: str) -> bool:
-    """Such as `gpu.nvidia.com` or `gpu.amd.com`."""
-    return "gpu" in driver_or_class
 
 
 class Gpus:

@@ -28,6 +28,10 @@ def whole(value: float) -> str:
     return f"{value:,.0f}"
 
 
+def hundredths(value: float) -> str:
+    return f"{value:,.2f}".rstrip("0").removesuffix(".")
+
+
 def number(value: float) -> str:
     if 0 < value < 0.05:
         return "<0.1"
@@ -68,7 +72,7 @@ class Figure(Generic[T]):
             return ""
         if self.wording is percent:
             return f"{(after - before) * 100:+.1f} points"
-        if self.wording is whole or not before:
+        if self.wording in (whole, hundredths) or not before:
             return ("+" if after > before else "-") + self.wording(abs(after - before))
         return f"{after / before - 1:+,.0%}"
 

@@ -1,15 +1,16 @@
 """What is said about a simulation, in a terminal and on a page alike."""
 
-from scheduler.report.figures import Figure, by_reason
+from scheduler.model.gpus import is_gpu
+from scheduler.report.figures import Figure, by_reason, hundredths
 from scheduler.simulation.simulation import Result
-from scheduler.simulation.summary import Summary, Usage, is_gpu
+from scheduler.simulation.summary import Summary, Usage
 
 ALL = (
     Figure[Result]("pods placed", lambda result: result.summary.placed, best=max),
     Figure[Result]("pods pending", lambda result: result.summary.pending),
     Figure[Result]("victims", lambda result: len(result.victims)),
     Figure[Result]("nodes used", lambda result: result.summary.nodes_used, best=None),
-    Figure[Result]("stranded GPUs", lambda result: result.summary.stranded_gpus),
+    Figure[Result]("stranded GPUs", lambda result: result.summary.stranded_gpus, hundredths),
     Figure[Result]("zone spread (worst skew)", lambda result: result.summary.zone_skew),
 )
 

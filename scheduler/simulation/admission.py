@@ -8,7 +8,7 @@ from scheduler.framework import PODS
 from scheduler.model.quantity import NANO, parse_nanos
 from scheduler.simulation.kinds import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES
 from scheduler.simulation.objects import Entry, Manifest, Objects, dig
-from scheduler.simulation.schemas import PREFERRED, REQUIRED
+from scheduler.simulation.schemas import PREFERRED, REQUIRED, fraction_problem
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -117,6 +117,9 @@ def _limit(container: Manifest, ranges: list[Manifest]) -> str:
             if defaults:
                 resources[side] = defaults | dig(resources, side)
     requests, limits = dig(resources, "requests"), dig(resources, "limits")
+    for name, quantity in (*requests.items(), *limits.items()) if ranges else ():
+        if problem := fraction_problem(name, quantity):
+            return f'for {name} of container "{container.get("name", "")}", {problem}'
     orders = [("request", requests, "limit", limits)]
     for each in ranges:
         orders.append(("LimitRange's minimum", dig(each, "min"), "request", requests))

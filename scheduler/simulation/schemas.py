@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from scheduler.config.documents import Document
 from scheduler.config.errors import FieldError, show, suggest
-from scheduler.model.quantity import parse_nanos
+from scheduler.model.gpus import is_gpu
+from scheduler.model.quantity import NANO, parse_nanos
 
 
 class _Scalar(Enum):
@@ -28,7 +29,8 @@ _Shape = dict[str, Any]
 
 _STRINGS = {"*": _TEXT}
 _AMOUNTS = {"*": _QUANTITY}
-_RESOURCES = {"requests": _AMOUNTS, "limits": _AMOUNTS}
+_COUNTED_AMOUNTS = {"*": _QUANTITY}  # Of extended resources, only whole numbers.
+_RESOURCES = {"requests": _COUNTED_AMOUNTS, "limits": _COUNTED_AMOUNTS}
 _EFFECT = ("", "NoSchedule", "PreferNoSchedule", "NoExecute")
 _OPERATOR = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _METADATA = {
@@ -123,7 +125,7 @@ _POD = {
         "containers": [_CONTAINER],
         "initContainers": [_CONTAINER],
         "resources": _RESOURCES,
-        "overhead": _AMOUNTS,
+        "overhead": _COUNTED_AMOUNTS,
         "nodeSelector": _STRINGS,
         "affinity": {
             "nodeAffinity": {
@@ -183,8 +185,8 @@ _SCHEMAS: dict[str, _Shape] = {
     "Node": {
         "spec": {"unschedulable": _FLAG, "taints": [{"key": _TEXT, "value": _TEXT, "effect": _EFFECT}]},
         "status": {
-            "capacity": _AMOUNTS,
-            "allocatable": _AMOUNTS,
+            "capacity": _COUNTED_AMOUNTS,
+            "allocatable": _COUNTED_AMOUNTS,
             "conditions": [{"status": _TEXT}],
             "declaredFeatures": [_TEXT],
         },
@@ -199,7 +201,7 @@ _SCHEMAS: dict[str, _Shape] = {
     "PodDisruptionBudget": {"spec": {"selector": _SELECTOR}},
     "PriorityClass": {"value": _INTEGER, "globalDefault": _FLAG, "preemptionPolicy": _TEXT},
     "RuntimeClass": {
-        "overhead": {"podFixed": _AMOUNTS},
+        "overhead": {"podFixed": _COUNTED_AMOUNTS},
         "scheduling": {"nodeSelector": _STRINGS, "tolerations": _TOLERATIONS},
     },
     "LimitRange": {"spec": {"limits": [_LIMIT]}},
@@ -256,8 +258,18 @@ def _conform_fields(mapping: dict[str, Any], shape: _Shape, source: _Source) -> 
             del mapping[key]
         elif inner is not None and not (inner is _TEXT and type(value) is str):
             _conform(mapping, key, inner, source)
+            if shape is _COUNTED_AMOUNTS and (problem := fraction_problem(key, mapping[key])):
+                raise FieldError((key,), problem)
         elif inner is None and not source.stored:
             source.slips.update((key, field) for field in shape if _stem(field) == _stem(key))
+
+
+def fraction_problem(resource: str, quantity: str) -> str:
+    """Why the API server would refuse this amount, which it first rounds up to thousandths."""
+    if "/" not in resource or "kubernetes.io/" in resource or -parse_nanos(quantity) % NANO < NANO // 1000:
+        return ""
+    advice = "; a part of a GPU takes a ResourceClaim (see docs/gpus.md)" if is_gpu(resource) else ""
+    return f"an extended resource must be an integer, got {show(quantity)}{advice}"
 
 
 @functools.lru_cache(maxsize=1024)

@@ -78,7 +78,7 @@ class Simulation:
             if not outcome.node and not outcome.reason:
                 outcome.reason = self._why_untried(cache.pods.get(key))
         placements = list(self._outcomes.values())
-        summary = summarize(cache, [outcome.node for outcome in placements])
+        summary = summarize(self.scheduler.scheduler.shared, [outcome.node for outcome in placements])
         return Result(placements, self._victims, summary, list(dict.fromkeys(objects.notes + self._notes)))
 
     def _run_until_idle(self, progress: Callable[[int, int], None]) -> None:

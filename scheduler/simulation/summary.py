@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from scheduler.cache.cache import Cache
 from scheduler.cache.node_info import NodeInfo
-from scheduler.cache.reservation import demand
+from scheduler.core.stranded_gpus import stranded_gpus
 from scheduler.framework import Node, Pod
+from scheduler.framework.shared_state import SharedState
 
 ZONE = "topology.kubernetes.io/zone"
 
@@ -25,12 +25,13 @@ class Summary(msgspec.Struct, rename="camel"):
     pending: int
     nodes: int
     nodes_used: int
-    stranded_gpus: int
+    stranded_gpus: float
     zone_skew: int
     resources: dict[str, Usage]
 
 
-def summarize(cache: Cache, placements: Sequence[str | None]) -> Summary:
+def summarize(shared: SharedState, placements: Sequence[str | None]) -> Summary:
+    cache = shared.cache
     nodes = [(node, cache.table.infos[node.name]) for node in cache.nodes]
     resources: dict[str, Usage] = {}
     for node, info in nodes:
@@ -44,15 +45,10 @@ def summarize(cache: Cache, placements: Sequence[str | None]) -> Summary:
         pending=placements.count(None),
         nodes=len(nodes),
         nodes_used=sum(not all(map(_is_daemon, info.pods.values())) for _, info in nodes),
-        stranded_gpus=sum(_stranded(cache, nodes, name) for name in resources if is_gpu(name)),
+        stranded_gpus=stranded_gpus(shared),
         zone_skew=_zone_skew(nodes),
         resources={name: resources[name] for name in sorted(resources, key=resource_order)},
     )
-
-
-def is_gpu(resource: str) -> bool:
-    domain, _, name = resource.partition("/")
-    return name.endswith("gpu") or (domain, name) in (("gpu.intel.com", "i915"), ("gpu.intel.com", "xe"))
 
 
 def resource_order(name: str) -> tuple[bool, bool, str]:
@@ -62,18 +58,6 @@ def resource_order(name: str) -> tuple[bool, bool, str]:
 def _is_daemon(pod: Pod) -> bool:
     """It would be on the node whatever the policy."""
     return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
-
-
-def _stranded(cache: Cache, nodes: list[tuple[Node, NodeInfo]], gpu: str) -> int:
-    """Free GPUs on nodes that are partly taken, or that lack other room for even the smallest GPU pod."""
-    users = [pod for pod in cache.pods if pod.requests.get(gpu)]
-    least = {name: min((demand(pod, name) for pod in users), default=0) for name in ("cpu", "memory", "pods")}
-    stranded = 0
-    for node, info in nodes:
-        free = {name: node.allocatable.get(name, 0) - info.requested.get(name, 0) for name in (gpu, *least)}
-        if info.requested.get(gpu) or any(free[name] < amount for name, amount in least.items()):
-            stranded += max(0, free[gpu])
-    return stranded
 
 
 def _zone_skew(nodes: list[tuple[Node, NodeInfo]]) -> int:

@@ -5,7 +5,7 @@ It skips a device only if an interchangeable one has already failed, or if too f
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler.model.device_slices import Device, DeviceId
@@ -15,6 +15,8 @@ from scheduler.plugins.devices.picks import DeviceResult, Picks
 from scheduler.plugins.devices.pools import Pool
 from scheduler.plugins.devices.requests import MAX_DEVICES, AllocationError, Alternative, PodRequests
 
+DeviceCost = Callable[[Alternative, Device], float]
+
 
 class _Candidate(NamedTuple):
     device: Device
@@ -23,10 +25,17 @@ class _Candidate(NamedTuple):
 
 
 def allocate(
-    requests: PodRequests, pools: Sequence[Pool], held: HeldDevices, limit: StepLimit
+    requests: PodRequests,
+    pools: Sequence[Pool],
+    held: HeldDevices,
+    limit: StepLimit,
+    cost: DeviceCost | None = None,
 ) -> list[DeviceResult] | None:
-    """None if nothing fits. Raises `AllocationError`, `SearchTimeout` or `OutOfSteps`."""
-    return _Search(requests, pools, held, limit).run()
+    """None if nothing fits. With `cost`, cheaper devices are tried first.
+
+    Raises `AllocationError`, `SearchTimeout` or `OutOfSteps`.
+    """
+    return _Search(requests, pools, held, limit, cost).run()
 
 
 def unsupported_fields(requests: PodRequests, pools: Sequence[Pool], limit: StepLimit) -> list[str]:
@@ -46,12 +55,18 @@ class _Search:
     """Each generator yields once for every way to do its part, with its picks in place meanwhile."""
 
     def __init__(
-        self, requests: PodRequests, pools: Sequence[Pool], held: HeldDevices, limit: StepLimit
+        self,
+        requests: PodRequests,
+        pools: Sequence[Pool],
+        held: HeldDevices,
+        limit: StepLimit,
+        cost: DeviceCost | None,
     ) -> None:
         self._requests = requests
         self._pools = pools
         self._held = held
         self._limit = limit
+        self._cost = cost
         limit.search(15 + 5 * len(requests.alternatives))
         self._picks = Picks(held, limit)
         self._types: dict[DeviceId, Hashable] = {}
@@ -93,7 +108,7 @@ class _Search:
     def _free(self, alternative: Alternative) -> list[_Candidate]:
         found = []
         # With one request and no constraint the search never backtracks, so it needs only the first few.
-        takes_first = len(self._requests.alternatives) == 1 and not alternative.constraints
+        takes_first = len(self._requests.alternatives) == 1 and not alternative.constraints and not self._cost
         for pool in self._pools:
             self._limit.search(1 + len(pool.devices) // 8)
             takes_first &= not pool.counter_sets or alternative.request.count == 1
@@ -109,6 +124,11 @@ class _Search:
                     found.append(_Candidate(device, pool))
                 if takes_first and len(found) == alternative.request.count:
                     return found
+        if cost := self._cost:
+            self._limit.search(4 * len(found))
+            found.sort(
+                key=lambda c: (bool(c.error), c.pool.has_binding_conditions, cost(alternative, c.device))
+            )
         return found
 
     def _matching(self, alternative: Alternative) -> list[_Candidate]:

@@ -164,4 +164,6 @@ class Attempt:
             return None
 
     def _allocate(self, claims: list[ResourceClaim], node: Node) -> list[Document] | None:
-        return self._shared.filter_cache.allocate(claims, node, self._steps_per_node)
+        costs_on = self._shared.device_costs.get(self._handle.profile)
+        cost = costs_on(node) if costs_on else None
+        return self._shared.filter_cache.allocate(claims, node, self._steps_per_node, cost)

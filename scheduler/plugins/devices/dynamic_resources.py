@@ -63,9 +63,8 @@ class DynamicResources(Plugin):
         self._gang_waits = GangWaits()
         needs = Needs(handle, shared, self._steps_per_node, preempts=preempts)
         self._freed = needs.freed
-        declare_devices(
-            handle, Devices(self._extended_resources, preempts, shared.holders, needs, shared.counts)
-        )
+        parts = shared.holders, needs, shared.counts, shared.cards
+        declare_devices(handle, Devices(self._extended_resources, preempts, *parts))
 
     def hints(self) -> list[Hint]:
         """`WaitingPods` handles changes to a pod's own claims."""

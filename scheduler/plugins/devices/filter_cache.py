@@ -9,12 +9,13 @@ from scheduler.framework import Handle, Mask, Node, Status
 from scheduler.framework.experimental import Budget, Ints, current_budget, node_table
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.device_slices import DEVICE_CLASSES
-from scheduler.plugins.devices.allocator import allocate, unsupported_fields
+from scheduler.plugins.devices.allocator import DeviceCost, allocate, unsupported_fields
 from scheduler.plugins.devices.device_table import DeviceTable
 from scheduler.plugins.devices.limits import STEPS_PER_NODE, OutOfSteps, SearchTimeout, StepLimit
 from scheduler.plugins.devices.node_groups import UNGROUPED, Grouping, NodeGroups
+from scheduler.plugins.devices.picks import DeviceResult
 from scheduler.plugins.devices.pools import UNDECLARED, Pool
-from scheduler.plugins.devices.requests import PodRequests
+from scheduler.plugins.devices.requests import AllocationError, PodRequests
 from scheduler.plugins.devices.results import Document, allocation_document
 from scheduler.plugins.devices.selectors import SelectorCache
 from scheduler.plugins.devices.share_filter import ShareFilter
@@ -34,6 +35,7 @@ _STEPS_FOR_SHARES = 300_000
 _SHORT_SEARCH = 5_000
 # Reserve repeats a search that Filter has seen succeed, so it may overdraw the budget by this much.
 _STEPS_TO_RESERVE = STEPS_PER_NODE + 50_000
+_STEPS_FOR_CHEAPEST = 5_000
 # Past this, a node that fits is enough. The rest of the budget is for a gang's other members.
 _SPENT_ON_MORE_NODES = 300_000
 
@@ -100,18 +102,32 @@ class FilterCache:
         return self._judge(claims, rows, steps_per_node)[1]
 
     def allocate(
-        self, claims: Sequence[ResourceClaim], node: Node, steps_per_node: int
+        self, claims: Sequence[ResourceClaim], node: Node, steps_per_node: int, cost: DeviceCost | None = None
     ) -> list[Document] | None:
         """Each claim's `status.allocation`, or None for no fit. Raises `AllocationError` or `OutOfSteps`."""
         requests, budget = self.requests(claims, steps_per_node), current_budget(self._handle)
         limit = StepLimit(budget, budget.spent + _STEPS_TO_RESERVE)
         pools = self._tracker.pools(node_table(self._handle).infos[node.name].row, limit)
-        if (picks := allocate(requests, pools, self._tracker.held, limit)) is None:
+        cheapest = self._cheapest(requests, pools, cost) if cost else None
+        if (picks := cheapest or allocate(requests, pools, self._tracker.held, limit)) is None:
             return None
         return [
             allocation_document(claim, [each for each in picks if each.alternative.claim == index], node.name)
             for index, claim in enumerate(claims)
         ]
+
+    def _cheapest(
+        self, requests: PodRequests, pools: Sequence[Pool], cost: DeviceCost
+    ) -> list[DeviceResult] | None:
+        """None if it gives up. Filter has tried devices in their own order, and only that is sure to work."""
+        if any(len(alternatives) > 1 for alternatives in requests.by_request[1:]):
+            return None  # The devices of one request could cost a later one its first alternative.
+        budget = current_budget(self._handle)
+        limit = StepLimit(budget, budget.spent + _STEPS_FOR_CHEAPEST)
+        try:
+            return allocate(requests, pools, self._tracker.held, limit, cost)
+        except (AllocationError, OutOfSteps):
+            return None
 
     def _judge(
         self, claims: Sequence[ResourceClaim], rows: Ints, steps_per_node: int

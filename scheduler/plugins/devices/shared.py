@@ -1,8 +1,12 @@
 """The parts of DynamicResources that all profiles share, since they draw on the same devices."""
 
-from scheduler.framework import Handle
+from collections.abc import Callable
+
+from scheduler.framework import Handle, Node
 from scheduler.framework.experimental import on_vacate
+from scheduler.plugins.devices.allocator import DeviceCost
 from scheduler.plugins.devices.assume_cache import AssumeCache
+from scheduler.plugins.devices.cards import NodeCards
 from scheduler.plugins.devices.claim_binder import ClaimBinder
 from scheduler.plugins.devices.claim_watch import ClaimWatch
 from scheduler.plugins.devices.device_counts import DeviceCounts
@@ -22,6 +26,9 @@ class Shared:
         self.filter_cache_if_empty = FilterCache(handle, DeviceTracker(handle))
         """Its tracker is told of no allocation."""
         self.counts = DeviceCounts(handle, self.tracker)
+        self.cards = NodeCards(handle, self.tracker)
+        self.device_costs: dict[str, Callable[[Node], DeviceCost | None]] = {}
+        """By profile, if one of its plugins has a say in which of a node's devices a pod gets."""
         self.waiting = WaitingPods(handle)
         self.assume_cache = AssumeCache(handle, self.tracker, self.waiting)
         self.holders = Holders(handle, self.tracker, self.assume_cache)
