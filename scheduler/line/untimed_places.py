@@ -7,7 +7,6 @@ import numpy as np
 
 from scheduler.cache.reservation import Place, total_demand
 from scheduler.framework import NodeInfo, Nodes, Pod
-from scheduler.framework.devices import uses_devices
 from scheduler.framework.filters import Reads
 from scheduler.gangs import room
 from scheduler.gangs.backtracking import arrange
@@ -49,13 +48,14 @@ def places_for(packer: Packer, domain: Domain | None, assignments: Sequence[Assi
 def _eligible(packer: Packer, pod: Pod, domain: Domain | None) -> Nodes:
     """The nodes that could take the pod if they were empty."""
     table, devices = packer.cache.table, packer.shared.devices_for(pod)
-    placed = (each for each in packer.cache.pods if each.node_name)
-    users = [each for each in placed if uses_devices(each, devices.classes)] if devices else []
-    with packer.without(users, for_good=True), packer.trial():
+    with packer.trial():
         filters = packer.estimate(pod, domain).filters
         nodes = filters.run(table.all().after_freeing(table.requested), up_to=Reads.ROOM)
-        with_devices = filters.run(nodes, up_to=Reads.PODS) if devices else nodes
-        return (with_devices or nodes).after_freeing(None)
+        if devices and nodes:
+            nodes = nodes[devices.needs.fit_if_empty(pod, nodes)]
+            if devices.needs.shape(pod) is None:  # A claim that has its devices may tie it to some nodes.
+                nodes = filters.run(nodes, up_to=Reads.PODS) or nodes
+        return nodes.after_freeing(None)
 
 
 def _nearest_first(nodes: Nodes, pod: Pod) -> Nodes:
