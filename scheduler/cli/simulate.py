@@ -3,22 +3,27 @@
 import contextlib
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from scheduler.cli.files import check_report
 from scheduler.cli.options import (
+    FAILURE,
     ConfigFile,
     KubernetesVersionFlag,
     PluginDir,
     PresetFlag,
     fail,
     kubernetes_version_of,
+    printable,
 )
 from scheduler.cli.policies import COMPARE_HELP, policies
+
+if TYPE_CHECKING:
+    from scheduler.simulation.progress import Progress
 
 Output = Annotated[
     Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
@@ -43,14 +48,24 @@ def simulate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page with a map of the nodes.")
     ] = None,
+    drain: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help="Drain it first: a name or a label selector. May be repeated."),
+    ] = None,
+    repack: Annotated[bool, typer.Option("--repack", help="Place the running pods anew too.")] = False,
+    scale_up: Annotated[
+        str | None, typer.Option(metavar="NODE", help="Add as few copies of it as the pending pods need.")
+    ] = None,
+    fail_on_pending: Annotated[
+        bool, typer.Option("--fail-on-pending", help="Exit with 1 if a pod stays pending, or on a warning.")
+    ] = False,
 ) -> None:
     """Place the pods of manifests or of a snapshot, with no cluster."""
-    import msgspec
-
     from scheduler.cli import simulate_report, terminal
     from scheduler.loading import load_registry
-    from scheduler.simulation import cluster, kinds, reading
-    from scheduler.simulation.simulation import Simulation
+    from scheduler.simulation import kinds, reading
+    from scheduler.simulation.simulation import Simulation, differences
+    from scheduler.simulation.what_if.question import Question
 
     version = kubernetes_version_of(kubernetes_version)
     compared = policies(config, preset, [compare] if compare else [])
@@ -59,29 +74,39 @@ def simulate(
     with offline_work() as progress:
         registry = load_registry(plugin_dir)
         simulations = [Simulation(each.load(registry), registry) for each in compared]
-        objects = reading.read(
-            files, kinds.needed_by(each.scheduler for each in simulations), namespace or "default", version
-        )
-        cluster.complete(objects)
-        results = [each.run(objects, progress) for each in simulations]
-    labels, caches = [str(each) for each in compared], [each.scheduler.cache for each in simulations]
+        needed = kinds.needed_by(each.scheduler for each in simulations)
+        objects = reading.read(files, needed, namespace or "default", version)
+        question = Question(objects, drain=drain or (), repack=repack, scale_up=scale_up)
+        results, caches = zip(*(question.answer(each, progress) for each in simulations), strict=True)
+    labels = [str(each) for each in compared]
     if report:  # First, since the output may go to a pipe that closes.
         simulate_report.write_simulate_report(report, labels, results, caches)
     if output == "json":
-        other = {"compared": results[1]} if compare else {}
-        terminal.print_json(msgspec.to_builtins(results[0]) | other)
+        found = results[0].as_json()
+        if compare:
+            differing = [
+                {"namespace": one.namespace, "name": one.name, "nodes": [one.node, other.node]}
+                for one, other in differences(*results)
+            ]
+            found["compared"] = results[1].as_json() | {"differences": differing}
+        terminal.print_json(found)
+        for warning in results[0].warnings:
+            typer.echo(f"Warning: {printable(warning)}", err=True)
     elif compare:
-        simulate_report.compare(terminal.console(), labels, *results)
+        simulate_report.compare(terminal.console(), labels, results, wide=output == "wide")
     else:
         simulate_report.report(terminal.console(), results[0], caches[0], wide=output == "wide")
+    if fail_on_pending and not results[0].is_all_clear:
+        raise typer.Exit(FAILURE)
 
 
 @contextlib.contextmanager
-def offline_work(doing: str = "Scheduling {:,} of {:,} pods") -> Iterator[Callable[[int, int], None]]:
+def offline_work(main_phase: str = "Scheduling {:,} of {:,} pods") -> Iterator["Progress"]:
     """Shows progress on a terminal, keeps what plugins print out of the result, and exits on bad input."""
     import structlog
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
 
     from scheduler import logs
     from scheduler.cli.terminal import log_line
@@ -96,13 +121,11 @@ def offline_work(doing: str = "Scheduling {:,} of {:,} pods") -> Iterator[Callab
     gc.set_threshold(1_000_000, 50, 50)  # A dump is millions of objects, all of which stay.
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     shown = sys.stderr.isatty()
-    bar = Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not shown, refresh_per_second=4
-    )
+    bar = Bar(*columns, console=Console(stderr=True), transient=True, disable=not shown, refresh_per_second=4)
     task = bar.add_task("Reading", total=None)
 
-    def advance(done: int, total: int) -> None:
-        bar.update(task, description=doing.format(done, total), completed=done, total=total)
+    def advance(done: int, total: int, doing: str = "") -> None:
+        bar.update(task, description=doing or main_phase.format(done, total), completed=done, total=total)
 
     try:
         with contextlib.redirect_stdout(sys.stderr), bar if shown else contextlib.nullcontext():

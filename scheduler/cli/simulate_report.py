@@ -11,7 +11,7 @@ from scheduler.cli.files import write_whole
 from scheduler.cli.terminal import notes, say, section, text
 from scheduler.report import simulate_figures
 from scheduler.report.figures import counted, some_of
-from scheduler.simulation.simulation import Result
+from scheduler.simulation.simulation import Result, differences
 from scheduler.simulation.summary import Summary, Usage
 
 _ROWS = 40
@@ -22,9 +22,16 @@ def report(out: Console, result: Result, cache: Cache, *, wide: bool) -> None:
     total = counted(len(result.placements), "pod")
     nodes = counted(summary.nodes, "node")
     headline = f"Placed {summary.placed:,} of {total}; {summary.nodes_used:,} of {nodes} in use."
-    say(out, headline, "bold yellow" if summary.pending else "bold green")
+    say(out, headline, "bold green" if result.is_all_clear and not summary.pending else "bold yellow")
+    if isinstance(summary.nodes_added, int):
+        left = " More would not help the pods that stay pending." if summary.pending else ""
+        say(out, f"That is with {counted(summary.nodes_added, 'node')} added.{left}", "bold")
+    _warnings(out, result.warnings)
+    _rollouts(out, result, wide)
+    _evictions(out, result, wide)
 
-    placed = [(f"{each.namespace}/{each.name}", each.node) for each in result.placements if each.node]
+    evicted = {each.key for each in result.evictions}
+    placed = [(each.key, each.node) for each in result.placements if each.node and each.key not in evicted]
     _listing(out, "Placements", placed, ("POD", "NODE"), wide)
     victims = [(f"{each.namespace}/{each.name}", each.node, each.preemptor) for each in result.victims]
     _listing(out, "Victims", victims, ("POD", "NODE", "PREEMPTED BY"), wide)
@@ -45,23 +52,72 @@ def report(out: Console, result: Result, cache: Cache, *, wide: bool) -> None:
     section(out, "Utilisation", usage)
     if wide or summary.nodes <= _ROWS:
         _by_node(out, summary, cache)
-    notes(out, result.notes)
+    notes(out, [note for note in result.notes if note not in result.warnings])
 
 
-def compare(out: Console, names: Sequence[str], first: Result, second: Result) -> None:
-    moved = sum(a.node != b.node for a, b in zip(first.placements, second.placements, strict=True))
-    say(out, f"The two configs differ on {moved:,} of {counted(len(first.placements), 'pod')}.", "bold")
+def compare(out: Console, names: Sequence[str], results: Sequence[Result], *, wide: bool) -> None:
+    first, second = results
+    differing = [(a.key, a.node or "pending", b.node or "pending") for a, b in differences(first, second)]
+    pods = len({each.key for result in results for each in result.placements})
+    say(out, f"The two configs differ on {len(differing):,} of {counted(pods, 'pod')}.", "bold")
+    _warnings(out, _of_either(names, first.warnings, second.warnings))
     rows = [
         (each.label, each.text(first), each.text(second), each.change(first, second))
         for each in simulate_figures.ALL
     ]
+    added = first.summary.nodes_added, second.summary.nodes_added
+    if isinstance(added[0], int) and isinstance(added[1], int):
+        rows.append(("nodes added", f"{added[0]:,}", f"{added[1]:,}", f"{added[1] - added[0]:+,}"))
     section(out, "Comparison", rows, ("", *names, "change"), right=(1, 2, 3))
     usage = [
         (name, _bar(out, each, 20), _bar(out, second.summary.resources[name], 20))
         for name, each in first.summary.resources.items()
     ]
     section(out, "Utilisation", usage, ("", *names))
-    notes(out, list(dict.fromkeys(first.notes + second.notes)))
+    _listing(out, "Pods that differ", differing, ("POD", *names), wide)
+    notes(out, _of_either(names, *([n for n in each.notes if n not in each.warnings] for each in results)))
+
+
+def _of_either(names: Sequence[str], *sentences: Sequence[str]) -> list[str]:
+    """Each once, with its config's name unless it holds for both."""
+    both = set.intersection(*map(set, sentences))
+    labelled = (
+        each if each in both else f"With {name}: {each}"
+        for name, own in zip(names, sentences, strict=True)
+        for each in own
+    )
+    return list(dict.fromkeys(labelled))
+
+
+def _warnings(out: Console, warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        say(out, f"WARNING: {warning}", "bold red")
+
+
+def _rollouts(out: Console, result: Result, wide: bool) -> None:
+    rows = [
+        (
+            f"{each.kind} {each.namespace}/{each.name}",
+            each.strategy,
+            f"{each.updated:,} of {each.replicas:,}",
+            each.old,
+            "sticks" if each.stuck else "completes",
+        )
+        for each in result.rollouts
+    ]
+    _listing(out, "Rollouts", rows, ("WORKLOAD", "STRATEGY", "UPDATED", "OLD", "RESULT"), wide)
+
+
+def _evictions(out: Console, result: Result, wide: bool) -> None:
+    """Those with nowhere to go come first, and those that stay where they were are left out."""
+    places = {each.key: each.node or "pending" for each in result.placements}
+    rows = [
+        (each.key, each.cause, each.node, places.get(each.key, "not replaced"))
+        for each in result.evictions
+        if places.get(each.key) != each.node
+    ]
+    rows.sort(key=lambda row: row[3] not in ("pending", "not replaced"))
+    _listing(out, "Evicted", rows, ("POD", "BY", "FROM", "TO"), wide)
 
 
 def write_simulate_report(

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 import yaml
 
 from scheduler.config.errors import FieldPath, show
+from scheduler.config.plain_json import read_plain
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -60,11 +61,16 @@ class Document:
 
     value: Any
     source: str
-    _text: str = field(repr=False)
+    _text: str | bytes = field(repr=False)
     _index: int
     _spellings: _Spellings = field(repr=False, default_factory=dict)
     repeats: Sequence[str] = ()
     """`place: duplicate key 'name'` for each key that a mapping has again. Its last value counts."""
+
+    @property
+    def is_valid_unicode(self) -> bool:
+        """If not known to be, an escape may stand for half of a surrogate pair."""
+        return isinstance(self._text, bytes)
 
     def spelling(self, parent: Any, key: str | int) -> str:
         """The number or boolean `parent[key]` as it was written, such as `1.10` or `yes`."""
@@ -99,6 +105,8 @@ def read_documents(data: bytes, source: str, limits: Limits) -> list[Document]:
     """The documents in `data`, without the empty ones."""
     if len(data) > limits.size:
         raise DocumentError(f"{source}: {_too_large(limits)}")
+    if plain := read_plain(data, limits.depth):
+        return [Document(plain, source, data, 0)]
     text = decode(data, source)
     spellings: _Spellings = {}
     try:

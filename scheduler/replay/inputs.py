@@ -57,7 +57,7 @@ def read_timeline(
 
 
 def _add_objects(timeline: Timeline, objects: Objects, schedulers: Sequence[MemoryCluster]) -> None:
-    cluster.complete(objects, every_wave=True)
+    cluster.complete(objects, every_wave=True, rollouts=False)
     for scheduler in schedulers:  # This names the place of any object that a scheduler cannot read.
         cluster.populate(scheduler, objects)
     timeline.not_before = max(timeline.not_before, schedulers[0].clock.now())

@@ -16,9 +16,9 @@ from scheduler.gangs.podgroups import GANG_ANNOTATION, GROUP_LABEL, Api, GroupRe
 from scheduler.model.job_settings import TEAM_LABEL
 from scheduler.replay.timeline import Change, Job, JobPod, Timeline, timestamp
 from scheduler.replay.timing import Timing, Timings
+from scheduler.simulation.daemon_sets import daemon_node
 from scheduler.simulation.kinds import DAEMON_SETS, JOBS
 from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig
-from scheduler.simulation.workloads import daemon_node
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from scheduler.cache.reservation import demand
 from scheduler.model.node import Node
 from scheduler.report import page, simulate_figures
 from scheduler.report.figures import natural_order, notes_of
-from scheduler.simulation.simulation import Result
+from scheduler.simulation.simulation import Result, differences
 from scheduler.simulation.summary import ZONE, Usage
 
 
@@ -50,7 +50,6 @@ def simulate_page(labels: Sequence[str], results: Sequence[Result], caches: Sequ
         ]
         for each in maps
     ]
-    outcomes = zip(*(result.placements for result in results), strict=True)
     return page.render(
         "simulate.html",
         page.own_scripts("simulate.js"),
@@ -59,7 +58,7 @@ def simulate_page(labels: Sequence[str], results: Sequence[Result], caches: Sequ
         labels=labels,
         results=results,
         maps=maps,
-        differences=[each for each in outcomes if len({outcome.node for outcome in each}) > 1],
+        differences=differences(*results) if len(results) > 1 else [],
         notes=notes_of(labels, [result.notes for result in results]),
     )
 

@@ -12,30 +12,37 @@ from scheduler.model.device_slices import RESOURCE_SLICES
 from scheduler.model.selecting import NAMESPACES
 from scheduler.simulation.admission import Admission
 from scheduler.simulation.claims import complete_claims
+from scheduler.simulation.cron_jobs import start_cron_jobs
 from scheduler.simulation.kinds import watched_by
 from scheduler.simulation.memory import MemoryCluster
-from scheduler.simulation.objects import Entry, Objects, blank, dig
+from scheduler.simulation.objects import Entry, Objects, blank, dig, is_active
 from scheduler.simulation.operators.expansion import Operators
+from scheduler.simulation.progress import Progress, unshown
 from scheduler.simulation.workloads import Expansion
 
 _HOSTNAME = "kubernetes.io/hostname"
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _LAST = datetime(9999, 1, 1, tzinfo=UTC)
+_LOADED_AT_A_TIME = 1000
 _SETTLED_AFTER = 10.0  # Seconds after the newest pod, by when controllers have made what they were going to.
 
 
-def complete(objects: Objects, *, every_wave: bool = False) -> None:
+def complete(objects: Objects, *, every_wave: bool = False, rollouts: bool = True) -> None:
     """Do what the API server and the controllers would. Raises `InputError`."""
     for entry in objects:
-        _check_encoding(entry)
+        if not entry.origin.document.is_valid_unicode:
+            _check_encoding(entry)
+    start_cron_jobs(objects)
     nodes = [_default_node(entry) for entry in objects.of(NODES)]
     operators = Operators(objects)
     operators.expand()
-    Expansion(objects, nodes, every_wave=every_wave).run()
+    Expansion(objects, nodes, every_wave=every_wave, rollouts=rollouts).run()
     operators.admit_pods()
     admission = Admission(objects)
     for pod in objects.of(PODS):
         admission.admit(pod)
+        if pod.replaces:
+            admission.admit(pod.replaces)
     for kind in NATIVE_POD_GROUPS:
         for group in objects.of(kind):
             admission.admit_group(group)
@@ -45,39 +52,47 @@ def complete(objects: Objects, *, every_wave: bool = False) -> None:
     objects.notes += _gaps(objects, nodes)
 
 
-def populate(scheduler: MemoryCluster, objects: Objects) -> None:
+def populate(scheduler: MemoryCluster, objects: Objects, progress: Progress = unshown) -> None:
     """Pods come last, and one that names no profile of the config is given to `main_profile`."""
     profiles = scheduler.frameworks
     scheduler.cache.put_kubernetes_version(objects.kubernetes_version)
     at_odds = _at_odds_with_their_group(objects, profiles)
     scheduler.clock.advance_to(_latest_creation(objects).timestamp() + _SETTLED_AFTER)
     for kind in sorted(watched_by(scheduler), key=lambda kind: kind == PODS):
-        for entry in objects.of(kind):
-            if entry.refusal:
-                continue
-            manifest = entry.manifest
-            if (
-                kind == PODS
-                and entry.spec.get("schedulerName") not in profiles
-                and entry.metadata["uid"] not in at_odds
-            ):
-                manifest = manifest | {"spec": entry.spec | {"schedulerName": main_profile(profiles)}}
-            try:
-                scheduler.apply(manifest)
-            except ValueError as error:
-                raise entry.origin.error(f"{entry}: {error}") from None
-            pod = scheduler.cache.pods.get(entry.name, entry.namespace) if kind == PODS else None
-            if pod and pod.unreadable and not entry.stored:
-                raise entry.origin.error(f"{entry}: {pod.unreadable}")
+        entries = existing_pods(objects) if kind == PODS else objects.of(kind)
+        for done, entry in enumerate(entries):
+            if not done % _LOADED_AT_A_TIME:
+                progress(done, len(entries), f"Loading {kind.plural}")
+            if not entry.refusal:
+                create(scheduler, entry, keeps_scheduler=entry.metadata["uid"] in at_odds)
+
+
+def existing_pods(objects: Objects) -> list[Entry]:
+    """Those that are there before any rollout begins."""
+    pods = (pod.replaces if pod.held else pod for pod in objects.of(PODS))
+    return [pod for pod in pods if pod]
+
+
+def create(scheduler: MemoryCluster, entry: Entry, *, keeps_scheduler: bool = False) -> None:
+    """Raises `InputError`."""
+    manifest, profiles = entry.manifest, scheduler.frameworks
+    is_pod = manifest["kind"] == PODS.kind
+    if is_pod and not keeps_scheduler and entry.spec.get("schedulerName") not in profiles:
+        manifest = manifest | {"spec": entry.spec | {"schedulerName": main_profile(profiles)}}
+    try:
+        scheduler.apply(manifest)
+    except ValueError as error:
+        raise entry.origin.error(f"{entry}: {error}") from None
+    pod = scheduler.cache.pods.get(entry.key) if is_pod and not entry.stored else None
+    if pod and pod.unreadable:
+        raise entry.origin.error(f"{entry}: {pod.unreadable}")
 
 
 def _at_odds_with_their_group(objects: Objects, profiles: Container[str]) -> set[str]:
     """By UID, the pods that keep their scheduler, since a native PodGroup that has several is refused."""
     groups: dict[tuple[str, str], dict[str, str]] = {}
     for pod in objects.of(PODS):
-        is_over = dig(pod.manifest, "status").get("phase") in ("Succeeded", "Failed")
-        name = dig(pod.spec, "schedulingGroup").get("podGroupName")
-        if name and not is_over and "deletionTimestamp" not in pod.metadata:
+        if (name := dig(pod.spec, "schedulingGroup").get("podGroupName")) and is_active(pod):
             scheduler_name = pod.spec.get("schedulerName") or "default-scheduler"
             groups.setdefault((pod.namespace, name), {})[pod.metadata["uid"]] = scheduler_name
     at_odds = set[str]()

@@ -12,6 +12,8 @@ from scheduler.simulation.memory import MemoryCluster
 from scheduler.simulation.operators.kinds import OPERATOR_KINDS
 from scheduler.teams.teams import SOURCES
 
+ARGO_ROLLOUTS = resource("argoproj.io/v1alpha1", "Rollout", "rollouts")
+CRON_JOBS = resource("batch/v1", "CronJob", "cronjobs")
 DAEMON_SETS = resource("apps/v1", "DaemonSet", "daemonsets")
 DEPLOYMENTS = resource("apps/v1", "Deployment", "deployments")
 JOBS = resource("batch/v1", "Job", "jobs")
@@ -22,6 +24,8 @@ RUNTIME_CLASSES = resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses")
 
 # StatefulSets come first, as their pods' names are not free to choose.
 WORKLOADS = (STATEFUL_SETS, DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS, JOBS, DAEMON_SETS)
+ONLY_FROM_FILES = (ARGO_ROLLOUTS, CRON_JOBS)
+"""A snapshot has the ReplicaSets and Jobs that these have made, and so needs no permission for them."""
 _FOR_DEFAULTS = (LIMIT_RANGES, NAMESPACES, PRIORITY_CLASSES, RESOURCE_CLAIM_TEMPLATES, RUNTIME_CLASSES)
 
 _CLUSTER_SCOPED = frozenset(
@@ -45,6 +49,7 @@ _KNOWN_GROUPS = frozenset(
     {
         "",
         "apps",
+        "argoproj.io",
         "batch",
         "node.k8s.io",
         "policy",
@@ -75,6 +80,10 @@ def is_namespaced(kind: Resource[Any]) -> bool | None:
     if kind in OPERATOR_KINDS:
         return not kind.kind.startswith("Cluster")
     return True if kind.kind == POD_GROUPS.kind else None
+
+
+def is_workload(kind: str) -> bool:
+    return any(kind == each.kind for each in (*WORKLOADS, *ONLY_FROM_FILES))
 
 
 def is_built_in(kind: Resource[Any]) -> bool:

@@ -183,7 +183,9 @@ class MemoryCluster:
 
 def _json(manifest: Manifest) -> bytes:
     metadata = manifest["metadata"]
-    uid = metadata.get("uid") or f"{metadata.get('namespace', '')}/{metadata['name']}"
+    if metadata.get("uid"):
+        return msgspec.json.encode(manifest)
+    uid = f"{metadata.get('namespace', '')}/{metadata['name']}"
     return msgspec.json.encode({**manifest, "metadata": {**metadata, "uid": uid}})
 
 

@@ -1,8 +1,9 @@
 """The objects of a simulated cluster, each with the place that it came from."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -12,7 +13,13 @@ from scheduler.model.kubernetes_version import DEFAULT_VERSION
 from scheduler.model.resource import Resource
 from scheduler.model.selectors import LabelSelector, Selector, to_selector
 
+if TYPE_CHECKING:
+    from scheduler.simulation.rollouts.plans import Plan
+
 Manifest = dict[str, Any]
+Cause = Literal["drain", "taint", "repack", "scale-down", "next-run"]
+
+_MOST_NAMED = 10
 
 
 class InputError(Exception):
@@ -43,6 +50,12 @@ class Entry:
     """It is a dump of an object that an API server has admitted."""
     refusal: str = ""
     """Why an API server would not admit this pod."""
+    before: Manifest | None = None
+    """The dump over which this manifest was applied."""
+    held: bool = False
+    """This pod does not exist until its rollout creates it."""
+    replaces: "Entry | None" = None
+    """The pod that has this one's name until then."""
 
     @property
     def metadata(self) -> Manifest:
@@ -61,8 +74,12 @@ class Entry:
     def namespace(self) -> str:
         return str(self.metadata.get("namespace", ""))
 
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
     def __str__(self) -> str:
-        return f"{self.manifest['kind']} {f'{self.namespace}/' if self.namespace else ''}{self.name}"
+        return f"{self.manifest['kind']} {self.key}"
 
     def own(self) -> Manifest:
         """The manifest, now free to be changed in place."""
@@ -70,26 +87,67 @@ class Entry:
         return self.manifest
 
 
+@dataclass(frozen=True)
+class Eviction:
+    """A pod that leaves its node before anything is placed. It is an entry of the JSON, key for key."""
+
+    namespace: str
+    name: str
+    node: str
+    cause: Cause
+    replaced: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
 class Objects:
     def __init__(self) -> None:
         self._kinds: dict[tuple[str, str], dict[tuple[str, str], Entry]] = {}
+        self._sorted: dict[tuple[str, str], list[Entry]] = {}
         self.kubernetes_version = DEFAULT_VERSION
         self.notes: list[str] = []
         """What was ignored or assumed, for the user."""
+        self.warnings: list[str] = []
+        """The notes that keep the answer from being an all-clear."""
+        self.evictions: list[Eviction] = []
+        self.rollouts: list[Plan] = []
+
+    def warn(self, sentence: str) -> None:
+        self.notes.append(sentence)
+        self.warnings.append(sentence)
+
+    def copy(self) -> "Objects":
+        """One to which objects can be added. All else is shared."""
+        other = copy.copy(self)
+        other._kinds = {kind: dict(entries) for kind, entries in self._kinds.items()}
+        other._sorted = dict(self._sorted)
+        return other
 
     def put(self, entry: Entry) -> None:
-        manifest = entry.manifest
-        entry.metadata.setdefault("uid", f"{manifest['kind']}/{entry.namespace}/{entry.name}")
-        entries = self._kinds.setdefault((manifest["apiVersion"], manifest["kind"]), {})
-        entries[entry.namespace, entry.name] = entry
+        manifest, metadata = entry.manifest, entry.metadata
+        if "uid" not in metadata:
+            metadata["uid"] = f"{manifest['kind']}/{entry.namespace}/{entry.name}"
+        kind = manifest["apiVersion"], manifest["kind"]
+        self._kinds.setdefault(kind, {})[metadata.get("namespace", ""), metadata["name"]] = entry
+        self._sorted.pop(kind, None)
+
+    def remove(self, entry: Entry) -> None:
+        kind = entry.manifest["apiVersion"], entry.manifest["kind"]
+        del self._kinds[kind][entry.namespace, entry.name]
+        self._sorted.pop(kind, None)
 
     def get(self, kind: Resource[Any], name: str, namespace: str = "") -> Entry | None:
         return self._kinds.get((kind.api_version, kind.kind), {}).get((namespace, name))
 
     def of(self, kind: Resource[Any]) -> list[Entry]:
         """In order of namespace and name, so that the order of the input never matters."""
-        entries = self._kinds.get((kind.api_version, kind.kind), {})
-        return [entries[key] for key in sorted(entries)]
+        name = kind.api_version, kind.kind
+        if name not in self._sorted:
+            entries = self._kinds.get(name, {})
+            self._sorted[name] = [entries[key] for key in sorted(entries)]
+        return self._sorted[name][:]
 
     def __iter__(self) -> Iterator[Entry]:
         return (entry for entries in self._kinds.values() for entry in entries.values())
@@ -123,6 +181,25 @@ def controller_of(entry: Entry) -> tuple[str, str]:
         if owner.get("controller"):
             return owner.get("kind", ""), owner.get("name", "")
     return "", ""
+
+
+def is_active(pod: Entry) -> bool:
+    """It has not finished, and is not being deleted."""
+    is_over = dig(pod.manifest, "status").get("phase") in ("Succeeded", "Failed")
+    return not is_over and "deletionTimestamp" not in pod.metadata
+
+
+def is_ready(pod: Entry) -> bool:
+    """A bound pod is taken to be ready unless it says that it is not."""
+    conditions = dig(pod.manifest, "status").get("conditions") or ()
+    denies = any(each.get("type") == "Ready" and each.get("status") != "True" for each in conditions)
+    return bool(pod.spec.get("nodeName")) and not denies
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few, for a note."""
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def selector_of(entry: Entry) -> Selector:

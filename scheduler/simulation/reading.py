@@ -1,8 +1,6 @@
 """From files, folders and standard input to objects."""
 
-import dataclasses
 import functools
-import json
 import sys
 import unicodedata
 from collections import Counter
@@ -14,10 +12,13 @@ from scheduler.config.documents import Document, DocumentError, Limits, read_byt
 from scheduler.config.errors import FieldError, nearest, show
 from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.model.resource import Resource
+from scheduler.model.selecting import POD_DISRUPTION_BUDGETS
 from scheduler.simulation import kinds
 from scheduler.simulation.broken_documents import ignored_note, read_skipping_broken
+from scheduler.simulation.mentions import canonical, reconcile
 from scheduler.simulation.objects import Entry, InputError, Manifest, Objects, Origin, dig
 from scheduler.simulation.schemas import conform
+from scheduler.simulation.unread import report_unread
 
 LIMITS = Limits(size=2**30, depth=100, aliased=2**26)
 STANDARD_INPUT = Path("-")
@@ -42,12 +43,10 @@ def read(
     Those that name no namespace get this one. A version that is given overrides that of a snapshot.
     """
     objects, saved = Objects(), set[KubernetesVersion]()
-    wanted = list(wanted)
+    wanted = [*wanted, *kinds.ONLY_FROM_FILES, POD_DISRUPTION_BUDGETS]
     is_read = functools.partial(_is_read, tuple(kind.kind for kind in wanted))
     try:
-        found = [
-            entry for path in dict.fromkeys(paths) for entry in _entries(path, is_read, objects.notes, saved)
-        ]
+        found = [entry for path in dict.fromkeys(paths) for entry in _entries(path, is_read, objects, saved)]
     except DocumentError as error:
         raise InputError(str(error)) from None
     if not found:
@@ -55,22 +54,24 @@ def read(
     objects.kubernetes_version = kubernetes_version or _newest(saved, objects.notes)
     objects.notes += filter(None, [objects.kubernetes_version.caveat])
     versions: dict[tuple[str, ...], list[Entry]] = {}  # One object may be written in several API versions.
-    unnamed = []
-    for kind, entry in _select(found, wanted, namespace, objects.notes):
-        if entry.metadata.get("name"):
-            versions.setdefault((kind.group, kind.kind, entry.namespace, entry.name), []).append(entry)
+    unnamed, unread = [], list[Entry]()
+    for kind, entry in _select(found, wanted, namespace, objects.notes, unread):
+        if name := entry.metadata.get("name"):
+            versions.setdefault((kind.group, kind.kind, entry.namespace, name), []).append(entry)
         else:
             unnamed.append((kind, entry))
+    cluster_sources = {entry.origin.document.source for entry in found if entry.manifest["kind"] == "Node"}
     for each in versions.values():
-        objects.put(_reconcile(each))
+        objects.put(reconcile(each, objects, cluster_sources))
     serials: Counter[tuple[str, str, str]] = Counter()
-    for kind, entry in sorted(unnamed, key=lambda pair: _canonical(pair[1].manifest)):
+    for kind, entry in sorted(unnamed, key=lambda pair: canonical(pair[1].manifest)):
         prefix = entry.metadata["generateName"]
         series = kind.kind, entry.namespace, prefix
         while objects.get(kind, name := f"{prefix}{serials[series]}", entry.namespace):
             serials[series] += 1
         entry.metadata["name"] = name
         objects.put(entry)
+    report_unread(unread, objects)
     return objects
 
 
@@ -96,15 +97,16 @@ def _saved_version(document: Document) -> Iterator[KubernetesVersion]:
 
 
 def _entries(
-    path: Path, is_read: Callable[[str], bool], notes: list[str], saved: set[KubernetesVersion]
+    path: Path, is_read: Callable[[str], bool], objects: Objects, saved: set[KubernetesVersion]
 ) -> Iterator[Entry]:
-    """Adds to `notes`, and to the versions that snapshots have `saved`."""
-    faults: list[str] = []
-    documents = [
-        document
-        for source, data in _contents(path)
-        for document in read_skipping_broken(data, source, LIMITS, is_read, faults)
-    ]
+    """Adds to the objects' notes, and to the versions that snapshots have `saved`."""
+    notes, faults, documents = objects.notes, list[str](), list[Document]()
+    for source, data in _contents(path):
+        known = len(faults)
+        own = read_skipping_broken(data, source, LIMITS, is_read, faults)
+        if len(faults) == known and all(map(_is_empty, own)):
+            objects.warn(f"{source} holds no objects, so it adds nothing to this answer.")
+        documents += [document for document in own if document.value]
     # Such as a chart's values beside its output, or what Helm prints when it pulls a chart.
     strangers = [document for document in documents if not _holds_objects(document)]
     if strangers and len(strangers) == len(documents):
@@ -141,6 +143,12 @@ def _first_few(items: Sequence[Any], describe: Callable[[Any], str]) -> list[str
     if more := len(items) - len(notes):
         notes[-1] += f" There are {more:,} more like it."
     return notes
+
+
+def _is_empty(document: Document) -> bool:
+    value = document.value
+    is_list = isinstance(value, dict) and "items" in value and str(value.get("kind", "List")).endswith("List")
+    return not (value["items"] if is_list else value)
 
 
 def _holds_objects(document: Document) -> bool:
@@ -187,11 +195,13 @@ def _check_type(value: Manifest, origin: Origin) -> None:
 
 
 def _select(
-    found: list[Entry], wanted: Iterable[Resource[Any]], namespace: str, notes: list[str]
+    found: list[Entry], wanted: Iterable[Resource[Any]], namespace: str, notes: list[str], unread: list[Entry]
 ) -> Iterator[tuple[Resource[Any], Entry]]:
+    """Adds the objects of other kinds to `unread`."""
     by_type = {(kind.api_version, kind.kind): kind for kind in wanted}
     names = tuple(dict.fromkeys(name for _, name in by_type))
     scopes = _custom_scopes(found)
+    known_scopes = {key: kinds.is_namespaced(kind) for key, kind in by_type.items()}
     other_versions: Counter[str] = Counter()
     slips: dict[tuple[str, str], Entry] = {}
     for entry in found:
@@ -206,12 +216,12 @@ def _select(
                         f"unknown kind {show(name)}; did you mean {like.kind}?", ("kind",)
                     )
                 other_versions[f"{api_version} {name}: berth reads {like.api_version} {like.kind}"] += 1
+            unread.append(entry)
             continue
-        namespaced = kinds.is_namespaced(kind)
+        namespaced = known_scopes[api_version, name]
         for slip in _check(entry, None if namespaced is None else name).items():
             slips.setdefault(slip, entry)
-        hooks = dig(entry.metadata, "annotations").get("helm.sh/hook", "").replace(",", " ").split()
-        if hooks and not entry.stored and _INSTALL_HOOKS.isdisjoint(hooks):
+        if not entry.stored and _is_skipped_hook(entry):
             continue
         namespaced = scopes.get((kind.group, name)) if namespaced is None else namespaced
         if namespaced:
@@ -226,6 +236,11 @@ def _select(
         f"Passed over the field {show(key)} of the object at {entry.origin.place()}; did you mean {field}?"
         for (key, field), entry in sorted(slips.items())
     ]
+
+
+def _is_skipped_hook(entry: Entry) -> bool:
+    hooks = dig(entry.metadata, "annotations").get("helm.sh/hook", "").replace(",", " ").split()
+    return bool(hooks) and _INSTALL_HOOKS.isdisjoint(hooks)
 
 
 def _is_read(known: tuple[str, ...], kind: str) -> bool:
@@ -263,40 +278,3 @@ def _check(entry: Entry, kind: str | None) -> dict[str, str]:
         raise entry.origin.error("required", ("metadata", "name"))
     entry.manifest = {**entry.manifest, "metadata": metadata}
     return slips
-
-
-def _reconcile(versions: list[Entry]) -> Entry:
-    """One object out of its mentions, in any order: a manifest is applied on top of the latest dump."""
-    if len(versions) == 1:
-        return versions[0]
-    dumps = [entry for entry in versions if entry.stored]
-    latest = max(map(_age, dumps), default=None)
-    dumped = _only([entry for entry in dumps if _age(entry) == latest])
-    written = _only([entry for entry in versions if not entry.stored])
-    if dumped and written and written.manifest["kind"] != "Pod":
-        return dataclasses.replace(written, manifest=applied(dumped.manifest, written.manifest))
-    return written or dumped or versions[0]
-
-
-def _age(entry: Entry) -> tuple[int, str]:
-    version = entry.metadata.get("resourceVersion", "")
-    return len(version), version
-
-
-def _only(entries: list[Entry]) -> Entry | None:
-    for other in entries[1:]:
-        if other.manifest != entries[0].manifest and not _age(other)[0]:
-            raise other.origin.error(f"{other} is also defined, differently, at {entries[0].origin.place()}")
-    return max(entries, key=lambda entry: _canonical(entry.manifest), default=None)
-
-
-def applied(base: Manifest, changes: Manifest) -> Manifest:
-    result = dict(base)
-    for key, value in changes.items():
-        both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = applied(base[key], value) if both and key != "template" else value
-    return result
-
-
-def _canonical(manifest: Manifest) -> str:
-    return json.dumps(manifest, sort_keys=True)

@@ -7,7 +7,10 @@ shapes in which `*` stands for any key. Fields that no shape names pass unchecke
 import functools
 from datetime import datetime
 from enum import Enum
-from typing import Any, NamedTuple
+from types import GenericAlias
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
 
 from scheduler.config.documents import Document
 from scheduler.config.errors import FieldError, show, suggest
@@ -26,6 +29,13 @@ class _Scalar(Enum):
 
 _TEXT, _INTEGER, _COUNT, _FLAG, _QUANTITY, _TIME = _Scalar
 _Shape = dict[str, Any]
+_STRICT_SCALARS = {
+    _INTEGER: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)],
+    _COUNT: Annotated[int, msgspec.Meta(ge=0, lt=2**31)],
+    _FLAG: bool,
+    _QUANTITY: Annotated[str, msgspec.Meta(pattern=r"\A[0-9]{1,30}(?:[KMGTPE]i|[mkMGTPE])?\Z")],
+    _TIME: Annotated[datetime, msgspec.Meta(tz=True)],
+}
 
 _STRINGS = {"*": _TEXT}
 _AMOUNTS = {"*": _QUANTITY}
@@ -158,6 +168,7 @@ _POD = {
     },
     "status": {
         "phase": _TEXT,
+        "conditions": [{"type": _TEXT}],
         "resourceClaimStatuses": [{"name": _TEXT, "resourceClaimName": _TEXT}],
         "extendedResourceClaimStatus": {"resourceClaimName": _TEXT},
     },
@@ -167,7 +178,7 @@ _POD = {
 def _workload(**spec: Any) -> _Shape:
     return {
         "spec": {"replicas": _COUNT, "selector": _SELECTOR, "template": _POD, **spec},
-        "status": {"succeeded": _COUNT, "conditions": [{"type": _TEXT, "status": _TEXT}]},
+        "status": {"succeeded": _COUNT, "failed": _COUNT, "conditions": [{"type": _TEXT, "status": _TEXT}]},
     }
 
 
@@ -177,6 +188,16 @@ _NATIVE_GROUP = {
     "priority": _INTEGER,
     "priorityClassName": _TEXT,
 }
+_JOB = _workload(
+    parallelism=_COUNT,
+    completions=_COUNT,
+    suspend=_FLAG,
+    scheduling=_NATIVE_GROUP,
+    backoffLimit=_COUNT,
+    podFailurePolicy={"rules": [{"onPodConditions": [{"type": _TEXT}]}]},
+)
+_ROLLING = {"maxSurge": _TEXT, "maxUnavailable": _TEXT}
+_UPDATES = {"type": ("", "RollingUpdate", "OnDelete"), "rollingUpdate": {**_ROLLING, "partition": _COUNT}}
 _LIMIT = dict.fromkeys(("default", "defaultRequest", "max", "min"), _AMOUNTS)
 _SCHEMAS: dict[str, _Shape] = {
     "Pod": _POD,
@@ -191,14 +212,23 @@ _SCHEMAS: dict[str, _Shape] = {
             "declaredFeatures": [_TEXT],
         },
     },
-    "Deployment": _workload(),
+    "Deployment": _workload(
+        paused=_FLAG, strategy={"type": ("", "RollingUpdate", "Recreate"), "rollingUpdate": _ROLLING}
+    ),
+    "Rollout": _workload(paused=_FLAG, strategy={"canary": _ROLLING}, workloadRef={"name": _TEXT}),
     "ReplicaSet": _workload(),
     "ReplicationController": _workload(selector=_STRINGS),
-    "StatefulSet": _workload(ordinals={"start": _COUNT}, volumeClaimTemplates=[_CLAIM]),
-    "DaemonSet": _workload(),
-    "Job": _workload(parallelism=_COUNT, completions=_COUNT, suspend=_FLAG, scheduling=_NATIVE_GROUP),
+    "StatefulSet": _workload(
+        ordinals={"start": _COUNT}, volumeClaimTemplates=[_CLAIM], updateStrategy=_UPDATES
+    ),
+    "DaemonSet": _workload(updateStrategy=_UPDATES),
+    "Job": _JOB,
+    "CronJob": {"spec": {"suspend": _FLAG, "jobTemplate": {"metadata": _METADATA, "spec": _JOB["spec"]}}},
     "Service": {"spec": {"selector": _STRINGS}},
-    "PodDisruptionBudget": {"spec": {"selector": _SELECTOR}},
+    "PodDisruptionBudget": {
+        "spec": {"selector": _SELECTOR},
+        "status": dict.fromkeys(("disruptionsAllowed", "currentHealthy", "desiredHealthy"), _COUNT),
+    },
     "PriorityClass": {"value": _INTEGER, "globalDefault": _FLAG, "preemptionPolicy": _TEXT},
     "RuntimeClass": {
         "overhead": {"podFixed": _COUNTED_AMOUNTS},
@@ -243,9 +273,35 @@ def conform(
     for the core to check. Returns the keys that look misspelt, each with the field that was meant.
     Raises `FieldError`.
     """
+    if stored and _is_in_order(manifest, kind):
+        return {}
     source = _Source(document, stored, {})
     _conform_fields(manifest, {"metadata": _METADATA, **_SCHEMAS.get(kind or "", {})}, source)
     return source.slips
+
+
+def _is_in_order(manifest: dict[str, Any], kind: str | None) -> bool:
+    """Whether every field that has a shape is as the API server writes it. This is many times faster."""
+    try:
+        msgspec.convert(manifest, _strict_kind(kind))
+    except (msgspec.ValidationError, UnicodeError):
+        return False
+    return True
+
+
+@functools.cache
+def _strict_kind(kind: str | None) -> Any:
+    return _strict({"metadata": _METADATA, **_SCHEMAS.get(kind or "", {})})
+
+
+def _strict(shape: Any) -> Any:
+    if isinstance(shape, list):
+        return GenericAlias(list, _strict(shape[0]))
+    if not isinstance(shape, dict):
+        return _STRICT_SCALARS.get(shape, str)
+    if "*" in shape:
+        return GenericAlias(dict, (str, _strict(shape["*"])))
+    return msgspec.defstruct("Shape", [(key, _strict(each), None) for key, each in shape.items()], gc=False)
 
 
 def _conform_fields(mapping: dict[str, Any], shape: _Shape, source: _Source) -> None:

@@ -28,6 +28,7 @@ class Summary(msgspec.Struct, rename="camel"):
     stranded_gpus: float
     zone_skew: int
     resources: dict[str, Usage]
+    nodes_added: int | msgspec.UnsetType = msgspec.UNSET
 
 
 def summarize(shared: SharedState, placements: Sequence[str | None]) -> Summary:

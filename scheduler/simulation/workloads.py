@@ -15,53 +15,73 @@ from scheduler.gangs.podgroups import (
     POD_GROUPS,
 )
 from scheduler.model.selecting import REPLICA_SETS, STATEFUL_SETS
-from scheduler.model.taints import untolerated
 from scheduler.simulation.claims import claim_from
-from scheduler.simulation.kinds import DAEMON_SETS, DEPLOYMENTS, JOBS, WORKLOADS
-from scheduler.simulation.objects import Entry, Manifest, Objects, blank, controller_of, dig, owned_by
-from scheduler.simulation.schemas import REQUIRED
+from scheduler.simulation.daemon_sets import DaemonTemplate, daemon_node
+from scheduler.simulation.departures import created_again
+from scheduler.simulation.kinds import ARGO_ROLLOUTS, DAEMON_SETS, DEPLOYMENTS, JOBS, WORKLOADS
+from scheduler.simulation.objects import (
+    Entry,
+    Manifest,
+    Objects,
+    blank,
+    controller_of,
+    dig,
+    is_active,
+    is_ready,
+    owned_by,
+)
+from scheduler.simulation.rollouts.changes import Changes
+from scheduler.simulation.rollouts.plans import in_order_of_deletion
 
 MAX_PODS = 200_000
 MAX_BYTES = 2**29
 
-_HASH = "pod-template-hash"
+_HASHES = {DEPLOYMENTS: "pod-template-hash", ARGO_ROLLOUTS: "rollouts-pod-template-hash"}
+_KINDS_WITH_REPLICA_SETS = {kind.kind: kind for kind in _HASHES}
 _INDEX = "batch.kubernetes.io/job-completion-index"
-_DAEMONS_TOLERATE = {
-    "not-ready": "NoExecute",
-    "unreachable": "NoExecute",
-    "disk-pressure": "NoSchedule",
-    "memory-pressure": "NoSchedule",
-    "pid-pressure": "NoSchedule",
-    "unschedulable": "NoSchedule",
-}
 
 
 class Expansion:
-    def __init__(self, objects: Objects, nodes: list[Node], *, every_wave: bool) -> None:
-        """With `every_wave`, a Job gets a pod for each of its completions, and not only the first few."""
+    def __init__(self, objects: Objects, nodes: list[Node], *, every_wave: bool, rollouts: bool) -> None:
+        """With `every_wave`, a Job gets a pod for each of its completions, and not only the first few.
+
+        Without `rollouts`, no pod is replaced or scaled away.
+        """
+        self._changes = Changes(objects, enabled=rollouts)
         self._every_wave = every_wave
         self._objects = objects
         self._nodes = nodes
         self._pods = self._bytes = 0
         self._owned: dict[tuple[str, str, str], list[Entry]] = {}
-        for entry in (*objects.of(REPLICA_SETS), *objects.of(PODS)):
+        has_workloads = any(map(objects.of, (*WORKLOADS, ARGO_ROLLOUTS)))
+        for entry in (*objects.of(REPLICA_SETS), *objects.of(PODS)) if has_workloads else ():
             for kind, name in self._controllers(entry):
                 self._owned.setdefault((kind, entry.namespace, name), []).append(entry)
 
     def run(self) -> None:
         expanders = {
+            ARGO_ROLLOUTS.kind: self._deployment,
             DAEMON_SETS.kind: self._daemon_set,
             DEPLOYMENTS.kind: self._deployment,
             JOBS.kind: self._job,
             STATEFUL_SETS.kind: self._stateful_set,
         }
-        for workload in [each for kind in WORKLOADS for each in self._objects.of(kind)]:
+        for workload in [each for kind in (*WORKLOADS, ARGO_ROLLOUTS) for each in self._objects.of(kind)]:
             if "deletionTimestamp" in workload.metadata:
                 continue
+            if workload.manifest["kind"] == ARGO_ROLLOUTS.kind and "workloadRef" in workload.spec:
+                self._borrow_template(workload, workload.spec["workloadRef"].get("name", ""))
             if dig(workload.spec, "template", "spec"):
                 expanders.get(workload.manifest["kind"], self._replica_set)(workload)
             elif workload.manifest["kind"] != REPLICA_SETS.kind:
                 raise workload.origin.error("required", ("spec", "template", "spec"))
+        self._changes.finish()
+
+    def _borrow_template(self, rollout: Entry, name: str) -> None:
+        if not (lender := self._objects.get(DEPLOYMENTS, name, rollout.namespace)):
+            raise rollout.origin.error(f'the input has no Deployment "{name}"', ("spec", "workloadRef"))
+        borrowed = {key: dig(lender.spec, key) for key in ("selector", "template")}
+        rollout.manifest = rollout.manifest | {"spec": borrowed | rollout.spec}
 
     def _controllers(self, entry: Entry) -> Iterator[tuple[str, str]]:
         """A pod of a Deployment counts for it too, even if the input lacks the ReplicaSet between them."""
@@ -70,20 +90,17 @@ class Expansion:
         if kind == REPLICA_SETS.kind:
             if replica_set := self._objects.get(REPLICA_SETS, name, entry.namespace):
                 yield controller_of(replica_set)
-            elif revision := dig(entry.metadata, "labels").get(_HASH):
-                yield DEPLOYMENTS.kind, name.removesuffix(f"-{revision}")
+                return
+            for owner, label in _HASHES.items():
+                if revision := dig(entry.metadata, "labels").get(label):
+                    yield owner.kind, name.removesuffix(f"-{revision}")
 
     def _owned_by(self, workload: Entry, kind: str = "Pod") -> list[Entry]:
         owned = self._owned.get((workload.manifest["kind"], workload.namespace, workload.name), ())
         return [each for each in owned if each.manifest["kind"] == kind]
 
     def _active(self, workload: Entry) -> list[Entry]:
-        return [
-            pod
-            for pod in self._owned_by(workload)
-            if dig(pod.manifest, "status").get("phase") not in ("Succeeded", "Failed")
-            if "deletionTimestamp" not in pod.metadata
-        ]
+        return list(filter(is_active, self._owned_by(workload)))
 
     def _missing(self, workload: Entry, wanted: int) -> int:
         return self._allow(workload, max(0, wanted - len(self._active(workload))))
@@ -101,7 +118,7 @@ class Expansion:
         names = (f"{stem or workload.name}-{number}" for number in itertools.count())
         return (name for name in names if not self._objects.get(PODS, name, workload.namespace))
 
-    def _add(self, owner: Entry, name: str, labels: Manifest, annotations: Manifest, **spec: Any) -> None:
+    def _add(self, owner: Entry, name: str, labels: Manifest, annotations: Manifest, **spec: Any) -> Entry:
         template = owner.spec["template"]
         pod = blank(
             PODS,
@@ -111,54 +128,94 @@ class Expansion:
             annotations=dig(template, "metadata", "annotations") | annotations,
             ownerReferences=owned_by(owner),
         )
-        self._objects.put(Entry(pod | {"spec": template["spec"] | spec}, owner.origin))
+        self._objects.put(entry := Entry(pod | {"spec": template["spec"] | spec}, owner.origin))
+        return entry
 
     def _replica_set(self, workload: Entry) -> None:
         kind, name = controller_of(workload)
-        if kind == DEPLOYMENTS.kind and self._objects.get(DEPLOYMENTS, name, workload.namespace):
+        if (owner := _KINDS_WITH_REPLICA_SETS.get(kind)) and self._objects.get(
+            owner, name, workload.namespace
+        ):
             return
+        self._changes.scale_down(workload, self._active(workload))
+        self._changes.note_if_ignored(workload)
         missing = self._missing(workload, workload.spec.get("replicas", 1))
         for name in itertools.islice(self._free_names(workload), missing):
             self._add(workload, name, {}, {})
 
     def _deployment(self, workload: Entry) -> None:
-        if not (missing := self._missing(workload, workload.spec.get("replicas", 1))):
-            return
-        existing = self._owned_by(workload, REPLICA_SETS.kind)
+        """Or an Argo Rollout."""
+        replicas, names = workload.spec.get("replicas", 1), self._free_names(workload)
+        pods = self._changes.scale_down(workload, self._active(workload))
+        strategy, old, current = self._changes.sort_out(workload, pods, replicas)
+        if strategy and workload.before and replicas > dig(workload.before, "spec").get("replicas", 1):
+            # The controller scales the old ReplicaSet up before it turns to the new template.
+            for name in itertools.islice(names, self._allow(workload, max(0, replicas - len(pods)))):
+                copy = created_again(old[0])
+                copy["metadata"] |= {"name": name, "uid": f"{PODS.kind}/{workload.namespace}/{name}"}
+                old.append(Entry(copy, old[0].origin, old[0].stored))
+                self._objects.put(old[-1])
+        new = []
+        if missing := self._allow(workload, max(0, replicas - len(current))):
+            owner, labels = self._current_replica_set(workload, old)
+            new = [self._add(owner, name, labels, {}) for name in itertools.islice(names, missing)]
+        if strategy:
+            self._changes.roll_out(workload, strategy, current, in_order_of_deletion(old), new)
+
+    def _current_replica_set(self, workload: Entry, old: list[Entry]) -> tuple[Entry, Manifest]:
+        """With the workload's template, and the label that it gives its pods."""
+        label = _HASHES[_KINDS_WITH_REPLICA_SETS[workload.manifest["kind"]]]
+        outdated = set(map(controller_of, old))
+        existing = [
+            each
+            for each in self._owned_by(workload, REPLICA_SETS.kind)
+            if (REPLICA_SETS.kind, each.name) not in outdated
+        ]
         current = max(existing, key=lambda each: each.spec.get("replicas", 1), default=None)
         revision = hashlib.sha256(workload.name.encode()).hexdigest()[:10]
         if current is None:
             selector = dig(workload.spec, "selector")
-            selector = selector | {"matchLabels": dig(selector, "matchLabels") | {_HASH: revision}}
-            manifest = blank(REPLICA_SETS, f"{workload.name}-{revision}", workload.namespace)
+            selector = selector | {"matchLabels": dig(selector, "matchLabels") | {label: revision}}
+            name, owners = f"{workload.name}-{revision}", owned_by(workload)
+            manifest = blank(REPLICA_SETS, name, workload.namespace, ownerReferences=owners)
             current = Entry(manifest | {"spec": {"selector": selector}}, workload.origin)
             self._objects.put(current)
-        labels = {_HASH: dig(current.spec, "selector", "matchLabels").get(_HASH, revision)}
-        owner = Entry(current.manifest | {"spec": workload.spec}, workload.origin)
-        for name in itertools.islice(self._free_names(workload), missing):
-            self._add(owner, name, labels, {})
+        labels = {label: dig(current.spec, "selector", "matchLabels").get(label, revision)}
+        return Entry(current.manifest | {"spec": workload.spec}, workload.origin), labels
 
     def _stateful_set(self, workload: Entry) -> None:
         first, replicas = dig(workload.spec, "ordinals").get("start", 0), workload.spec.get("replicas", 1)
         self._allow(workload, max(0, replicas - len(self._owned_by(workload))))
+        ordinals = {f"{workload.name}-{ordinal}": ordinal for ordinal in range(first, first + replicas)}
+        pods = self._active(workload)
+        self._changes.scale_down(workload, pods, [pod for pod in pods if pod.name not in ordinals])
+        partition = first + dig(workload.spec, "updateStrategy", "rollingUpdate").get("partition", 0)
+        updatable = [pod for pod in pods if ordinals.get(pod.name, -1) >= partition]
+        strategy, old, current = self._changes.sort_out(workload, updatable, replicas)
+        for name, ordinal in ordinals.items():
+            if not self._objects.get(PODS, name, workload.namespace):
+                current.append(self._stateful_pod(workload, ordinal))
+        if strategy:
+            old.sort(key=lambda pod: -ordinals[pod.name])
+            new = [self._stateful_pod(workload, ordinals[pod.name]) for pod in old]
+            for before, after in zip(old, new, strict=True):
+                after.replaces, after.metadata["uid"] = before, before.metadata["uid"]  # It keeps its claims.
+            self._changes.roll_out(workload, strategy, current, old, new)
+
+    def _stateful_pod(self, workload: Entry, ordinal: int) -> Entry:
+        name = f"{workload.name}-{ordinal}"
+        volumes = {each.get("name"): each for each in workload.spec["template"]["spec"].get("volumes", ())}
+        for template in workload.spec.get("volumeClaimTemplates", ()):
+            volume = dig(template, "metadata").get("name", "")
+            claim_from(template, f"{volume}-{name}", workload, self._objects, owned=False)
+            volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
         revision = dig(workload.manifest, "status").get("updateRevision", workload.name)
-        for ordinal in range(first, first + replicas):
-            name = f"{workload.name}-{ordinal}"
-            if self._objects.get(PODS, name, workload.namespace):
-                continue
-            volumes = {
-                each.get("name"): each for each in workload.spec["template"]["spec"].get("volumes", ())
-            }
-            for template in workload.spec.get("volumeClaimTemplates", ()):
-                volume = dig(template, "metadata").get("name", "")
-                claim_from(template, f"{volume}-{name}", workload, self._objects, owned=False)
-                volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
-            labels = {
-                "statefulset.kubernetes.io/pod-name": name,
-                "apps.kubernetes.io/pod-index": str(ordinal),
-                "controller-revision-hash": str(revision),
-            }
-            self._add(workload, name, labels, {}, volumes=list(volumes.values()))
+        labels = {
+            "statefulset.kubernetes.io/pod-name": name,
+            "apps.kubernetes.io/pod-index": str(ordinal),
+            "controller-revision-hash": str(revision),
+        }
+        return self._add(workload, name, labels, {}, volumes=list(volumes.values()))
 
     def _job(self, workload: Entry) -> None:
         spec = workload.spec
@@ -166,6 +223,7 @@ class Expansion:
             job = Job.of(workload.manifest)
         except ValueError as error:
             raise workload.origin.error(f"{workload}: {error}") from None
+        self._changes.note_if_ignored(workload)
         if job.is_over:
             return
         labels: Manifest = {}
@@ -221,42 +279,23 @@ class Expansion:
         return {"schedulingGroup": {"podGroupName": name}}
 
     def _daemon_set(self, workload: Entry) -> None:
-        spec = workload.spec["template"]["spec"]
-        outages = _DAEMONS_TOLERATE | (
-            {"network-unavailable": "NoSchedule"} if spec.get("hostNetwork") else {}
-        )
-        tolerations = spec.get("tolerations", []) + [
-            {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
-            for name, effect in outages.items()
-        ]
-        model = PODS.decode(
-            msgspec.json.encode(blank(PODS, "") | {"spec": spec | {"tolerations": tolerations}})
-        )
-        if model.unreadable:
-            raise workload.origin.error(model.unreadable, ("spec", "template"))
-        served = {daemon_node(pod) for pod in self._active(workload)}
-        required = model.node_affinity.required
-        nodes = [
-            node.name
-            for node in self._nodes
-            if node.name not in served and model.node_name in ("", node.name)
-            if model.node_selector.matches(node.labels) and not untolerated(node.taints, model.tolerations)
-            if required is None or required.matches(node.name, node.labels)
-        ]
-        self._allow(workload, len(nodes))
-        for node in nodes:
+        template, pods = DaemonTemplate(workload), self._active(workload)
+        unselected = {node.name for node in self._nodes if not template.selects(node)}
+        pods = self._changes.delete(workload, pods, [pod for pod in pods if daemon_node(pod) in unselected])
+        eligible = dict.fromkeys(node.name for node in self._nodes if template.starts_on(node))
+        updatable = [pod for pod in pods if daemon_node(pod) in eligible]
+        strategy, old, current = self._changes.sort_out(workload, updatable, len(eligible))
+        served = set(map(daemon_node, pods))
+        unserved = [node for node in eligible if node not in served]
+        self._allow(workload, len(unserved) + len(old))
+
+        def add(node: str) -> Entry:
             name = f"{workload.name}-{node}"
             if self._objects.get(PODS, name, workload.namespace):
                 name = next(self._free_names(workload, name))
-            term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-            pinned = dig(spec, "affinity", "nodeAffinity") | {REQUIRED: {"nodeSelectorTerms": [term]}}
-            affinity = dig(spec, "affinity") | {"nodeAffinity": pinned}
-            self._add(workload, name, {}, {}, tolerations=tolerations, affinity=affinity)
+            return self._add(workload, name, {}, {}, **template.additions(node))
 
-
-def daemon_node(pod: Entry) -> str:
-    terms = dig(pod.spec, "affinity", "nodeAffinity", REQUIRED).get("nodeSelectorTerms", ())
-    pinned = (
-        name for term in terms for each in term.get("matchFields", ()) for name in each.get("values", ())
-    )
-    return str(pod.spec.get("nodeName") or next(pinned, ""))
+        current += map(add, unserved)
+        if strategy:
+            old.sort(key=is_ready)
+            self._changes.roll_out(workload, strategy, current, old, [add(daemon_node(pod)) for pod in old])

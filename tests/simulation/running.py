@@ -88,3 +88,35 @@ def workload(kind, name, *, requests=None, pod=None, metadata=None, status=None,
     spec["template"] = {"metadata": {"labels": labels}, "spec": template}
     api_version = "batch/v1" if kind == "Job" else "apps/v1"
     return manifest(api_version, kind, name, metadata, spec=spec, **({"status": status} if status else {}))
+
+
+def answer(*args, status=0):
+    """The JSON of `berth simulate`."""
+    return json.loads(command("simulate", *args, "-o", "json", status=status).stdout)
+
+
+def places(found):
+    return {each["name"]: each["node"] for each in found["placements"]}
+
+
+def dumped(written):
+    """As if it came from a cluster."""
+    metadata = written["metadata"]
+    stamps = {"uid": f"{written['kind']}-{metadata['name']}", "creationTimestamp": "2030-01-01T00:00:00Z"}
+    return written | {"metadata": stamps | {"resourceVersion": "7"} | metadata}
+
+
+def running(owner, *nodes):
+    """Dumps of a workload and of its pods on these nodes. A Deployment's ReplicaSet is left out."""
+    kind, name, template = owner["kind"], owner["metadata"]["name"], owner["spec"]["template"]
+    labels = template["metadata"]["labels"]
+    reference = {"apiVersion": owner["apiVersion"], "kind": kind, "name": name, "controller": True}
+    if label := {"Deployment": "pod-template-hash", "Rollout": "rollouts-pod-template-hash"}.get(kind):
+        labels, reference = labels | {label: "h"}, reference | {"kind": "ReplicaSet", "name": f"{name}-h"}
+    stem = f"{name}-" if kind == "StatefulSet" else f"{name}-old"
+    metadata = {"ownerReferences": [reference]}
+    pods = [
+        objects.pod(f"{stem}{index}", labels=labels, metadata=metadata, nodeName=node, **template["spec"])
+        for index, node in enumerate(nodes)
+    ]
+    return [dumped(each) for each in (owner, *pods)]

@@ -4,8 +4,8 @@ from scheduler.config.documents import Document
 from scheduler.framework import PODS
 from scheduler.replay.timeline import Timeline
 from scheduler.simulation.kinds import WORKLOADS
+from scheduler.simulation.mentions import applied
 from scheduler.simulation.objects import Entry, Manifest, Objects, Origin
-from scheduler.simulation.reading import applied
 
 _NOT_LENT = frozenset(kind.kind for kind in (PODS, *WORKLOADS))  # Completing them would make new pods.
 

@@ -18,7 +18,7 @@ from scheduler.replay.recording.lines import name_of
 from scheduler.replay.replay import Replay
 from scheduler.simulation import kinds
 from scheduler.simulation.memory import MemoryCluster
-from scheduler.simulation.reading import applied
+from scheduler.simulation.mentions import applied
 from tests.harness.forked import Forked
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -1,0 +1,1 @@
+"""Workloads whose template has changed: which pods are outdated, and how their controllers replace them."""

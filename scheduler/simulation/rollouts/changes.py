@@ -1,0 +1,94 @@
+"""What becomes of a workload's pods when its spec has changed."""
+
+from scheduler.simulation.departures import evict
+from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig, some
+from scheduler.simulation.rollouts import templates
+from scheduler.simulation.rollouts.plans import Plan, Strategy, in_order_of_deletion, strategy_of
+
+
+class Changes:
+    def __init__(self, objects: Objects, *, enabled: bool) -> None:
+        self._objects = objects
+        self._enabled = enabled
+        self._not_comparable: list[str] = []
+        self._not_applied: list[str] = []
+
+    def scale_down(
+        self, workload: Entry, pods: list[Entry], surplus: list[Entry] | None = None
+    ) -> list[Entry]:
+        """Returns the pods that stay. The surplus is chosen as a ReplicaSet would, unless it is given."""
+        replicas = workload.spec.get("replicas")
+        if replicas is None or (
+            workload.before and dig(workload.before, "spec").get("replicas", 1) <= replicas
+        ):
+            return pods
+        if surplus is None:
+            surplus = in_order_of_deletion(pods)[: max(0, len(pods) - replicas)]
+        return self.delete(workload, pods, surplus)
+
+    def delete(self, workload: Entry, pods: list[Entry], unwanted: list[Entry]) -> list[Entry]:
+        """Returns the pods that stay. Only a manifest that changes a dumped cluster deletes any."""
+        is_change = not workload.stored and (workload.before or all(pod.stored for pod in pods))
+        if not (self._enabled and is_change and unwanted):
+            return pods
+        evict(self._objects, unwanted, "scale-down", replaced=False)
+        gone = {pod.name for pod in unwanted}
+        return [pod for pod in pods if pod.name not in gone]
+
+    def sort_out(
+        self, workload: Entry, pods: list[Entry], replicas: int
+    ) -> tuple[Strategy | None, list[Entry], list[Entry]]:
+        """The strategy of its rollout if there is one, the pods that this replaces, and the others."""
+        old = templates.outdated(self._objects, workload, pods) if self._enabled else []
+        if not old:
+            if pods and self._enabled:
+                self._note_doubts(workload, pods[0])
+            return None, [], list(pods)
+        if (strategy := strategy_of(workload, replicas)) is None:
+            why = "is paused" if workload.spec.get("paused") else "is updated OnDelete"
+            self._objects.notes.append(f"{workload} {why}, so its pods keep their old template.")
+            return None, [], list(pods)
+        names = {pod.name for pod in old}
+        return strategy, old, [pod for pod in pods if pod.name not in names]
+
+    def roll_out(
+        self, workload: Entry, strategy: Strategy, current: list[Entry], old: list[Entry], new: list[Entry]
+    ) -> None:
+        for pod in new:
+            pod.held = True
+        self._objects.rollouts.append(Plan(workload, strategy, current, old, new))
+        if dig(workload.spec, "strategy", "canary").get("steps"):
+            self._objects.notes.append(f"Each step of {workload} is taken to be promoted.")
+
+    def note_if_ignored(self, workload: Entry) -> None:
+        """For the kinds that have no rollouts."""
+        before = dig(workload.before or {}, "spec", "template")
+        if before and templates.differ(_without_labels(before), _without_labels(workload.spec["template"])):
+            self._objects.warn(
+                f"{workload} exists already, and a change of its template replaces none of its pods. "
+                "To place its pods anew, give it another name."
+            )
+
+    def finish(self) -> None:
+        if self._not_comparable:
+            self._objects.notes.append(
+                f"No rollout was simulated for {some(self._not_comparable)}: only fields that a snapshot "
+                "leaves out, such as commands, may have changed. A new annotation on the template forces one."
+            )
+        if self._not_applied:
+            self._objects.notes.append(
+                f"The pods of {some(self._not_applied)} differ from their template. No rollout was "
+                "simulated, as the workload is a dump; to change it, give a manifest with no uid."
+            )
+
+    def _note_doubts(self, workload: Entry, pod: Entry) -> None:
+        if templates.may_differ_unseen(workload):
+            self._not_comparable.append(str(workload))
+        is_direct_owner = controller_of(pod)[0] == workload.manifest["kind"]
+        if workload.stored and is_direct_owner and templates.departs(pod, workload.spec["template"]):
+            self._not_applied.append(str(workload))
+
+
+def _without_labels(template: Manifest) -> Manifest:
+    """The API server adds some to a Job's."""
+    return {"spec": template.get("spec")}

@@ -1,0 +1,1 @@
+"""Questions about a cluster: draining nodes, placing every pod anew, and adding nodes."""
