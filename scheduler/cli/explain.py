@@ -23,7 +23,12 @@ if TYPE_CHECKING:
 
 
 def explain(
-    pod: Annotated[str, typer.Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")],
+    pod: Annotated[
+        str,
+        typer.Argument(
+            metavar="POD", help="NAME or NAMESPACE/NAME; or a workload, such as job/NAME or deploy/NAME."
+        ),
+    ],
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's.")
     ] = None,
@@ -39,11 +44,12 @@ def explain(
     kubernetes_version: KubernetesVersionFlag = None,
     output: Output = "text",
 ) -> None:
-    """Say why a pod is pending, and what would make it fit."""
+    """Say why a pod or a workload is pending, and what would make it fit."""
     import uvloop
 
     from scheduler.cli import explain_report, terminal
     from scheduler.explanation import cases, explanation
+    from scheduler.explanation.workloads import Prefix
     from scheduler.kube.client import Client
     from scheduler.kube.credentials import Credentials
     from scheduler.kube.errors import KubeError
@@ -51,13 +57,10 @@ def explain(
     from scheduler.simulation.simulation import config_notes
 
     version = kubernetes_version_of(kubernetes_version)
-    prefix, _, name = pod.rpartition("/")
-    if prefix not in ("", "po", "pod", "pods"):
-        if "/" in prefix or namespace not in (None, prefix):
-            raise typer.BadParameter(f"expected a pod's name, not {pod!r}", param_hint="POD")
-        namespace = prefix
-    if not name or not pod.isprintable():
-        raise typer.BadParameter(f"expected a pod's name, not {pod!r}", param_hint="POD")
+    word, _, name = pod.rpartition("/")
+    prefix = None if word in ("", "po", "pod", "pods") else Prefix(word, namespace in (None, word))
+    if not name or "/" in word or not pod.isprintable():
+        raise typer.BadParameter(f"expected NAME, KIND/NAME or NAMESPACE/NAME, not {pod!r}", param_hint="POD")
 
     async def from_cluster(registry: "Registry") -> cases.Case:
         credentials = Credentials.load(kubeconfig, context)
@@ -70,6 +73,7 @@ def explain(
                 registry,
                 version,
                 preset,
+                prefix,
             )
 
     try:
@@ -78,7 +82,7 @@ def explain(
             registry = load_registry(plugin_dir, entry_points=False)
             if snapshot:
                 case = cases.from_files(
-                    snapshot, namespace or "default", name, config, registry, version, preset
+                    snapshot, namespace or "default", name, config, registry, version, preset, prefix
                 )
             else:
                 case = uvloop.run(from_cluster(registry))

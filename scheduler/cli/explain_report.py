@@ -15,15 +15,24 @@ _VICTIMS = 5
 
 
 def report(out: Console, found: Explanation, *, wide: bool) -> None:
+    if (workload := found.workload) and found.verdict != "empty":
+        counts = f"{counted(workload.waiting, 'waiting pod')} and {workload.bound:,} bound"
+        say(out, f"{workload.kind} {found.namespace}/{workload.name} has {counts}.", "bold")
     fitting = [node for node in found.nodes if not node.reasons]
     headline = _headline(found, len(fitting))
     say(out, headline, "bold green" if found.verdict in ("bound", "fits") else "bold yellow")
     if found.gang and found.gang not in headline:
         say(out, found.gang)
-    if not found.complete:
+    if found.is_judged and not found.complete:
         say(out, "This answer is incomplete and may be wrong; the notes say what was left out.", "bold red")
-    say(out, f"Judged by {found.config}.", "dim")
+    if found.is_judged:
+        say(out, f"Judged by {found.config}.", "dim")
     notes(out, found.notes)
+    if found.published:
+        out.print()
+        say(out, "Published in the cluster", "bold")
+    for line in found.published:
+        say(out, f"  {line}")
     _scores(out, found, fitting, wide)
     _rejections(out, found, wide)
     victims = [f"{each.namespace}/{each.name} on {each.node}" for each in found.victims]
@@ -43,6 +52,12 @@ def report(out: Console, found: Explanation, *, wide: bool) -> None:
 def _headline(found: Explanation, fitting: int) -> str:
     pod, total = f"{found.namespace}/{found.name}", counted(len(found.nodes), "node")
     match found.verdict:
+        case "empty":
+            return f"{found.workload.kind if found.workload else ''} {pod} has no pods that wait or run."
+        case "bound" if not found.is_judged:
+            return f"{pod} is bound to {found.node}."
+        case "preempts" if not found.is_judged:
+            return f"{pod} is waiting for room to be made on {found.node}."
         case "bound":
             return f"{pod} is bound to {found.node}. Scheduled anew, it would fit {fitting:,} of {total}."
         case "fits":

@@ -3,9 +3,9 @@
 import contextlib
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
@@ -24,6 +24,8 @@ from scheduler.cli.policies import COMPARE_HELP, policies
 
 if TYPE_CHECKING:
     from scheduler.simulation.progress import Progress
+
+T = TypeVar("T")
 
 Output = Annotated[
     Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
@@ -75,7 +77,7 @@ def simulate(
         registry = load_registry(plugin_dir)
         simulations = [Simulation(each.load(registry), registry) for each in compared]
         needed = kinds.needed_by(each.scheduler for each in simulations)
-        objects = reading.read(files, needed, namespace or "default", version)
+        objects = _kept_until_exit(lambda: reading.read(files, needed, namespace or "default", version))
         question = Question(objects, drain=drain or (), repack=repack, scale_up=scale_up)
         results, caches = zip(*(question.answer(each, progress) for each in simulations), strict=True)
     labels = [str(each) for each in compared]
@@ -98,6 +100,19 @@ def simulate(
         simulate_report.report(terminal.console(), results[0], caches[0], wide=output == "wide")
     if fail_on_pending and not results[0].is_all_clear:
         raise typer.Exit(FAILURE)
+
+
+def _kept_until_exit(read: Callable[[], T]) -> T:
+    """A dump is millions of objects, which would take seconds to search for garbage and to free."""
+    gc.disable()
+    try:
+        result = read()
+        cycle: list[object] = [result]
+        cycle.append(cycle)
+        gc.freeze()
+        return result
+    finally:
+        gc.enable()
 
 
 @contextlib.contextmanager

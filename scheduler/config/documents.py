@@ -68,8 +68,8 @@ class Document:
     """`place: duplicate key 'name'` for each key that a mapping has again. Its last value counts."""
 
     @property
-    def is_valid_unicode(self) -> bool:
-        """If not known to be, an escape may stand for half of a surrogate pair."""
+    def is_plain_json(self) -> bool:
+        """If so, its values share no parts, and no string holds half of a surrogate pair."""
         return isinstance(self._text, bytes)
 
     def spelling(self, parent: Any, key: str | int) -> str:

@@ -1,10 +1,12 @@
 """The quick way to read a large JSON dump. Anything unusual is left to the reader that can explain it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
+_ITEMS_AT_A_TIME = 100
 _ALL_BUT_BRACKETS_AND_QUOTES = bytes(set(range(256)) - set(b'[]{}"'))
 
 
@@ -12,14 +14,29 @@ def read_plain(data: bytes, depth: int) -> dict[str, Any] | None:
     """None unless it is one object in valid UTF-8, with no repeated key, and nested no deeper than this."""
     if not data[:1024].lstrip().startswith(b"{"):
         return None
+    colons = 0
     try:
         value: dict[str, Any] = msgspec.json.decode(data)
-        compact = msgspec.json.encode(value)
+        for piece in map(msgspec.json.encode, _pieces(value)):
+            if _depth(piece) > depth:
+                return None
+            colons += _colons(piece) - 1
     except (ValueError, RecursionError):
         return None
     # A repeated key takes its colon with it. An escaped colon could make up for that.
-    escaped = data.count(b"\\u003a") + data.count(b"\\u003A") if b"\\" in data else 0
-    return value if not escaped and _colons(compact) == _colons(data) and _depth(compact) <= depth else None
+    escapes_a_colon = b"\\" in data and (b"\\u003a" in data or b"\\u003A" in data)
+    return value if colons + 1 == _colons(data) and not escapes_a_colon else None
+
+
+def _pieces(value: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A list's items come a few at a time, each lot with the key again, so that no large copy is made."""
+    items = value.get("items")
+    if not isinstance(items, list):
+        yield value
+        return
+    yield value | {"items": []}
+    for start in range(0, len(items), _ITEMS_AT_A_TIME):
+        yield {"items": items[start : start + _ITEMS_AT_A_TIME]}
 
 
 def _colons(text: bytes) -> int:

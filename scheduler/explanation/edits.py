@@ -1,13 +1,16 @@
-"""Changes to a pod's spec, each of which lifts one constraint."""
+"""Changes to a pod or to what it refers to, each of which lifts one constraint."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import msgspec
 
+from scheduler.explanation.labels import AbsentLabel, node_terms
 from scheduler.framework import Node
 from scheduler.model import declared_features
 from scheduler.model.quantity import parse_amounts
+from scheduler.model.resource import Object, Resource
 from scheduler.model.selectors import WireNodeSelectorTerm
 from scheduler.model.taints import Taint
 from scheduler.simulation.objects import Manifest, dig
@@ -19,22 +22,41 @@ class Edit:
     subject: str
     """Edits with one subject differ only in degree."""
     text: str = field(compare=False)
-    apply: Callable[[Manifest], object] = field(compare=False)
-    """Changes a spec in place."""
+    apply: Callable[[Manifest], object] = field(default=lambda pod: None, compare=False)
+    """Changes the pod's manifest in place."""
+    objects: tuple[tuple[Resource[Any], Object], ...] = field(default=(), compare=False)
+    """Changed versions of other objects."""
+    without_plugin: str = ""
+    only_on: Callable[[Node], bool] = field(default=lambda node: True, compare=False)
+    is_correction: bool = False
+    """It mends a likely slip, and gives nothing up."""
 
 
-def _edit(text: str, apply: Callable[[Manifest], object]) -> Edit:
-    return Edit(text, text, apply)
+def on_spec(text: str, apply: Callable[[Manifest], object], subject: str = "") -> Edit:
+    return Edit(subject or text, text, lambda pod: apply(pod["spec"]))
+
+
+def on_metadata(text: str, key: str, entries: Manifest) -> Edit:
+    return Edit(text, text, lambda pod: pod["metadata"].update({key: dig(pod, "metadata", key) | entries}))
+
+
+def on_objects(text: str, resource: Resource[Any], changed: Iterable[Object]) -> Edit:
+    return Edit(text, text, objects=tuple((resource, each) for each in changed))
+
+
+def outrank(priority: int) -> Edit:
+    text = f"have a priority above {priority}, that of the pod for which the room is reserved"
+    return on_spec(text, lambda spec: spec.update(priority=priority + 1))
 
 
 def ungate(gates: tuple[str, ...]) -> Edit:
     text = f"remove the scheduling gate{'s' if len(gates) > 1 else ''} {', '.join(gates)}"
-    return _edit(text, lambda spec: spec.pop("schedulingGates"))
+    return on_spec(text, lambda spec: spec.pop("schedulingGates"))
 
 
 def tolerate(taint: Taint) -> Edit:
     toleration = {"key": taint.key, "value": taint.value, "effect": taint.effect}
-    return _edit(f"tolerate {taint}", lambda spec: spec.setdefault("tolerations", []).append(toleration))
+    return on_spec(f"tolerate {taint}", lambda spec: spec.setdefault("tolerations", []).append(toleration))
 
 
 def do_without(feature: str) -> Edit:
@@ -47,7 +69,7 @@ def do_without(feature: str) -> Edit:
         declared_features.BIND_MOUNT_OPTIONS: ("drop the bindMountOptions", _drop_mount_options),
         declared_features.USER_NAMESPACES_WITH_HOST_NETWORK: ("drop hostUsers: false", _drop_host_users),
     }[feature]
-    return _edit(text, apply)
+    return on_spec(text, apply)
 
 
 def _drop_restart_rules(spec: Manifest) -> None:
@@ -72,16 +94,38 @@ def shrink(spec: Manifest, resource: str, free: int) -> Edit | None:
     if amount <= 0 and resource in ("cpu", "memory"):
         return None
     quantity = spell_amount(resource, max(0, amount))
-
-    def apply(spec: Manifest) -> None:
-        for holder in (spec, *_containers(spec)):
-            for side in ("requests", "limits"):
-                dig(holder, "resources", side).pop(resource, None)
-        resources = [*_containers(spec), spec][0].setdefault("resources", {})
-        resources["requests"] = dig(resources, "requests") | {resource: quantity}
-
     text = f"ask for {quantity} {resource} or less" if amount > 0 else f"ask for no {resource}"
-    return Edit(resource, text, apply)
+    return on_spec(text, lambda spec: _set_request(spec, resource, quantity), resource)
+
+
+def wait_for(resource: str, amount: int) -> Edit:
+    """It is tried by leaving the request out, on the nodes that have that much in all."""
+    edit = on_spec(
+        f"wait for {amount} {resource} to come free", lambda spec: _set_request(spec, resource, "0")
+    )
+    return replace(edit, only_on=lambda node: node.allocatable.get(resource, 0) >= amount)
+
+
+def rename_resource(written: str, meant: str) -> Edit:
+    def apply(spec: Manifest) -> None:
+        for amounts in _amounts(spec):
+            if written in amounts:
+                amounts[meant] = amounts.pop(written)
+
+    return replace(on_spec(f"ask for {meant} in place of {written}", apply), is_correction=True)
+
+
+def _set_request(spec: Manifest, resource: str, quantity: str) -> None:
+    for amounts in _amounts(spec):
+        amounts.pop(resource, None)
+    resources = [*_containers(spec), spec][0].setdefault("resources", {})
+    resources["requests"] = dig(resources, "requests") | {resource: quantity}
+
+
+def _amounts(spec: Manifest) -> list[Manifest]:
+    return [
+        dig(each, "resources", side) for each in (spec, *_containers(spec)) for side in ("requests", "limits")
+    ]
 
 
 def spell_amount(resource: str, amount: int) -> str:
@@ -94,44 +138,61 @@ def spell_amount(resource: str, amount: int) -> str:
     return str(amount)
 
 
-def unselect(spec: Manifest, node: Node) -> list[Edit]:
-    """Drop what the node lacks of the nodeSelector, and of the affinity term that it comes nearest to."""
+def unselect(
+    spec: Manifest, node: Node, absent: Mapping[tuple[str, tuple[str, ...]], AbsentLabel]
+) -> list[Edit]:
+    """Drop what the node lacks of the nodeSelector, and of the affinity term that it comes nearest to.
+
+    A label that no node has is corrected instead, if this node has the nearest one.
+    """
+
+    def corrected(key: str, values: Iterable[str], drop: Edit) -> Edit:
+        label = absent.get((key, tuple(values)))
+        if not (label and label.nearest and node.labels.get(label.nearest[0]) == label.nearest[1]):
+            return drop
+        meant = dict([label.nearest])
+
+        def apply(pod: Manifest) -> None:
+            drop.apply(pod)
+            pod["spec"]["nodeSelector"] = dig(pod, "spec", "nodeSelector") | meant
+
+        text = f"select {'='.join(label.nearest)} in place of {key}={'|'.join(label.values)}"
+        return Edit(text, text, apply, is_correction=True)
+
     edits = [
-        _drop_selector(key, value)
+        corrected(key, [value], _drop_selector(key, value))
         for key, value in dig(spec, "nodeSelector").items()
         if node.labels.get(key) != value
     ]
     unmet = [
         [
-            _drop_requirement(index, part, requirement)
+            corrected(
+                requirement["key"], requirement.get("values", ()), _drop_requirement(index, part, requirement)
+            )
             for part in ("matchExpressions", "matchFields")
             for requirement in term.get(part, ())
             if not msgspec.convert({part: [requirement]}, WireNodeSelectorTerm)
             .to_term()
             .matches(node.name, node.labels)
         ]
-        for index, term in enumerate(_node_terms(spec))
+        for index, term in enumerate(node_terms(spec))
     ]
     return edits + min(unmet, key=len, default=[])
 
 
 def _drop_selector(key: str, value: str) -> Edit:
-    return _edit(f"drop the nodeSelector {key}={value}", lambda spec: spec["nodeSelector"].pop(key))
+    return on_spec(f"drop the nodeSelector {key}={value}", lambda spec: spec["nodeSelector"].pop(key))
 
 
 def _drop_requirement(index: int, part: str, requirement: Manifest) -> Edit:
     def apply(spec: Manifest) -> None:
-        for term in _node_terms(spec)[index : index + 1]:
+        for term in node_terms(spec)[index : index + 1]:
             term[part] = [each for each in term[part] if each != requirement]
             if not any(term.values()):  # An empty term would match no node.
                 del spec["affinity"]["nodeAffinity"][REQUIRED]
 
     values = f" ({', '.join(requirement['values'])})" if requirement.get("values") else ""
-    return _edit(f"drop the node affinity {requirement['key']} {requirement['operator']}{values}", apply)
-
-
-def _node_terms(spec: Manifest) -> list[Manifest]:
-    return list(dig(spec, "affinity", "nodeAffinity", REQUIRED).get("nodeSelectorTerms", ()))
+    return on_spec(f"drop the node affinity {requirement['key']} {requirement['operator']}{values}", apply)
 
 
 def relaxations(spec: Manifest) -> dict[str, list[Edit]]:
@@ -151,7 +212,7 @@ def _drop_port(number: int) -> Edit:
         for each in _containers(spec):
             each["ports"] = [port for port in each.get("ports", ()) if port.get("hostPort") != number]
 
-    return _edit(f"give up hostPort {number}", apply)
+    return on_spec(f"give up hostPort {number}", apply)
 
 
 def _soften_spread(key: str) -> Edit:
@@ -160,7 +221,7 @@ def _soften_spread(key: str) -> Edit:
             if each["topologyKey"] == key:
                 each["whenUnsatisfiable"] = "ScheduleAnyway"
 
-    return _edit(f"make the spread over {key} ScheduleAnyway", apply)
+    return on_spec(f"make the spread over {key} ScheduleAnyway", apply)
 
 
 def _drop_pod_terms(spec: Manifest) -> Iterator[Edit]:
@@ -169,7 +230,7 @@ def _drop_pod_terms(spec: Manifest) -> Iterator[Edit]:
             terms = spec["affinity"][side]
             terms[REQUIRED] = [term for term in terms[REQUIRED] if term["topologyKey"] != key]
 
-        return _edit(f"drop the required {side} over {key}", apply)
+        return on_spec(f"drop the required {side} over {key}", apply)
 
     for side in ("podAffinity", "podAntiAffinity"):
         for key in sorted({term["topologyKey"] for term in dig(spec, "affinity", side).get(REQUIRED, ())}):

@@ -12,7 +12,9 @@ from scheduler.core.decisions import Decision, Placement
 from scheduler.explanation.cases import Case
 from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
-from scheduler.explanation.suggestions import Suggester, Suggestion, shortages
+from scheduler.explanation.reservations import said_of, waits_for_reserved_room, ways_into_reserved_room
+from scheduler.explanation.suggestions import Suggester, Suggestion, fitting_nodes, shortages
+from scheduler.explanation.workloads import Workload
 from scheduler.framework import PODS, Code, Node, Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
@@ -34,7 +36,7 @@ class NodeVerdict(msgspec.Struct):
 class Explanation(msgspec.Struct, kw_only=True):
     namespace: str
     name: str
-    verdict: Literal["bound", "fits", "preempts", "gated", "pending"] = "pending"
+    verdict: Literal["bound", "fits", "preempts", "gated", "pending", "empty"] = "pending"
     node: str | None = None
     reason: str | None = None
     gang: str | None = None
@@ -44,16 +46,26 @@ class Explanation(msgspec.Struct, kw_only=True):
     victims: list[Victim] = []
     suggestions: list[Suggestion] = []
     notes: list[str]
+    workload: Workload | None = None
+    published: list[str] = []
+    is_judged: bool = True
     details: dict[str, list[str]] = {}
     """By node, details that the plugins' messages leave out."""
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in msgspec.structs.asdict(self).items() if key != "details"}
+        return {
+            key: value
+            for key, value in msgspec.structs.asdict(self).items()
+            if key not in ("details", "is_judged")
+        }
 
 
 def explain(case: Case) -> Explanation:
     """Evaluates the pod as if it were pending, even if it is not. It changes the case, so call it once."""
+    if not case.is_judged:
+        return _as_published(case)
     scheduler, cache = case.scheduler, case.scheduler.cache
+    _turn_to_hardest_member(case)
     actual = PODS.decode(msgspec.json.encode(case.manifest))
     pod, framework = _as_waiting(case), scheduler.frameworks[case.profile_name]
     result = Explanation(
@@ -62,6 +74,8 @@ def explain(case: Case) -> Explanation:
         complete=not case.gaps,
         config=case.policy.source,
         notes=[*case.gaps, *case.notes],
+        workload=case.members.workload if case.members else None,
+        published=case.published,
     )
     scheduler.scheduler.run_timers()
     if refused := scheduler.scheduler.pods.precheck(pod):
@@ -78,12 +92,14 @@ def explain(case: Case) -> Explanation:
         result.details = {node.name: _details(framework.shared, pod, node) for node in cache.nodes}
         gate = gate_of(framework, pod)
         if not actual.node_name and (gate or all(reasons.values())):
-            result.suggestions = Suggester(framework, cache, pod).suggest(reasons)
+            suggester = Suggester(framework, cache, pod)
+            result.suggestions = suggester.suggest(reasons)
+            result.notes += suggester.notes()
         if gate:
             result.verdict, result.reason = "gated", gate
         elif not actual.node_name:
             _decide(scheduler, pod, result)
-            _apply_live_reservation(actual, result)
+            _apply_live_reservation(actual, result, scheduler.clock.now())
         result.nodes.sort(key=lambda n: (bool(n.reasons), -sum(n.scores.values()), n.name != result.node))
     if actual.node_name:
         result.verdict, result.node, result.reason = "bound", actual.node_name, None
@@ -91,6 +107,70 @@ def explain(case: Case) -> Explanation:
         state = "has finished" if actual.finished else "is being deleted"
         result.notes.append(f"The pod {state}, so no scheduler will place it.")
     return result
+
+
+def _as_published(case: Case) -> Explanation:
+    metadata = case.manifest["metadata"]
+    result = Explanation(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        complete=not case.gaps,
+        config=case.policy.source,
+        notes=[*case.gaps, *case.notes],
+        workload=case.members.workload if case.members else None,
+        published=case.published,
+        is_judged=False,
+    )
+    if case.manifest["kind"] != PODS.kind:
+        result.verdict, result.reason = "empty", "it has no pods that wait or run"
+        return result
+    pod = PODS.decode(msgspec.json.encode(case.manifest))
+    if pod.node_name:
+        result.verdict, result.node = "bound", pod.node_name
+    elif pod.scheduling_gates:
+        result.verdict, result.reason = (
+            "gated",
+            f"waiting for scheduling gates: {', '.join(pod.scheduling_gates)}",
+        )
+    else:
+        result.reason = said_of(pod) or "no scheduler has said anything about it yet"
+        result.suggestions = ways_into_reserved_room(pod, case.scheduler.clock.now())
+        if pod.nominated_node_name:
+            result.verdict, result.node = "preempts", pod.nominated_node_name
+    return result
+
+
+def _turn_to_hardest_member(case: Case) -> None:
+    """Places a workload's waiting pods up to the first that does not fit, which is the one to explain.
+
+    A gang's members are left to the gang's own decision.
+    """
+    scheduler, placed = case.scheduler, 0
+    cache, waiting = scheduler.cache, case.members.waiting if case.members else []
+    pods = (
+        (each, cache.pods.get(each["metadata"]["name"], each["metadata"]["namespace"])) for each in waiting
+    )
+    queued = [
+        (each, pod)
+        for each, pod in pods
+        if pod and not pod.node_name and pod.scheduler_name in scheduler.frameworks
+    ]
+    for manifest, pod in queued if len(queued) == len(waiting) else ():
+        is_refused = waits_for_reserved_room(pod) or not fitting_nodes(
+            scheduler.frameworks[pod.scheduler_name], pod
+        )
+        if not is_refused and scheduler.scheduler.gangs.key_of(pod):
+            continue
+        case.manifest = manifest
+        if is_refused or manifest is waiting[-1]:
+            break
+        if not any(isinstance(each, Placement) for each in scheduler.schedule(pod)):
+            break
+        placed += 1
+    if placed:
+        case.notes.append(
+            f"{placed:,} of the waiting pods would fit. This one is judged with those in place."
+        )
 
 
 def _details(shared: SharedState, pod: Pod, node: Node) -> list[str]:
@@ -154,11 +234,10 @@ def _gang_verdict(decision: Decision | None) -> str | None:
     return decision.refusals[0].message
 
 
-def _apply_live_reservation(actual: Pod, result: Explanation) -> None:
-    """Only the running scheduler knows what it has reserved. It says so in the pod's condition."""
-    said = actual.scheduled_condition.message if actual.scheduled_condition else ""
-    if result.verdict == "fits" and "were reserved for " in said:
-        result.verdict, result.node, result.reason = "pending", None, said
+def _apply_live_reservation(actual: Pod, result: Explanation, now: float) -> None:
+    if result.verdict == "fits" and waits_for_reserved_room(actual):
+        result.verdict, result.node, result.reason = "pending", None, said_of(actual)
+        result.suggestions = ways_into_reserved_room(actual, now)
         result.notes.append("The pod would fit, but the scheduler has reserved that room for another job.")
 
 

@@ -22,7 +22,7 @@ def every_reason(framework: Framework, cache: Cache, pod: Pod) -> dict[str, list
     while True:
         try:
             cycle = SchedulingCycle.outside_a_decision(
-                _without(framework, {each.plugin for each in everywhere}), pod
+                without_plugins(framework, {each.plugin for each in everywhere}), pod
             )
             if cycle.filters.rejection is None:
                 return {name: everywhere + own for name, own in _by_node(cycle, cache).items()}
@@ -34,7 +34,7 @@ def every_reason(framework: Framework, cache: Cache, pod: Pod) -> dict[str, list
         everywhere.append(reason)
 
 
-def _without(framework: Framework, plugins: set[str]) -> Framework:
+def without_plugins(framework: Framework, plugins: set[str]) -> Framework:
     reduced = copy.copy(framework)
     reduced.steps = {
         point: tuple(step for step in steps if step.plugin not in plugins)

@@ -30,7 +30,7 @@ _SETTLED_AFTER = 10.0  # Seconds after the newest pod, by when controllers have 
 def complete(objects: Objects, *, every_wave: bool = False, rollouts: bool = True) -> None:
     """Do what the API server and the controllers would. Raises `InputError`."""
     for entry in objects:
-        if not entry.origin.document.is_valid_unicode:
+        if not entry.origin.document.is_plain_json:
             _check_encoding(entry)
     start_cron_jobs(objects)
     nodes = [_default_node(entry) for entry in objects.of(NODES)]
@@ -142,7 +142,7 @@ def _default_node(entry: Entry) -> Node:
 
 
 def _complete_namespaces(objects: Objects) -> None:
-    for name, origin in {entry.namespace: entry.origin for entry in objects}.items():
+    for name, origin in {entry.metadata.get("namespace"): entry.origin for entry in objects}.items():
         if name and not objects.get(NAMESPACES, name):
             objects.put(Entry(blank(NAMESPACES, name), origin))
     for entry in objects.of(NAMESPACES):

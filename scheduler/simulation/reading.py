@@ -273,8 +273,9 @@ def _check(entry: Entry, kind: str | None) -> dict[str, str]:
         slips = conform(entry.manifest, kind, entry.origin.document, stored=entry.stored)
     except FieldError as error:
         raise entry.origin.error(error.cause, error.path) from None
-    metadata = dict(dig(entry.manifest, "metadata"))  # Through an alias, another object may have the same.
+    metadata = dig(entry.manifest, "metadata")
     if not (metadata.get("name") or metadata.get("generateName")):
         raise entry.origin.error("required", ("metadata", "name"))
-    entry.manifest = {**entry.manifest, "metadata": metadata}
+    if not entry.origin.document.is_plain_json:  # Through an alias, another object may have the same.
+        entry.manifest = {**entry.manifest, "metadata": dict(metadata)}
     return slips

@@ -95,7 +95,6 @@ EXPRESSIONS = [{"key": "disk", "operator": "In", "values": ["ssd"]}, {"key": HOS
             "make the spread over rack ScheduleAnyway",
         ),
         ({"containers": PORT}, "give up hostPort 80"),
-        ({"requests": {"example.com/gpu": 1}}, "ask for no example.com/gpu"),
         ({"requests": {"memory": "1Ti", "cpu": 9}}, "ask for 4 cpu or less, and ask for 32Gi memory or less"),
         ({"resources": {"requests": {"cpu": "9"}}, "overhead": {"cpu": "250m"}}, "ask for 3750m cpu or less"),
         ({"resources": {"requests": {"cpu": "9"}}, "containers": []}, "ask for 4 cpu or less"),

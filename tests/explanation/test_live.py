@@ -9,7 +9,7 @@ from hack.tools import binary
 from tests.chart.helm import render
 from tests.harness.objects import node, pod
 from tests.harness.waiting import eventually
-from tests.simulation.running import command, enabling, manifest
+from tests.simulation.running import command, enabling, manifest, workload
 
 PLUGIN = """
 from scheduler.framework import Plugin, Status
@@ -102,9 +102,60 @@ def test_a_caller_with_few_permissions_is_told_what_is_missing(cluster):
 
     assert 'missing permission: get pods "p" in namespace "default"' in failure()
     grant("Role", "pods")
-    eventually(lambda: "missing permission: list, in all namespaces," in failure())
+    assert eventually(lambda: explain(ann, "p"))["nodes"] == []
     grant("ClusterRole", "nodes")
-    shown = eventually(lambda: command("explain", "p", "--kubeconfig", ann).stdout)
+    eventually(lambda: explain(ann, "p")["nodes"])
+    shown = command("explain", "p", "--kubeconfig", ann).stdout
     for part in ("This answer is incomplete", "nodes look emptier than they are", "3 cpu free of 4 needed"):
         assert part in shown
     assert "hidden" not in shown
+
+
+def test_a_user_of_one_namespace_gets_what_was_published_about_a_workload(cluster, berth):
+    api = "rbac.authorization.k8s.io"
+    rule = {
+        "apiGroups": ["", "apps", "batch"],
+        "resources": ["pods", "events", "jobs"],
+        "verbs": ["get", "list"],
+    }
+    binding = {
+        "roleRef": {"apiGroup": api, "kind": "Role", "name": "r"},
+        "subjects": [{"kind": "User", "name": "ann"}],
+    }
+    ours = {"schedulerName": "berth"}
+    cluster.create(
+        manifest(f"{api}/v1", "Role", "r", rules=[rule]),
+        manifest(f"{api}/v1", "RoleBinding", "r", **binding),
+        node("n"),
+        workload("Deployment", "web", replicas=3, requests={"cpu": 2}, pod=ours),
+        workload("Job", "classless", pod=ours | {"priorityClassName": "absent"}),
+    )
+    cluster.control_plane.start_controller_manager(
+        [f"{k}-controller" for k in ("deployment", "replicaset", "job")]
+    )
+    berth()
+    ann = cluster.control_plane.kubeconfig_for_certificate("ann")
+
+    found = eventually(lambda: (each := explain(ann, "deploy/web"))["published"] and each)
+    assert found["workload"] == {"kind": "Deployment", "name": "web", "bound": 2, "waiting": 1}
+    assert (found["verdict"], found["complete"]) == ("pending", False)
+    assert found["reason"].startswith("0/1 nodes are available: 1 Insufficient cpu.")
+    assert found["reason"] in command("explain", "deploy/web", "--kubeconfig", ann).stdout
+    assert reasons(explain(cluster.kubeconfig, "deployments.apps/web")) == {"n": ["Insufficient cpu"]}
+
+    found = eventually(lambda: (each := explain(ann, "job/classless"))["published"] and each)
+    assert found["verdict"] == "empty"
+    assert "no PriorityClass with name absent" in found["published"][0]
+    assert 'found no job "other"' in command("explain", "job/other", "--kubeconfig", ann, status=1).stderr
+
+
+def test_an_operators_kind_is_found_through_the_owners_in_between(cluster):
+    def owned_by(api_version, kind, name):
+        return {"ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": name, "uid": name}]}
+
+    cluster.create(
+        node("n"),
+        workload("Job", "step", metadata=owned_by("example.com/v1", "Pipeline", "nightly")),
+        pod("step-1", metadata=owned_by("batch/v1", "Job", "step"), requests={"cpu": 9}),
+    )
+    assert explain(cluster.kubeconfig, "pipeline/nightly")["name"] == "step-1"

@@ -63,6 +63,7 @@ def command(*args, status=0, input=None):
         mock.patch("scheduler.logs.configure"),
         mock.patch("structlog.configure"),
         mock.patch("gc.set_threshold"),
+        mock.patch("gc.freeze"),
     ):
         done = CliRunner().invoke(app, list(map(str, args)), input=input, catch_exceptions=False)
     assert done.exit_code == status, done.stderr

@@ -281,7 +281,7 @@ def test_the_quick_json_reader_takes_only_what_is_plain():
 
     for _ in range(200):
         depth = dice.randint(1, 6)
-        value = {"a": nested(depth - 1)}
+        value = {dice.choice(["a", "items"]): nested(depth - 1)}
         data = json.dumps(value, indent=dice.choice([None, 1])).encode()
         assert (read_plain(data, depth), read_plain(data, depth - 1)) == (value, None)
     for unusual in (b'{"a": 1, "a": 2}', rb'{"a": 1, "a": "\u003a"}', rb'{"a": "\ud800"}', b"{} {}"):

@@ -199,7 +199,9 @@ def test_a_drain_stops_at_the_budgets_that_were_named(cluster, berth, tmp_path):
     at_rest(cluster, 9)
     ready = {"large": 2, "moves": 2, "strict": 1}
     for name, count in ready.items():
-        eventually(lambda name=name, count=count: cluster.get(budget(name))["status"]["currentHealthy"] == count)
+        eventually(
+            lambda name=name, count=count: cluster.get(budget(name))["status"]["currentHealthy"] == count
+        )
 
     found = answer(snapshot(cluster, tmp_path), "--drain", "age=old", "--fail-on-pending", status=1)
     blocking = {each["name"] for each in found["blockingBudgets"]}
