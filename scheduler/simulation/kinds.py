@@ -49,7 +49,6 @@ _KNOWN_GROUPS = frozenset(
     {
         "",
         "apps",
-        "argoproj.io",
         "batch",
         "node.k8s.io",
         "policy",
@@ -77,7 +76,7 @@ def is_namespaced(kind: Resource[Any]) -> bool | None:
         return kind.kind not in _CLUSTER_SCOPED
     if kind in SOURCES or kind in NETWORK_RESOURCES:
         return False
-    if kind in OPERATOR_KINDS:
+    if kind in (*OPERATOR_KINDS, ARGO_ROLLOUTS):
         return not kind.kind.startswith("Cluster")
     return True if kind.kind == POD_GROUPS.kind else None
 
