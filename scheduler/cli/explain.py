@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scheduler.cli.options import (
+    BAD_USAGE,
     FAILURE,
     ConfigFile,
     Context,
@@ -88,7 +89,11 @@ def explain(
                 case = uvloop.run(from_cluster(registry))
             case.notes += config_notes(case.policy.config)
             found = explanation.explain(case)
-    except (cases.ExplainError, KubeError) as error:
+    except cases.ExplainError as error:
+        # What stands before the slash is no kind, and -n names another namespace.
+        is_misuse = prefix and not prefix.may_be_namespace and not prefix.known_kinds()
+        fail(error, BAD_USAGE if is_misuse else FAILURE)
+    except KubeError as error:
         fail(error, FAILURE)
     if output == "json":
         terminal.print_json(found.as_json())

@@ -10,10 +10,11 @@ from scheduler.cache.cache import Cache
 from scheduler.cache.reservation import demand
 from scheduler.core.decisions import Decision, Placement
 from scheduler.explanation.cases import Case
+from scheduler.explanation.choosing import turn_to_first_refused
 from scheduler.explanation.edits import spell_amount
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.reservations import said_of, waits_for_reserved_room, ways_into_reserved_room
-from scheduler.explanation.suggestions import Suggester, Suggestion, fitting_nodes, shortages
+from scheduler.explanation.suggestions import Suggester, Suggestion, shortages
 from scheduler.explanation.workloads import Workload
 from scheduler.framework import PODS, Code, Node, Pod
 from scheduler.framework.shared_state import SharedState
@@ -65,7 +66,7 @@ def explain(case: Case) -> Explanation:
     if not case.is_judged:
         return _as_published(case)
     scheduler, cache = case.scheduler, case.scheduler.cache
-    _turn_to_hardest_member(case)
+    turn_to_first_refused(case)
     actual = PODS.decode(msgspec.json.encode(case.manifest))
     pod, framework = _as_waiting(case), scheduler.frameworks[case.profile_name]
     result = Explanation(
@@ -138,39 +139,6 @@ def _as_published(case: Case) -> Explanation:
         if pod.nominated_node_name:
             result.verdict, result.node = "preempts", pod.nominated_node_name
     return result
-
-
-def _turn_to_hardest_member(case: Case) -> None:
-    """Places a workload's waiting pods up to the first that does not fit, which is the one to explain.
-
-    A gang's members are left to the gang's own decision.
-    """
-    scheduler, placed = case.scheduler, 0
-    cache, waiting = scheduler.cache, case.members.waiting if case.members else []
-    pods = (
-        (each, cache.pods.get(each["metadata"]["name"], each["metadata"]["namespace"])) for each in waiting
-    )
-    queued = [
-        (each, pod)
-        for each, pod in pods
-        if pod and not pod.node_name and pod.scheduler_name in scheduler.frameworks
-    ]
-    for manifest, pod in queued if len(queued) == len(waiting) else ():
-        is_refused = waits_for_reserved_room(pod) or not fitting_nodes(
-            scheduler.frameworks[pod.scheduler_name], pod
-        )
-        if not is_refused and scheduler.scheduler.gangs.key_of(pod):
-            continue
-        case.manifest = manifest
-        if is_refused or manifest is waiting[-1]:
-            break
-        if not any(isinstance(each, Placement) for each in scheduler.schedule(pod)):
-            break
-        placed += 1
-    if placed:
-        case.notes.append(
-            f"{placed:,} of the waiting pods would fit. This one is judged with those in place."
-        )
 
 
 def _details(shared: SharedState, pod: Pod, node: Node) -> list[str]:

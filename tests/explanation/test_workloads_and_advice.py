@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.devices import manifests as dra
-from tests.harness.objects import node, pod
+from tests.harness.objects import container, node, pod
 from tests.simulation.running import command, dumped, manifest, running, save, workload
 from tests.volumes import manifests as storage
 
@@ -53,6 +53,15 @@ def test_other_workloads(ask):
     )
     found = ask("job/held", node("n"), workload("Job", "held", suspend=True))
     assert (found["verdict"], found["published"]) == ("empty", ["Job held is suspended."])
+
+
+def test_an_operators_workload_is_explained_by_its_first_gang_that_does_not_fit(tmp_path):
+    template = {"spec": {"containers": [container(requests={"cpu": 2})]}}
+    spec = {"replicas": 3, "leaderWorkerTemplate": {"size": 2, "workerTemplate": template}}
+    serving = manifest("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", spec=spec)
+    args = "explain", "lws/llm", "-f", save(tmp_path / "input", node("n", cpu=6), serving), "--preset", "gpu"
+    found = json.loads(command(*args, "-o", "json").stdout)
+    assert (found["name"], found["verdict"], found["workload"]["waiting"]) == ("llm-1", "pending", 6)
 
 
 def test_a_namespace_that_is_named_like_a_kind_still_works(ask):

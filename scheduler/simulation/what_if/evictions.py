@@ -35,19 +35,21 @@ def drain(objects: Objects, nodes: Sequence[Entry], pods: Sequence[Entry]) -> No
 
 
 def evict_for_new_taints(objects: Objects) -> None:
-    """Only for the taints that a manifest adds to a dump. The others are taken as a fact, with their pods."""
-    added = {
-        node.name: taints
-        for node in objects.of(NODES)
-        if node.before
-        and (taints := [each for each in _no_execute(node.manifest) if each not in _no_execute(node.before)])
-    }
-    pods = [
-        pod
-        for pod in (objects.of(PODS) if added else ())
-        if pod.spec.get("nodeName") in added and is_active(pod) and not _is_static(pod)
-        if not all(_tolerates_for_ever(pod, taint) for taint in added[pod.spec["nodeName"]])
-    ]
+    """Only for the taints that a manifest adds to a dumped cluster. Others are taken as a fact."""
+    tainted = {node.name: node for node in objects.of(NODES) if _no_execute(node.manifest)}
+    pods, left = [], []
+    for pod in objects.of(PODS) if tainted else ():
+        if (node := tainted.get(pod.spec.get("nodeName", ""))) and is_active(pod) and not _is_static(pod):
+            evicting = {each for each in _no_execute(node.manifest) if not _tolerates_for_ever(pod, each)}
+            is_change = node.before or (pod.stored and not node.stored)
+            if is_change and evicting.difference(_no_execute(node.before or {})):
+                pods.append(pod)
+            elif evicting:
+                left.append(pod.key)
+    if left:
+        objects.notes.append(
+            f"These pods were left on their nodes, though a NoExecute taint would evict them: {some(left)}."
+        )
     evict(objects, [pod for pod in pods if stays_with_node(pod)], "taint", replaced=False)
     _evict_and_replace(objects, [pod for pod in pods if not stays_with_node(pod)], "taint")
 
