@@ -5,6 +5,7 @@ Places are not kept, as a cluster dump has millions. `Document.place` parses aga
 """
 
 import json
+import mmap
 import re
 import sys
 from collections import Counter
@@ -35,6 +36,7 @@ _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|[1-9][0
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 100
 _BLANK = re.compile(r"\s*")
+_WORTH_MAPPING = 2**24  # bytes
 _SURELY_JSON = 2**16  # characters of valid JSON, after which a fault is not taken for YAML
 
 _Spellings = dict[tuple[int, str | int], str]
@@ -61,7 +63,7 @@ class Document:
 
     value: Any
     source: str
-    _text: str | bytes = field(repr=False)
+    _text: str | bytes | mmap.mmap = field(repr=False)
     _index: int
     _spellings: _Spellings = field(repr=False, default_factory=dict)
     repeats: Sequence[str] = ()
@@ -70,7 +72,7 @@ class Document:
     @property
     def is_plain_json(self) -> bool:
         """If so, its values share no parts, and no string holds half of a surrogate pair."""
-        return isinstance(self._text, bytes)
+        return not isinstance(self._text, str)
 
     def spelling(self, parent: Any, key: str | int) -> str:
         """The number or boolean `parent[key]` as it was written, such as `1.10` or `yes`."""
@@ -78,7 +80,7 @@ class Document:
 
     def place(self, path: FieldPath = ()) -> str:
         """`file:line:column` of a field, or of its closest ancestor that is written out."""
-        events = yaml.parse(self._text, _LOADER)
+        events = yaml.parse(self._text[:], _LOADER)
         try:
             next(islice((e for e in events if isinstance(e, yaml.DocumentStartEvent)), self._index, None))
             return _place(self.source, _find(events, path))
@@ -88,6 +90,19 @@ class Document:
 
 def read_file(path: Path, limits: Limits) -> list[Document]:
     return read_documents(read_bytes(path, limits), str(path), limits)
+
+
+def read_large_json(path: Path, limits: Limits) -> Document | None:
+    """Without a copy of its text. None for any other file, and for any fault: `read_file` explains those."""
+    try:
+        if not _WORTH_MAPPING <= path.stat().st_size <= limits.size:
+            return None
+        with path.open("rb") as file:
+            text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError:
+        return None
+    value = read_plain(text, limits.depth)
+    return Document(value, str(path), text, 0) if value else None
 
 
 def read_bytes(path: Path, limits: Limits) -> bytes:

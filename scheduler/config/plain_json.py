@@ -1,6 +1,7 @@
 """The quick way to read a large JSON dump. Anything unusual is left to the reader that can explain it."""
 
 from collections.abc import Iterator
+from mmap import mmap
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ _ITEMS_AT_A_TIME = 100
 _ALL_BUT_BRACKETS_AND_QUOTES = bytes(set(range(256)) - set(b'[]{}"'))
 
 
-def read_plain(data: bytes, depth: int) -> dict[str, Any] | None:
+def read_plain(data: bytes | mmap, depth: int) -> dict[str, Any] | None:
     """None unless it is one object in valid UTF-8, with no repeated key, and nested no deeper than this."""
     if not data[:1024].lstrip().startswith(b"{"):
         return None
@@ -24,7 +25,7 @@ def read_plain(data: bytes, depth: int) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     # A repeated key takes its colon with it. An escaped colon could make up for that.
-    escapes_a_colon = b"\\" in data and (b"\\u003a" in data or b"\\u003A" in data)
+    escapes_a_colon = data.find(b"\\") >= 0 and max(data.find(b"\\u003a"), data.find(b"\\u003A")) >= 0
     return value if colons + 1 == _colons(data) and not escapes_a_colon else None
 
 
@@ -39,7 +40,7 @@ def _pieces(value: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield {"items": items[start : start + _ITEMS_AT_A_TIME]}
 
 
-def _colons(text: bytes) -> int:
+def _colons(text: bytes | mmap) -> int:
     """Several times faster than `bytes.count`, in pieces that stay in the processor's cache."""
     codes, piece = np.frombuffer(text, np.uint8), 2**18
     return sum(

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -13,7 +13,7 @@ from scheduler.explanation import device_edits, edits, quota_edits, volume_edits
 from scheduler.explanation.edits import Edit
 from scheduler.explanation.labels import absent_labels
 from scheduler.explanation.reasons import Reason, every_reason, without_plugins
-from scheduler.framework import PODS, Node, Pod
+from scheduler.framework import PODS, Node, Nodes, Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
 from scheduler.model.taints import Taint, untolerated
@@ -22,6 +22,7 @@ from scheduler.runtime.framework import Framework
 from scheduler.simulation.objects import Manifest
 from scheduler.simulation.simulation import gate_of
 from scheduler.teams.quotas import is_device
+from scheduler.teams.teams import PLUGIN as TEAM_PLUGIN
 
 _MAX_SHOWN = 5
 _MAX_TRIED = 50
@@ -84,10 +85,12 @@ class Suggester:
         """Each may make every plugin accept the pod on this node."""
         plugins = list(dict(reasons))
         for team in [[each] for each in self._other_teams] or [[]]:
-            others = [plugin for plugin in plugins if not (team and plugin == quota_edits.TEAM_PLUGIN)]
+            others = [plugin for plugin in plugins if not (team and plugin == TEAM_PLUGIN)]
             if all(cures := [self._edits_for(node, plugin, plugins) for plugin in others]):
                 yield team + [edit for cure in cures for edit in cure]
-        if self._exceeded and set(plugins) <= set(quota_edits.PLUGINS):
+        # A job can seldom do with fewer devices, so for those a larger quota is offered as well.
+        is_hard_to_meet = any(each.left <= 0 or is_device(each.resource) for each in self._exceeded)
+        if is_hard_to_meet and set(plugins) <= set(quota_edits.PLUGINS):
             yield quota_edits.raise_limits(self._exceeded)
         if _FIT in plugins and (ahead := self._priority_to_pass_nominees(node)):
             yield [ahead]
@@ -167,7 +170,7 @@ def _rank(proposal: frozenset[Edit]) -> tuple[int, int]:
     return len(proposal), -sum(edit.is_correction for edit in proposal)
 
 
-def fitting_nodes(framework: Framework, pod: Pod) -> Collection[Node]:
+def fitting_nodes(framework: Framework, pod: Pod) -> Nodes | tuple[()]:
     """Those that take the pod without preemption."""
     if pod.unreadable or gate_of(framework, pod):
         return ()

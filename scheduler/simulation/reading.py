@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from scheduler.config.documents import Document, DocumentError, Limits, read_bytes
+from scheduler.config.documents import Document, DocumentError, Limits, read_bytes, read_large_json
 from scheduler.config.errors import FieldError, nearest, show
 from scheduler.model.kubernetes_version import DEFAULT_VERSION, KubernetesVersion
 from scheduler.model.resource import Resource
@@ -101,9 +101,16 @@ def _entries(
 ) -> Iterator[Entry]:
     """Adds to the objects' notes, and to the versions that snapshots have `saved`."""
     notes, faults, documents = objects.notes, list[str](), list[Document]()
-    for source, data in _contents(path):
-        known = len(faults)
-        own = read_skipping_broken(data, source, LIMITS, is_read, faults)
+    for file in _files(path):
+        known, source = len(faults), "<stdin>" if file == STANDARD_INPUT else str(file)
+        if file == STANDARD_INPUT:
+            own = read_skipping_broken(
+                sys.stdin.buffer.read(LIMITS.size + 1), source, LIMITS, is_read, faults
+            )
+        elif large := read_large_json(file, LIMITS):
+            own = [large]
+        else:
+            own = read_skipping_broken(read_bytes(file, LIMITS), source, LIMITS, is_read, faults)
         if len(faults) == known and all(map(_is_empty, own)):
             objects.warn(f"{source} holds no objects, so it adds nothing to this answer.")
         documents += [document for document in own if document.value]
@@ -120,22 +127,18 @@ def _entries(
     notes += _first_few(repeats, lambda each: f"{each}; its last value counts, as in kubectl.")
 
 
-def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
-    if path == STANDARD_INPUT:
-        yield "<stdin>", sys.stdin.buffer.read(LIMITS.size + 1)
-        return
-    files = [path]
-    if path.is_dir():
-        files = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in SUFFIXES and file.is_file()
-            if not any(part.startswith(".") for part in file.relative_to(path).parts)
-        ]
-        if not files:
-            raise InputError(f"{path}: holds no {', '.join(SUFFIXES)} files")
-    for file in files:
-        yield str(file), read_bytes(file, LIMITS)
+def _files(path: Path) -> list[Path]:
+    if path == STANDARD_INPUT or not path.is_dir():
+        return [path]
+    files = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.suffix.lower() in SUFFIXES and file.is_file()
+        if not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not files:
+        raise InputError(f"{path}: holds no {', '.join(SUFFIXES)} files")
+    return files
 
 
 def _first_few(items: Sequence[Any], describe: Callable[[Any], str]) -> list[str]:

@@ -266,6 +266,14 @@ def test_kinds_that_make_no_pods_get_no_note(ask):
     assert "Widget" in note
 
 
+def test_a_fault_in_a_large_json_file_is_named_with_its_line(tmp_path):
+    items = [dumped(node("a")), dumped(pod("p", requests={"cpu": "lots"}))]
+    text = json.dumps({"kind": "List", "items": items}, indent=1)
+    (tmp_path / "large").write_text(text + " " * 2**24)
+    line = text[: text.index("lots")].count("\n") + 1
+    assert f"large:{line}:" in command("simulate", tmp_path / "large", status=2).stderr
+
+
 def test_the_quick_json_reader_takes_only_what_is_plain():
     dice = random.Random(1)
 

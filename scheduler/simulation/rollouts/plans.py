@@ -92,7 +92,7 @@ def count_or_percentage(entry: Entry, path: FieldPath, written: Any, total: int,
 def in_order_of_deletion(pods: list[Entry]) -> list[Entry]:
     """As a ReplicaSet chooses: waiting, unready, cheap to delete, sharing a node, and then young."""
     seen: Counter[str] = Counter()
-    ranked = []
+    ranked: list[tuple[tuple[int, ...], Entry]] = []
     for pod in sorted(pods, key=lambda pod: pod.metadata.get("creationTimestamp", "")):
         node = pod.spec.get("nodeName", "")
         seen[node] += 1
