@@ -80,6 +80,7 @@ def simulate(
         objects = _kept_until_exit(lambda: reading.read(files, needed, namespace or "default", version))
         question = Question(objects, drain=drain or (), repack=repack, scale_up=scale_up)
         results, caches = zip(*(question.answer(each, progress) for each in simulations), strict=True)
+    gc.freeze()  # The caches too are kept until exit.
     labels = [str(each) for each in compared]
     if report:  # First, since the output may go to a pipe that closes.
         simulate_report.write_simulate_report(report, labels, results, caches)

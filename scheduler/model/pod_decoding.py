@@ -44,6 +44,7 @@ class _Volume(Wire):
 
 
 _SOURCES = [(source.name, source.encode_name) for source in msgspec.structs.fields(_Volume)[2:]]
+_NO_SOURCE = (None,) * len(_SOURCES)
 
 
 class _Port(Wire):
@@ -305,6 +306,7 @@ def _volumes(volumes: list[_Volume]) -> tuple[Volume, ...]:
     return tuple(
         Volume(volume.name, source, spec)
         for volume in volumes
+        if msgspec.structs.astuple(volume)[2:] != _NO_SOURCE  # Most are ConfigMaps and the like.
         for attribute, source in _SOURCES
         if (spec := getattr(volume, attribute)) is not None
     )

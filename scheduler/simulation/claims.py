@@ -63,13 +63,13 @@ def _claim_devices(objects: Objects, pod: Entry) -> None:
 
 def _reserve_for_bound_pods(objects: Objects) -> None:
     """A manifest that was written by hand cannot know the UID of a pod that uses its claim."""
-    for pod in objects.of(PODS):
+    for pod in (pod for pod in objects.of(PODS) if not pod.stored):
         listed = (
             *pod.spec.get("resourceClaims", ()),
             *dig(pod.manifest, "status").get("resourceClaimStatuses", ()),
         )
         extended = dig(pod.manifest, "status", "extendedResourceClaimStatus")
-        for each in (*listed, extended) if pod.spec.get("nodeName") and not pod.stored else ():
+        for each in (*listed, extended) if pod.spec.get("nodeName") else ():
             claim = objects.get(RESOURCE_CLAIMS, each.get("resourceClaimName", ""), pod.namespace)
             if claim and dig(claim.manifest, "status", "allocation"):
                 status = claim.own()["status"]

@@ -64,7 +64,7 @@ def populate(scheduler: MemoryCluster, objects: Objects, progress: Progress = un
             if not done % _LOADED_AT_A_TIME:
                 progress(done, len(entries), f"Loading {kind.plural}")
             if not entry.refusal:
-                create(scheduler, entry, keeps_scheduler=entry.metadata["uid"] in at_odds)
+                create(scheduler, entry, keeps_scheduler=bool(at_odds) and entry.metadata["uid"] in at_odds)
 
 
 def existing_pods(objects: Objects) -> list[Entry]:
@@ -92,7 +92,11 @@ def _at_odds_with_their_group(objects: Objects, profiles: Container[str]) -> set
     """By UID, the pods that keep their scheduler, since a native PodGroup that has several is refused."""
     groups: dict[tuple[str, str], dict[str, str]] = {}
     for pod in objects.of(PODS):
-        if (name := dig(pod.spec, "schedulingGroup").get("podGroupName")) and is_active(pod):
+        if (
+            (group := pod.spec.get("schedulingGroup"))
+            and (name := group.get("podGroupName"))
+            and is_active(pod)
+        ):
             scheduler_name = pod.spec.get("schedulerName") or "default-scheduler"
             groups.setdefault((pod.namespace, name), {})[pod.metadata["uid"]] = scheduler_name
     at_odds = set[str]()

@@ -64,15 +64,15 @@ class Entry:
 
     @property
     def spec(self) -> Manifest:
-        return dig(self.manifest, "spec")
+        return self.manifest.get("spec") or {}
 
     @property
     def name(self) -> str:
-        return str(self.metadata["name"])
+        return str(self.manifest["metadata"]["name"])
 
     @property
     def namespace(self) -> str:
-        return str(self.metadata.get("namespace", ""))
+        return str(self.manifest["metadata"].get("namespace", ""))
 
     @property
     def key(self) -> str:
