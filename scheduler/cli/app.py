@@ -15,6 +15,7 @@ from scheduler.cli.replay import replay
 from scheduler.cli.run import check, run
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
+from scheduler.cli.teams import queue, teams
 from scheduler.version import version as installed_version
 
 _KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
@@ -22,7 +23,20 @@ _KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (run, check, simulate, replay, record, snapshot, explain, new_plugin, controller, cleanup):
+for command in (
+    run,
+    check,
+    simulate,
+    replay,
+    record,
+    snapshot,
+    explain,
+    queue,
+    teams,
+    new_plugin,
+    controller,
+    cleanup,
+):
     app.command()(command)
 
 

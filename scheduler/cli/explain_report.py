@@ -7,6 +7,7 @@ from rich.console import Console
 
 from scheduler.cli.terminal import notes, say, section
 from scheduler.explanation.explanation import Explanation, NodeVerdict
+from scheduler.line import wording
 from scheduler.report.figures import counted, some_of
 
 _BEST_NODES = 3
@@ -19,10 +20,12 @@ def report(out: Console, found: Explanation, *, wide: bool) -> None:
         counts = f"{counted(workload.waiting, 'waiting pod')} and {workload.bound:,} bound"
         say(out, f"{workload.kind} {found.namespace}/{workload.name} has {counts}.", "bold")
     fitting = [node for node in found.nodes if not node.reasons]
-    headline = _headline(found, len(fitting))
+    headline = wording.split(_headline(found, len(fitting)))[0]
     say(out, headline, "bold green" if found.verdict in ("bound", "fits") else "bold yellow")
-    if found.gang and found.gang not in headline:
-        say(out, found.gang)
+    if (gang := wording.split(found.gang or "")[0]) not in headline:
+        say(out, gang)
+    if found.line:
+        say(out, ("The scheduler says: " if found.live else "") + wording.again(found.line))
     if found.is_judged and not found.complete:
         say(out, "This answer is incomplete and may be wrong; the notes say what was left out.", "bold red")
     if found.is_judged:

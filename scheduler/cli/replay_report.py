@@ -31,6 +31,7 @@ def report(out: Console, summary: Summary, history: History, *, wide: bool) -> N
     if len(teams) > 1:
         _waits(out, "Waits by team", "TEAM", {team: summary.by_team[team] for team in _first(teams, wide)})
         _more(out, teams, wide)
+    _backlogs(out, summary, "", wide)
     _listed(out, "Cluster", figures.OF_THE_CLUSTER, summary)
     if summary.estimates:
         _listed(out, "Estimated starts", figures.OF_THE_ESTIMATES, summary.estimates)
@@ -65,6 +66,8 @@ def compare(
         rows = {team: figures.of_team(team, summaries) for team in _first(teams, wide)}
         table("Mean wait by team", [[team, *_compared(figures.MEAN_WAIT, row)] for team, row in rows.items()])
         _more(out, teams, wide)
+    for label, summary in zip(labels, summaries, strict=True):
+        _backlogs(out, summary, f", with {label}", wide)
     if any(estimates := [each.estimates for each in summaries]):
         table(
             "Estimated starts",
@@ -91,6 +94,22 @@ def _waits(out: Console, title: str, column: str, groups: Mapping[str, Group]) -
         for name, group in groups.items()
     ]
     section(out, title, rows, header, right=range(1, len(header)))
+
+
+def _backlogs(out: Console, summary: Summary, suffix: str, wide: bool) -> None:
+    header = ["TEAM", *(each.label.upper() for each in figures.OF_A_BACKLOG)]
+    rows = [
+        (team, *(each.text(own) for each in figures.OF_A_BACKLOG))
+        for team, own in figures.backlogged(summary).items()
+    ]
+    section(
+        out,
+        f"GPU time while a team was backlogged{suffix}",
+        _first(rows, wide),
+        header,
+        right=range(1, len(header)),
+    )
+    _more(out, rows, wide)
 
 
 def _listed(out: Console, title: str, rows: Sequence[Figure[T]], source: T) -> None:

@@ -161,6 +161,8 @@ class LiveEffects:
         for refusal in decision.refusals:
             if refusal.victims:
                 self._metrics.preemption_victims.observe(len(refusal.victims))
+                own, *others = map(self.scheduler.teams.team_of, (refusal.pod, *refusal.victims))
+                self._metrics.reclaimed.inc(sum(own.is_declared and each is not own for each in others))
         self.tasks.spawn(self.preempting.carry_out(decision, done))
 
     def call_extender(self, call: ExtenderCall, done: Callable[[object], None]) -> None:

@@ -10,6 +10,7 @@ from scheduler.cache.reservation import Purpose
 from scheduler.core import Scheduler
 from scheduler.core.stranded_gpus import stranded_gpus
 from scheduler.kube.reflector import Reflector
+from scheduler.line.backfilled import Backfilled
 from scheduler.queue.unit import Place, QueuedPod
 
 _QUEUES = (Place.ACTIVE, Place.BACKOFF, Place.UNSCHEDULABLE, Place.GATED)
@@ -96,6 +97,13 @@ def read_gauges(
             "Free GPUs, and parts of them, on nodes that are partly taken or lack room for any GPU pod.",
             [],
             {(): stranded_gpus(scheduler.shared) if leading else 0},
+        ),
+        _family(
+            "berth_backfilled_pods",
+            "Pods that were let into reserved room because their time limits end before it is needed.",
+            [],
+            {(): scheduler.shared.get(Backfilled).total},
+            CounterMetricFamily,
         ),
         _family("berth_leader", "1 on the replica that schedules.", [], {(): leading}),
         _family(

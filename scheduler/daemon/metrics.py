@@ -118,6 +118,7 @@ class Metrics(Observer, Collector):
             "berth_queue_flush_rescues",
             "Pods bound after the periodic flush woke them. Each is a missing hint.",
         )
+        self.reclaimed = counter("berth_reclaimed_pods", "Pods chosen for eviction by a pod of another team.")
         self.kubelet_rejections = counter(
             "berth_kubelet_rejections", "Pods of berth's that a kubelet would not admit.", "reason"
         )

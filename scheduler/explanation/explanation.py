@@ -1,6 +1,7 @@
 """Runs the core on one pod, and keeps all that it learns on the way."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 from scheduler.cache.cache import Cache
 from scheduler.cache.reservation import demand
 from scheduler.core.decisions import Decision, Placement
+from scheduler.explanation import in_line
 from scheduler.explanation.cases import Case
 from scheduler.explanation.choosing import turn_to_first_refused
 from scheduler.explanation.edits import spell_amount
@@ -19,10 +21,11 @@ from scheduler.explanation.workloads import Workload
 from scheduler.framework import PODS, Code, Node, Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status_error import StatusError
+from scheduler.line import wording
 from scheduler.model.taints import untolerated
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.framework import Framework
-from scheduler.simulation.memory import MemoryCluster
+from scheduler.simulation.memory import MemoryCluster, Outcome
 from scheduler.simulation.objects import dig
 from scheduler.simulation.simulation import Victim, gate_of
 
@@ -41,6 +44,9 @@ class Explanation(msgspec.Struct, kw_only=True):
     node: str | None = None
     reason: str | None = None
     gang: str | None = None
+    line: wording.InLine | None = None
+    live: bool = False
+    """Whether `line` is the running scheduler's word."""
     complete: bool
     config: str
     nodes: list[NodeVerdict] = []
@@ -101,6 +107,7 @@ def explain(case: Case) -> Explanation:
         elif not actual.node_name:
             _decide(scheduler, pod, result)
             _apply_live_reservation(actual, result, scheduler.clock.now())
+            _add_place_in_line(scheduler, pod, in_line.published(actual), result)
         result.nodes.sort(key=lambda n: (bool(n.reasons), -sum(n.scores.values()), n.name != result.node))
     if actual.node_name:
         result.verdict, result.node, result.reason = "bound", actual.node_name, None
@@ -135,6 +142,8 @@ def _as_published(case: Case) -> Explanation:
         )
     else:
         result.reason = said_of(pod) or "no scheduler has said anything about it yet"
+        result.line = wording.read(in_line.published(pod))
+        result.live = result.line is not None
         result.suggestions = ways_into_reserved_room(pod, case.scheduler.clock.now())
         if pod.nominated_node_name:
             result.verdict, result.node = "preempts", pod.nominated_node_name
@@ -172,7 +181,7 @@ def _as_waiting(case: Case) -> Pod:
 def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
     """Fills in the core's own decision. That stays in the cache, so nothing may be read after it."""
     outcomes = {each.pod.uid: each for each in scheduler.schedule(pod)}
-    result.gang = _gang_verdict(scheduler.last_decision)
+    result.gang = _gang_verdict(scheduler.last_decision, outcomes)
     if pod.uid not in outcomes:  # A member beyond its gang's minimum has its turn after the gang.
         outcomes = {each.pod.uid: each for each in scheduler.schedule(pod)}
     own = outcomes.get(pod.uid)
@@ -191,7 +200,7 @@ def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
         result.verdict, result.node = "preempts", scheduler.cache.nominated_node(pod) or None
 
 
-def _gang_verdict(decision: Decision | None) -> str | None:
+def _gang_verdict(decision: Decision | None, outcomes: Mapping[str, Outcome]) -> str | None:
     if decision is None or decision.gang is None or decision.gang.lacks_members:
         return None
     if decision.placements:
@@ -199,7 +208,8 @@ def _gang_verdict(decision: Decision | None) -> str | None:
     if decision.awaits_victims:
         victims = sum(len(refusal.victims) for refusal in decision.refusals)
         return f"{decision.gang.name} fits as a whole once {victims} more pod(s) are preempted."
-    return decision.refusals[0].message
+    told = outcomes[decision.refusals[0].pod.uid]  # With its place in line, which the decision lacks.
+    return None if isinstance(told, Placement) else told.message
 
 
 def _apply_live_reservation(actual: Pod, result: Explanation, now: float) -> None:
@@ -207,6 +217,19 @@ def _apply_live_reservation(actual: Pod, result: Explanation, now: float) -> Non
         result.verdict, result.node, result.reason = "pending", None, said_of(actual)
         result.suggestions = ways_into_reserved_room(actual, now)
         result.notes.append("The pod would fit, but the scheduler has reserved that room for another job.")
+
+
+def _add_place_in_line(scheduler: MemoryCluster, pod: Pod, published: str, result: Explanation) -> None:
+    """The pod was decided alone, so its own message has it first in line."""
+    sentences = published or in_line.worked_out(scheduler, pod)
+    if not sentences and wording.read(result.reason or ""):
+        result.notes.append(
+            "Its place in line is left out, as explain could not settle the other waiting pods."
+        )
+    result.reason, result.gang = (
+        in_line.ending_with(sentences, each) for each in (result.reason, result.gang)
+    )
+    result.line, result.live = wording.read(sentences), bool(published)
 
 
 def _scores(framework: Framework, cache: Cache, pod: Pod) -> dict[str, dict[str, int | float]]:

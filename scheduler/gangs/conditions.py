@@ -62,7 +62,7 @@ class GroupConditions:
         group = self._members.group(ref)
         if group is None:
             return
-        before = _conditions_of(group)
+        before = conditions_of(group)
         after = before | {
             wanted.type: self._written(wanted, before.get(wanted.type, {}), group)
             for wanted in self._wanted(group, before)
@@ -98,18 +98,8 @@ class GroupConditions:
             return  # It tells of the first placement, and never goes back.
         if is_scheduled:
             yield _Condition(kind, "True", "Scheduled", "the group's pods have been placed")
-        elif refusal := self._refusal(ref):
+        elif refusal := refusal_of(members, ref):
             yield _Condition(kind, "False", *refusal)
-
-    def _refusal(self, ref: GroupRef) -> tuple[str, str] | None:
-        """The reason and message that berth has given the first of the waiting pods."""
-        told = {
-            pod.name: (said.reason, said.message[:_LONGEST_MESSAGE])
-            for pod in self._members.unplaced(ref)
-            if (said := pod.scheduled_condition) and said.status == "False"
-            if said.reason not in ("", "SchedulingGated") and not pod.terminating
-        }
-        return told[min(told)] if told else None
 
     def _written(self, wanted: _Condition, before: dict[str, Any], group: PodGroup) -> dict[str, Any]:
         now = datetime.fromtimestamp(self._handle.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -118,7 +108,18 @@ class GroupConditions:
         return wanted._asdict() | {"lastTransitionTime": since or now} | generation
 
 
-def _conditions_of(group: PodGroup) -> dict[str, dict[str, Any]]:
+def refusal_of(members: Members, ref: GroupRef) -> tuple[str, str] | None:
+    """The reason and message that berth has given the first of the waiting pods."""
+    told = {
+        pod.name: (said.reason, said.message[:_LONGEST_MESSAGE])
+        for pod in members.unplaced(ref)
+        if (said := pod.scheduled_condition) and said.status == "False"
+        if said.reason not in ("", "SchedulingGated") and not pod.terminating
+    }
+    return told[min(told)] if told else None
+
+
+def conditions_of(group: PodGroup) -> dict[str, dict[str, Any]]:
     """By type. A CRD without a schema lets anything in."""
     listed = group.status.get("conditions")
     conditions = listed if isinstance(listed, list) else ()

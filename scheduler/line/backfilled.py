@@ -31,10 +31,13 @@ class Backfilled:
         self._shared = shared
         self._limits = shared.get(TimeLimits)
         self._promises: dict[str, _Promise] = {}
+        self.total = 0
+        """Since the process started."""
         self._by_owner: dict[GroupRef, dict[str, partial[None]]] = {}
 
     def add(self, pod: Pod, owner: GroupRef, waiting: Pod) -> None:
         """`waiting` is woken if the pod overruns."""
+        self.total += pod.uid not in self._promises
         self.drop(pod.uid)
         self._promises[pod.uid] = _Promise(pod.key, owner)
         check = self._by_owner.setdefault(owner, {})[pod.uid] = partial(self._check, pod.uid, waiting)

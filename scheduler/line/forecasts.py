@@ -11,14 +11,13 @@ import numpy as np
 
 from scheduler.cache.bounded import Bounded
 from scheduler.cache.nodes import Nodes
-from scheduler.config.errors import show
 from scheduler.framework import Pod
 from scheduler.framework.hints import Floats
 from scheduler.framework.shared_state import SharedState
+from scheduler.line import wording
 from scheduler.line.endings import Endings
 from scheduler.line.job import Ahead, Forecast, Job
 from scheduler.model.pod import is_daemon
-from scheduler.runtime.reserved_nodes import as_timestamp
 from scheduler.teams.teams import Teams
 
 _NODES_PER_CHANGE = 50  # What is worked out for all nodes is kept through one change for every so many.
@@ -47,16 +46,12 @@ class Forecasts:
 
     def of(self, job: Job, reserved_from: float | None) -> Forecast:
         if not job.could_fit:
-            return Forecast(
-                0, None, "It has no expected start, as the nodes could not take it even if they were empty."
-            )
+            return Forecast(0, None, wording.NEVER_FITS)
         self._forget_if_stale()
-        ahead, team = job.pool.ahead_of(job), f" in team {show(job.team)}" if job.team else ""
-        line = f"It is number {ahead.jobs + 1} in line{team} for {job.resource}."
+        ahead = job.pool.ahead_of(job)
         start = self._start(job, ahead) if reserved_from is None else reserved_from
-        if isinstance(start, str):
-            return Forecast(ahead.jobs + 1, None, f"{line} Its expected start is unknown, as {start}.")
-        return Forecast(ahead.jobs + 1, start, f"{line} Its expected start is {as_timestamp(start)}.")
+        sentence = wording.sentences(ahead.jobs + 1, job.team, job.resource, start)
+        return Forecast(ahead.jobs + 1, None if isinstance(start, str) else start, sentence)
 
     def _forget_if_stale(self) -> None:
         table, now = self._table, self._shared.clock.now()

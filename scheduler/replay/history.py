@@ -56,6 +56,15 @@ class NodeHistory(msgspec.Struct):
     end: float | None
 
 
+class Backlog(msgspec.Struct):
+    """Sums over the time in which a team had pods waiting for GPUs. The last three are GPU-seconds."""
+
+    seconds: float
+    used: float
+    share: float
+    capacity: float
+
+
 class History(msgspec.Struct):
     jobs: list[JobHistory]
     """In the order of the trace."""
@@ -66,3 +75,5 @@ class History(msgspec.Struct):
     """When the last job arrived, started or ended."""
     zero: datetime | None
     notes: list[str]
+    backlogs: dict[str, Backlog] = {}
+    """By team, parents too."""

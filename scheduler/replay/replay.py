@@ -8,6 +8,7 @@ from scheduler.config import Config
 from scheduler.core.decisions import Placement, Refusal
 from scheduler.framework import NODES, Pod
 from scheduler.replay.agenda import Agenda, Turn
+from scheduler.replay.backlogs import Backlogs
 from scheduler.replay.cluster import ReplayCluster
 from scheduler.replay.controller import JobController, Member, State
 from scheduler.replay.history import History, JobHistory
@@ -16,6 +17,7 @@ from scheduler.replay.timeline import Change, Job, Timeline, rounded
 from scheduler.runtime.registry import Registry
 from scheduler.simulation.simulation import config_notes, offline_caveats
 from scheduler.teams.queues import VOLCANO_QUEUES
+from scheduler.teams.standings import problem_notes
 from scheduler.teams.team import TEAMS
 
 _DAY = 86_400
@@ -46,6 +48,8 @@ class Replay:
         self._followers: dict[Job, list[Job]] = {}
         self._active: dict[JobController, None] = {}
         self._members: dict[str, Member] = {}
+        self._backlogs = Backlogs(self._cluster.scheduler.teams)
+        self._teams_version = 0
         self._started = 0
         self._last_event: float = 0
         self._refusals = 0  # Since the last event.
@@ -67,6 +71,7 @@ class Replay:
             while outcomes := self._cluster.step():
                 for outcome in outcomes:
                     self._placed(outcome) if isinstance(outcome, Placement) else self._refused(outcome)
+            self._review_teams()
             progress(self._started, len(timeline.jobs))
         return self._history()
 
@@ -84,6 +89,13 @@ class Replay:
         agenda.now = max(agenda.now, rounded(time))
         self._cluster.clock.advance_to(epoch + agenda.now)
         return True
+
+    def _review_teams(self) -> None:
+        teams, now = self._cluster.scheduler.teams, self._agenda.now
+        self._backlogs.observe(now, is_event=now == self._last_event)
+        if teams.version != self._teams_version:
+            self._teams_version = teams.version
+            self._notes.update(dict.fromkeys(problem_notes(teams)))
 
     # What the trace does
 
@@ -156,4 +168,12 @@ class Replay:
             )
         )
         end = max((moment for moment in moments if moment is not None), default=0)
-        return History(jobs, cluster.nodes, cluster.others, end, self._timeline.zero, [*self._notes, *notes])
+        return History(
+            jobs,
+            cluster.nodes,
+            cluster.others,
+            end,
+            self._timeline.zero,
+            [*self._notes, *notes],
+            self._backlogs.totals(),
+        )

@@ -50,6 +50,15 @@ class Estimates(msgspec.Struct):
     """Early or late, of those that started."""
 
 
+class Fairness(msgspec.Struct):
+    """Over the time in which a team had pods waiting for GPUs."""
+
+    seconds: float
+    use: float | None
+    share: float | None
+    """These two are parts of the cluster's GPU time, from 0 to 1."""
+
+
 class Summary(Group):
     """`summary` in the JSON, key for key."""
 
@@ -65,6 +74,7 @@ class Summary(Group):
     estimates: Estimates | None
     by_size: dict[str, Group]
     by_team: dict[str, Group]
+    while_backlogged: dict[str, Fairness]
 
 
 def summarize(history: History) -> Summary:
@@ -89,6 +99,10 @@ def summarize(history: History) -> Summary:
         estimates=_estimates(history.jobs),
         by_size={size: _group(sizes[size]) for size in SIZES if size in sizes},
         by_team={team: _group(teams[team]) for team in sorted(teams)},
+        while_backlogged={
+            team: Fairness(each.seconds, _share(each.used, each.capacity), _share(each.share, each.capacity))
+            for team, each in history.backlogs.items()
+        },
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scheduler.replay.history import History, JobHistory
-from scheduler.replay.summary import SIZES, Estimates, Group, Summary
+from scheduler.replay.summary import SIZES, Estimates, Fairness, Group, Summary
 from scheduler.report.figures import Figure, by_reason, counted, duration, number, percent
 
 NEVER_STARTED = Figure[Group]("never started", lambda group: group.never_started)
@@ -30,6 +30,18 @@ OF_THE_ESTIMATES = (
     Figure[Estimates]("p95 error", lambda each: each.error.p95 if each.error else None, duration),
     Figure[Estimates]("more than a minute late", lambda each: each.late / each.jobs, percent),
 )
+SHARE_GAP = Figure[Fairness](
+    "use minus share",
+    lambda each: None if each.use is None or each.share is None else each.use - each.share,
+    lambda gap: f"{round(gap * 100, 1) + 0:+.1f} points",
+    best=None,
+)
+OF_A_BACKLOG = (
+    Figure[Fairness]("backlogged for", lambda each: each.seconds, duration, best=None),
+    Figure[Fairness]("use", lambda each: each.use, percent, best=None),
+    Figure[Fairness]("share", lambda each: each.share, percent, best=None),
+    SHARE_GAP,
+)
 LENGTH = Figure[Summary]("first arrival to last event", lambda summary: summary.end - summary.start, duration)
 
 
@@ -55,6 +67,13 @@ def compared_sizes(summaries: Sequence[Summary]) -> dict[str, list[Group | None]
 def teams(summary: Summary) -> dict[str, Group]:
     """Those with the most jobs come first."""
     return dict(sorted(summary.by_team.items(), key=lambda each: -each[1].jobs))
+
+
+def backlogged(summary: Summary) -> dict[str, Fairness]:
+    """Those furthest from their shares come first."""
+    return dict(
+        sorted(summary.while_backlogged.items(), key=lambda each: -abs(SHARE_GAP.value(each[1]) or 0))
+    )
 
 
 def of_team(team: str, summaries: Sequence[Summary]) -> list[Group]:

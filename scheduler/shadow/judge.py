@@ -19,7 +19,7 @@ from scheduler.framework import Nodes, Pod, Status, Write, WriteError
 from scheduler.framework.budget import Budget
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import Gang
-from scheduler.line.backfilled import job_ref
+from scheduler.line.backfilled import job_refs
 from scheduler.model.resource import Resource
 from scheduler.queue.unit import Place
 from scheduler.runtime.cycle import SchedulingCycle
@@ -99,7 +99,8 @@ class Judge(Observer):
         verdict = Verdict(cache.table, message="the pod is being deleted")
         for refusal in decision.refusals if decision else ():
             verdict = Verdict(cache.table, message=refusal.message)
-            scheduler.line.leave(job_ref(pod))
+            for ref in job_refs(pod):
+                scheduler.line.leave(ref)
         for placement in decision.placements if decision else ():
             verdict = self._of_placement(placement)
             placement.release()

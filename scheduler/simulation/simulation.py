@@ -20,6 +20,7 @@ from scheduler.simulation.objects import Entry, Eviction, Objects
 from scheduler.simulation.progress import Progress, unshown
 from scheduler.simulation.rollouts.controllers import Controller, RolloutStatus, controller_for
 from scheduler.simulation.summary import Summary, summarize
+from scheduler.teams.standings import problem_notes
 
 _MAX_FAILED_ATTEMPTS = 50  # For each pod, while none is placed or evicted.
 _BEING_DELETED, _FINISHED = "the pod is being deleted", "the pod has finished"
@@ -111,6 +112,7 @@ class Simulation:
         """`progress` is told how many pods have had their first try, and of how many."""
         cache = self.scheduler.cache
         populate(self.scheduler, objects, progress)
+        self._notes += problem_notes(self.scheduler.scheduler.teams)
         for pod in [pod for pod in cache.pods if pod.terminating and pod.preempted]:
             self.scheduler.evict(pod)  # A victim of a preemption that was under way.
         for entry in existing_pods(objects):

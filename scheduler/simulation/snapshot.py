@@ -16,6 +16,7 @@ from scheduler.simulation.kinds import is_built_in
 from scheduler.simulation.operators.kinds import OPERATOR_KINDS
 from scheduler.simulation.reading import VERSION_KEY
 from scheduler.simulation.scrubbing import scrubbed
+from scheduler.teams.teams import OPTIONAL_SOURCES
 
 
 class _Line(Object, kw_only=True):
@@ -23,7 +24,7 @@ class _Line(Object, kw_only=True):
 
 
 async def take(client: Client, kinds: Iterable[Resource[Any]], notes: list[str]) -> list[bytes]:
-    """The pieces of the file, with an object a line. Raises `KubeError` unless it has every object."""
+    """The pieces of the file, with an object a line. Raises `KubeError` if a needed kind is forbidden."""
     lines: list[bytes] = []
     forbidden = []
     for kind in kinds:
@@ -36,6 +37,8 @@ async def take(client: Client, kinds: Iterable[Resource[Any]], notes: list[str])
                 notes.append(f"You may not list {kind}, so they are left out, and their pods are no gangs.")
             elif kind in NETWORK_RESOURCES:
                 notes.append(f"You may not list {kind}, so in this snapshot {NETWORK_RESOURCES[kind]}.")
+            elif kind in OPTIONAL_SOURCES:
+                notes.append(f"You may not list {kind}, so they are left out, and their limits with them.")
             else:
                 forbidden.append(f"  {Permission('list', kind.group, kind.plural)}")
     if forbidden:

@@ -42,6 +42,8 @@ class Accounts:
         """By placed pods, those on their way out too."""
         self.demand = Tally(sizes.of_claim, self._path_of_demand)
         """Of placed and waiting pods, unless they are terminating or gated. No trial changes it."""
+        self.waiting = Tally(sizes.of_claim, self._path_of)
+        """Of berth's pods that have no node, unless they are terminating or gated. It is only reported."""
         self.promised = Tally(sizes.of_claim, self._path_of)
         """To nominated pods, and to gangs for the members that they are about to get."""
         self.follow_tree(Tree(()))
@@ -75,7 +77,7 @@ class Accounts:
     def follow_tree(self, tree: Tree) -> None:
         self._tree, self._rows = tree, None
         self._memberships = [Membership(tree.others), *map(tree.membership, list(self._numbers)[1:])]
-        for tally in (self.used, self.demand, self.promised):
+        for tally in (self.used, self.demand, self.waiting, self.promised):
             tally.follow_tree(len(tree.teams))
 
     def _path_of(self, account: int) -> Sequence[int]:
@@ -98,12 +100,21 @@ class Accounts:
             if self._memberships[account].team in teams:
                 yield from places
 
+    def turned_away(self) -> Counter[str]:
+        """By the name that they give, the number of pods that no team takes."""
+        counts = Counter[str]()
+        for applicant, account in self._numbers.items():
+            team, refusal = self._memberships[account]
+            if refusal and not team.is_declared and (name := applicant.team or applicant.queue):
+                counts[name] += self.used.pods_of(account) + self.waiting.pods_of(account)
+        return +counts
+
     # Counting
 
     def count_all(self) -> None:
         """Afresh. The accounts get new numbers, and those that have no pods are forgotten."""
         self._numbers, self._places, self._placed, self._pods = {_NOBODY: 0}, {}, {}, {}
-        for each in (self.used, self.demand, self.promised, self._terminating):
+        for each in (self.used, self.demand, self.waiting, self.promised, self._terminating):
             each.clear()
         self.follow_tree(self._tree)
         self._recount(self._cache.pods)
@@ -140,7 +151,7 @@ class Accounts:
         if resource is PODS or resource is PENDING_PODS:
             self._count_demand(new or old)
         elif resource is RESOURCE_CLAIMS:
-            for tally in (self.used, self.demand, self.promised):
+            for tally in (self.used, self.demand, self.waiting, self.promised):
                 tally.recount_claim((new or old).key)
         elif resource is NODES and action & _MAY_CHANGE_SIZES:
             self._recount(self._cache.pods_on(new.name).values())
@@ -172,6 +183,8 @@ class Accounts:
         latest = self._cache.pods.get(pod.name, pod.namespace)
         if latest is None or latest.uid != pod.uid or latest.terminating or latest.scheduling_gates:
             self.demand.drop(pod.uid)
+            self.waiting.drop(pod.uid)
         elif latest.node_name or latest.scheduler_name in self._cache.scheduler_names:
-            account, sizes = self.number_of(latest), self._sizes
-            self.demand.put(pod.uid, account, sizes.requested(latest), sizes.claims(latest))
+            entry = self.number_of(latest), self._sizes.requested(latest), self._sizes.claims(latest)
+            self.demand.put(pod.uid, *entry)
+            self.waiting.drop(pod.uid) if latest.node_name else self.waiting.put(pod.uid, *entry)

@@ -52,6 +52,9 @@ class Tally:
                     column[row] += amount
         return column
 
+    def pods_of(self, account: int) -> int:
+        return self._sums.get("pods", {}).get(account, 0)
+
     def counts_claim(self, key: str) -> bool:
         return key in self._claims
 

@@ -38,6 +38,7 @@ from scheduler.teams.share_reclaim import Reviews, ShareReclaim
 from scheduler.teams.share_rule import ShareCheck
 from scheduler.teams.shares import SLACK
 from scheduler.teams.sizes import GPU, GPU_MODEL, MODEL_PREFIX
+from scheduler.teams.team_status import TeamStatusWriter
 from scheduler.teams.teams import SOURCES, Teams, TeamSchedulingArgs, changes_a_team
 from scheduler.teams.tree import Team
 
@@ -63,6 +64,16 @@ class TeamScheduling(Plugin):
         evaluator_of(shared).rules.append(
             VictimRule(_SHARES, self._shares_against, [uneven, *self._new_terms()], self.handle.profile)
         )
+        self._status = None
+        if shared.find(TeamStatusWriter) is None:  # One profile writes the status for all.
+            half_life = self.args.usage_half_life_seconds
+            self._status = shared.instance(
+                TeamStatusWriter, lambda: TeamStatusWriter(self.handle, teams, half_life)
+            )
+
+    async def run(self) -> None:
+        if self._status:
+            await self._status.run()
 
     def hints(self) -> list[Hint]:
         return [

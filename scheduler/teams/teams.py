@@ -208,6 +208,7 @@ class Teams:
             self._accounts.on_event(event)
             if resource is NODES or resource is RESOURCE_SLICES:
                 self._shares.nodes_changed()
+                self._order_of = self._order_of[:1]  # The order rests on the shares.
             if resource is NODES and event.action & Action.DELETE:
                 self.history.forget_waits()
             if resource is DEVICE_CLASSES or len(self._accounts) > self._most_accounts:

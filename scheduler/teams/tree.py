@@ -27,6 +27,8 @@ class Team:
     """The rows from itself up to the top."""
     problem: str = ""
     """Why its pods wait. Such a team stands by itself at the top, with no share."""
+    problem_reason: str = "InvalidSpec"
+    """For its status."""
     children: list["Team"] = field(default_factory=list)
 
     @property
@@ -99,12 +101,16 @@ class Tree:
         while (name := line[-1].spec.parent) and not team.problem:
             parent = self.by_name.get(name)
             if parent is None:
+                team.problem_reason = "MissingParent"
                 team.problem = f"the parent of {show(line[-1].name)}, {show(name)}, does not exist"
             elif parent in line:
+                team.problem_reason = "Cycle"
                 team.problem = f"its parents form a cycle: {', '.join(each.name for each in (*line, parent))}"
             elif parent.spec.problem:
+                team.problem_reason = "InvalidParent"
                 team.problem = f"the team above it, {show(name)}, cannot be used: {parent.spec.problem}"
             elif len(line) == MAX_DEPTH:
+                team.problem_reason = "TooDeep"
                 team.problem = f"it is more than {MAX_DEPTH} levels deep"
             else:
                 line.append(parent)

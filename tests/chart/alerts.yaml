@@ -107,6 +107,24 @@ tests:
       - {eval_time: 30m, alertname: BerthKubeletRejections, exp_alerts: []}
       - {eval_time: 42m, alertname: BerthKubeletRejections, exp_alerts: *rejected}
 
+  - name: a team stays below its min across a restart of one replica, and another only dips below it
+    interval: 1m
+    input_series:
+      - series: berth_team_below_min_seconds{namespace="berth", job="berth-metrics", instance="a", team="red", resource="cpu"}
+        values: 0+60x20 0+60x19 0
+      - series: berth_team_below_min_seconds{namespace="berth", job="berth-metrics", instance="b", team="red", resource="cpu"}
+        values: 0+60x40 0
+      - series: berth_team_below_min_seconds{namespace="berth", job="berth-metrics", instance="b", team="blue", resource="cpu"}
+        values: 0+60x20 0+60x20
+    alert_rule_test:
+      - {eval_time: 30m, alertname: BerthTeamBelowMin, exp_alerts: []}
+      - eval_time: 35m
+        alertname: BerthTeamBelowMin
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: berth, job: berth-metrics, team: red, resource: cpu}
+            exp_annotations: {summary: Team red has waited 35m 0s for its min of cpu.}
+      - {eval_time: 41m, alertname: BerthTeamBelowMin, exp_alerts: []}
+
   - name: the controller stops being ready, and then is gone
     interval: 1m
     input_series:

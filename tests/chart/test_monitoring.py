@@ -117,6 +117,7 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     custom = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "metadata": {"name": "team"}}
     cluster.create(
         {**custom, "kind": "ElasticQuota", "spec": {"min": {"cpu": 200}, "max": {"cpu": 400}}},
+        {**custom, "apiVersion": "berth.scheduler/v1alpha1", "kind": "Team", "spec": {"min": {"a.b/gpu": 1}}},
         {**custom, "kind": "PodGroup", "spec": {"minMember": 1}},
         {"pod": "member", "requests": {"cpu": 1}, "labels": {"scheduling.x-k8s.io/pod-group": "team"}},
     )

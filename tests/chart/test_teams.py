@@ -1,11 +1,13 @@
 """The Team CRD, and berth under a role that was written before there were teams."""
 
 import json
+import subprocess
 
 import pytest
 import yaml
 
 from hack.deploy import CHART
+from hack.tools import binary
 from scheduler.teams.team import TEAMS
 from tests.chart.helm import FIRST_RELEASE, helm, render
 from tests.daemon.support import bound, refused
@@ -63,6 +65,24 @@ def test_the_schema_and_the_scheduler_take_and_refuse_the_same_specs(cluster):
         with pytest.raises(ApiError, match=rf"spec\.{next(iter(spec))}"):
             cluster.create(team("bad", **spec))
         assert problem(spec), spec
+
+
+def test_kubectl_shows_a_teams_gpus_and_its_problem(cluster, tmp_path):
+    cluster.create(TEAM_DEFINITION, team("red", parent="lab"))
+    conditions = [
+        {"type": "Valid", "status": "True"},
+        {"type": "MinPossible", "status": "False", "reason": "Why"},
+    ]
+    status = {
+        "gpus": {"used": "4", "share": "2.5", "waiting": "16"},
+        "waitingPods": 3,
+        "conditions": conditions,
+    }
+    cluster.patch(team("red"), {"status": status}, subresource="status")
+    flags = [f"--kubeconfig={cluster.kubeconfig}", f"--cache-dir={tmp_path}", "--no-headers"]
+    get = [binary("kubectl"), "get", "teams", *flags]
+    row = eventually(lambda: subprocess.run(get, capture_output=True, text=True).stdout)
+    assert row.split()[:7] == ["red", "lab", "4", "2.5", "16", "3", "Why"]
 
 
 def test_those_who_may_view_the_cluster_may_read_teams():

@@ -37,6 +37,7 @@ def test_the_json_of_a_replay_that_can_be_worked_out_by_hand():
         "estimates": None,
         "bySize": {"2-7": group(1, 0, 0, 4), "8-31": group(1, 0, 1800, 1.25), "32+": group(1, 1, None, None)},
         "byTeam": {"ops": group(1, 0, 1800, 1.25), "red": group(2, 1, 0, 4)},
+        "whileBacklogged": {},
     }
 
 

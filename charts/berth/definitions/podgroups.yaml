@@ -58,3 +58,14 @@ spec:
                 failed: {type: integer, format: int32}
                 occupiedBy: {type: string}
                 scheduleStartTime: {type: string, format: date-time, nullable: true}
+                conditions:
+                  description: While the gang waits, the condition Unschedulable says why, and when it is expected to start.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}

@@ -61,6 +61,12 @@ spec:
             severity: warning
           annotations:
             summary: A kubelet refused a pod that berth had bound, with the reason {{ "{{ $labels.reason }}" }}.
+        - alert: BerthTeamBelowMin
+          expr: max by (namespace, job, team, resource) (berth_team_below_min_seconds{ {{- $release -}} }) > 1800
+          labels:
+            severity: warning
+          annotations:
+            summary: Team {{ "{{ $labels.team }}" }} has waited {{ "{{ $value | humanizeDuration }}" }} for its min of {{ "{{ $labels.resource }}" }}.
         {{- if and (or .Values.webhook.enabled (include "berth.gangJobs" .)) (ne (toString .Values.controller.replicaCount) "0") }}
         {{- $job = include "berth.controllerName" . }}
         {{- $release = printf "namespace=%q, job=%q" .Release.Namespace $job }}

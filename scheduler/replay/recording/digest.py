@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from scheduler.framework import PODS
-from scheduler.simulation.kinds import WORKLOADS
+from scheduler.simulation.kinds import JOBS, WORKLOADS
 from scheduler.simulation.objects import Manifest, dig
 
 _BOOKKEEPING = frozenset({"resourceVersion", "generation", "finalizers"})
@@ -41,6 +41,8 @@ def _essence(manifest: Manifest) -> Manifest:
     status, fields = manifest.get("status") or {}, _STATUS_FIELDS.get(manifest["kind"])
     if fields is not None and isinstance(status, dict):
         status = {field: status.get(field) for field in fields}
+    if manifest["kind"] == JOBS.kind and "activeDeadlineSeconds" in dig(manifest, "spec"):
+        status = {"startTime": dig(manifest, "status").get("startTime")}  # The deadline counts from it.
     if manifest["kind"] == PODS.kind:  # What a resize leaves it, and whether it is evicted.
         pod = PODS.decode(msgspec.json.encode(manifest))
         status |= {"requests": pod.requests, "disrupted": pod.disrupted, "preempted": pod.preempted}

@@ -61,6 +61,8 @@ def test_pods_wait_for_a_workload_whose_definition_is_installed_after_berth(clus
     assert [each["node"] for each in result["placements"]] == [None] * 3
     found = json.loads(command("explain", "w-master-0", "--kubeconfig", cluster.kubeconfig, *options).stdout)
     assert "has room for 2" in found["gang"]
+    (job,) = json.loads(command("queue", "--kubeconfig", cluster.kubeconfig, *options).stdout)["jobs"]
+    assert (job["name"], job["kind"], job["pods"]) == ("w", "Gang", 3)
 
     cluster.create(*nodes("c"))
     eventually(lambda: len(bound(cluster)) == 3)
