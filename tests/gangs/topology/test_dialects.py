@@ -140,7 +140,7 @@ def test_a_gang_is_woken_by_a_hyper_node_that_grows():
     world = Offline(*fabric(), header, *map(volcano_member, range(4)))
     world.apply(hyper_node("leaf-x2", 1, {"regexMatch": {"pattern": "^(x2|y1)"}}))
     world.wait(11)
-    assert racks_of(world) == ["x2", "x2", "x2", "y1"]
+    assert sorted(world.nodes()) == ["x2a", "x2b", "x2c", "y1a"]
 
 
 @pytest.mark.parametrize("selector", [{"regexMatch": {"pattern": "("}}, {"globMatch": "x*"}, {}])
