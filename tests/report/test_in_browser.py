@@ -70,8 +70,9 @@ def within(page, chart, x, y=0.5):
 
 def tooltip_at(page, point, screen=LAPTOP):
     """Its lines."""
+    page.evaluate("hideTooltip()")
     page.touch(point) if screen == PHONE else page.hover(point)
-    assert not page.evaluate("byId('tooltip').hidden")
+    eventually(lambda: not page.evaluate("byId('tooltip').hidden"))  # A tap is handled a moment later.
     return text(page, "#tooltip").split("\n")
 
 
