@@ -13,8 +13,8 @@ from scheduler.teams.tree import Tree
 
 # A team that has had pods waiting for a while, and most of its share meanwhile, does not evict for the rest.
 _A_WHILE = 600.0
-_MISSED_SO_FAR = 0.25
-_MISSED_IN_THE_LONG_RUN = 0.1
+_MISSED_SO_FAR = 0.3
+_MISSED_IN_THE_LONG_RUN = 0.15
 
 
 @dataclass

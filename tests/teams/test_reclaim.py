@@ -181,5 +181,5 @@ def test_a_team_that_has_been_served_well_waits_a_while_before_it_evicts():
         world.end(f"blue-{number}")
     world.wait(2 * HOUR)
     assert not world.evicted
-    world.wait(2 * HOUR)
+    world.wait(3 * HOUR)
     assert world.come_to_rest().running() == {"red": 4, "blue": 4}
