@@ -10,9 +10,11 @@ from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.cache.nodes import Ints
 from scheduler.cache.reservation import Purpose, Reservation
 from scheduler.framework import NODES, PODS, Action, NodeInfo, Pod
+from scheduler.gangs.groups import changed_group
 from scheduler.gangs.owners import Owners
 from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.pod import is_daemon
+from scheduler.teams.min_resources import MinResourcesDemand
 from scheduler.teams.sizes import GPU, GPU_MODEL, MODEL_PREFIX, Sizes
 from scheduler.teams.tally import Tally
 from scheduler.teams.tree import Applicant, Membership, Team, Tree
@@ -46,6 +48,7 @@ class Accounts:
         """Of berth's pods that have no node, unless they are terminating or gated. It is only reported."""
         self.promised = Tally(sizes.of_claim, self._path_of)
         """To nominated pods, and to gangs for the members that they are about to get."""
+        self._min_resources = MinResourcesDemand(cache, self.demand)
         self.follow_tree(Tree(()))
 
     def __len__(self) -> int:
@@ -114,7 +117,14 @@ class Accounts:
     def count_all(self) -> None:
         """Afresh. The accounts get new numbers, and those that have no pods are forgotten."""
         self._numbers, self._places, self._placed, self._pods = {_NOBODY: 0}, {}, {}, {}
-        for each in (self.used, self.demand, self.waiting, self.promised, self._terminating):
+        for each in (
+            self.used,
+            self.demand,
+            self.waiting,
+            self.promised,
+            self._terminating,
+            self._min_resources,
+        ):
             each.clear()
         self.follow_tree(self._tree)
         self._recount(self._cache.pods)
@@ -157,6 +167,7 @@ class Accounts:
             self._recount(self._cache.pods_on(new.name).values())
         else:
             self._recount(self._owners.pods_affected_by(event))
+            self._min_resources.recount(changed_group(event))
 
     def on_reservation(self, old: Reservation | None, new: Reservation | None) -> None:
         if old is not None:
@@ -183,8 +194,10 @@ class Accounts:
         latest = self._cache.pods.get(pod.name, pod.namespace)
         if latest is None or latest.uid != pod.uid or latest.terminating or latest.scheduling_gates:
             self.demand.drop(pod.uid)
+            self._min_resources.drop(pod.uid)
             self.waiting.drop(pod.uid)
         elif latest.node_name or latest.scheduler_name in self._cache.scheduler_names:
             entry = self.number_of(latest), self._sizes.requested(latest), self._sizes.claims(latest)
             self.demand.put(pod.uid, *entry)
+            self._min_resources.put(latest, entry[0], self._sizes)
             self.waiting.drop(pod.uid) if latest.node_name else self.waiting.put(pod.uid, *entry)

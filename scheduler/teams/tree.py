@@ -88,6 +88,12 @@ class Tree:
         for team in self.by_name.values():
             for namespace in () if team.children else team.spec.namespaces:
                 self._listing.setdefault((namespace, team.spec.source), []).append(team)
+        self._parents_listing = {
+            namespace: team
+            for team in self.by_name.values()
+            if team.children
+            for namespace in team.spec.namespaces
+        }
         self.has_queues = any(team.spec.source in _QUEUES for team in self.teams)
         self.outweighs_priority = any(team.outweighs_priority for team in self.teams)
         self.parents: Ints = np.array([(*team.path, len(self.teams))[1] for team in self.teams])
@@ -134,6 +140,8 @@ class Tree:
             name = queue if queue in self.by_name and not listing else ""
         elif not name and (self.has_queues or queue in self.by_name):
             name = queue
+        if not (name or listing) and (parent := self._parents_listing.get(namespace)):
+            name = parent.name  # As a pod of no team, it would get round the parent's max.
         if not name and len(listing) > 1:
             names = ", ".join(show(each.name) for each in listing[:5]) + ", ..." * (len(listing) > 5)
             return Membership(

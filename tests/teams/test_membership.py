@@ -186,3 +186,11 @@ def test_a_namespace_that_has_gone_leaves_no_account_behind(monkeypatch):
     assert len(world.cluster.scheduler.teams.accounts) < 12
     world.end("stays")
     assert world.placed[-1] == "waits"
+
+
+def test_a_namespace_that_only_a_parent_lists_does_not_get_round_its_max():
+    parent = team("research", max={GPU: 0})
+    world = World(gpu_node("a"), parent, team("vision", parent="research", namespaces=["v"]), job("p"))
+    assert "team 'research' has teams under it" in world.message("p")
+    world.apply(job("other", namespace="other"))
+    assert world.placed == ["other"]
