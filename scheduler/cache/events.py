@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from scheduler.cache.nodes import Ints
 from scheduler.model.node import Node
-from scheduler.model.pod import Pod
+from scheduler.model.pod import Pod, running_since
 from scheduler.model.pod_decoding import decode_pod
 from scheduler.model.resource import Object, Resource
 from scheduler.model.wire import ABSENT
@@ -80,6 +80,9 @@ def node_actions(old: Node, new: Node) -> Action:
     return action
 
 
+_USUAL_START_SECONDS = 10  # After the binding. A later start changes when the pod's time limit ends.
+
+
 def pod_actions(old: Pod, new: Pod) -> Action:
     """Empty for a change of conditions alone, so that berth's own status writes wake nobody."""
     action = NO_ACTION
@@ -105,7 +108,8 @@ def pod_actions(old: Pod, new: Pod) -> Action:
         new.unreadable,
     ) or (not new.node_name and _spec(old.json) != _spec(new.json)):
         action |= Action.UPDATE_OTHER
-    if old.active_deadline_seconds != new.active_deadline_seconds:
+    has_moved = new.started and abs(new.started - running_since(old)) > _USUAL_START_SECONDS
+    if has_moved or old.active_deadline_seconds != new.active_deadline_seconds:
         action |= Action.UPDATE_OTHER
     return action
 

@@ -53,10 +53,13 @@ class _Job(wire.Wire):
 def _decode(json: Json) -> Job:
     job = msgspec.json.decode(json, type=_Job)
     meta, seconds = job.metadata, job.spec.active_deadline_seconds
-    started = job.status.start_time or meta.creation_timestamp
+    started = job.status.start_time  # A Job that was suspended gets its pods before it gets this.
     deadline = wire.epoch_seconds(started) + seconds if started and seconds is not None else None
     annotations = msgspec.json.decode(meta.annotations, type=dict[str, str] | None) or {}
     gang = annotations.get(GANG_ANNOTATION) == "true"
+    settings = job_settings(wire.decode_labels(meta.labels), annotations, deadline=deadline)
+    if seconds and not started:
+        settings = msgspec.structs.replace(settings, seconds=seconds)
     return Job(
         name=meta.name,
         namespace=meta.namespace,
@@ -64,7 +67,7 @@ def _decode(json: Json) -> Job:
         resource_version=meta.resource_version,
         in_jobset=_in_jobset(json) if jobs.is_jobset(wire.decode_controller(meta.owner_references)) else None,
         gang=gang,
-        settings=job_settings(wire.decode_labels(meta.labels), annotations, deadline=deadline),
+        settings=settings,
     )
 
 

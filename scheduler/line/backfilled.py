@@ -9,13 +9,16 @@ from scheduler.framework import Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import ref_of_one
 from scheduler.gangs.podgroups import GroupRef, group_of
-from scheduler.line.time_limits import TimeLimits
+from scheduler.line.time_limits import Limit, TimeLimits
 
 
 class _Promise(NamedTuple):
     key: str
     owner: GroupRef
     """Of the reservation."""
+    limit: Limit
+    """As it was then. A user can edit the annotation."""
+    group: GroupRef | None
 
 
 def job_refs(pod: Pod) -> tuple[GroupRef, ...]:
@@ -39,9 +42,18 @@ class Backfilled:
         """`waiting` is woken if the pod overruns."""
         self.total += pod.uid not in self._promises
         self.drop(pod.uid)
-        self._promises[pod.uid] = _Promise(pod.key, owner)
+        self._promises[pod.uid] = _Promise(pod.key, owner, self._limits.of(pod), group_of(pod))
         check = self._by_owner.setdefault(owner, {})[pod.uid] = partial(self._check, pod.uid, waiting)
         self._shared.waker.call_at(self._limits.runs_until(pod), check)
+
+    def check_again(self, pod: Pod) -> None:
+        """Its start or its limit may have changed."""
+        if promise := self._promises.get(pod.uid):
+            self._shared.waker.call_at(self._runs_until(pod), self._by_owner[promise.owner][pod.uid])
+
+    def _runs_until(self, pod: Pod) -> float:
+        promise = self._promises.get(pod.uid)
+        return min(self._limits.runs_until(pod), self._limits.runs_until(pod, promise and promise.limit))
 
     def drop(self, uid: str) -> None:
         if promise := self._promises.pop(uid, None):
@@ -64,26 +76,26 @@ class Backfilled:
     def gone_by(self, pod: Pod) -> float:
         """For any placed pod. One that can be evicted for overrunning is never overdue."""
         end, promise = self._limits.gone_by(pod), self._promises.get(pod.uid)
-        can_be_evicted = promise and self._shared.cache.reservations.get(Purpose.STARVATION, promise.owner)
-        return max(end, self._shared.clock.now()) if can_be_evicted else end
+        if promise and self._shared.cache.reservations.get(Purpose.STARVATION, promise.owner):
+            return max(min(end, self._runs_until(pod) + pod.grace_seconds), self._shared.clock.now())
+        return end
 
     def overrunning(self, owner: Pod) -> list[Pod]:
         pods = (self._shared.cache.pods.get(self._promises[uid].key) for uid in self._promised_to(owner))
-        return [pod for pod in pods if pod and self._limits.runs_until(pod) <= self._shared.clock.now()]
+        return [pod for pod in pods if pod and self._runs_until(pod) <= self._shared.clock.now()]
 
     def must_make_way(self, preemptor: Pod, victim: Pod) -> bool:
-        promise = self._promises.get(victim.uid)
-        return (
-            promise is not None
-            and promise.owner in job_refs(preemptor)
-            and self._limits.runs_until(victim) <= self._shared.clock.now()
-        )
+        """A gang was backfilled as a whole, even if only some of its members are in the reserved room."""
+        if not self._promises or self._runs_until(victim) > self._shared.clock.now():
+            return False
+        promised, group = self._promised_to(preemptor), group_of(victim)
+        return any(uid == victim.uid or (group and self._promises[uid].group == group) for uid in promised)
 
     def _check(self, uid: str, waiting: Pod) -> None:
         """Its limit counts from its start, which came later than its placement."""
         promise = self._promises[uid]
         if pod := self._shared.cache.pods.get(promise.key):
-            if (end := self._limits.runs_until(pod)) <= self._shared.clock.now():
+            if (end := self._runs_until(pod)) <= self._shared.clock.now():
                 self._shared.waker.wake("", [waiting], from_user=False)
             elif end < math.inf:
                 self._shared.waker.call_at(end, self._by_owner[promise.owner][uid])

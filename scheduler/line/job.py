@@ -52,8 +52,9 @@ class Job:
     """The lowest in a team gets room reserved first."""
     order: Any
     wait: Wait
-    nodes_version: int
     teams_version: int
+    has_changed: bool = False
+    """It joins afresh with its next refusal."""
     could_fit: bool = True
     """If not, it has no place in its pool."""
     told: tuple[str, str, Forecast] | None = None
@@ -66,6 +67,19 @@ class Job:
     @property
     def amount(self) -> float:
         return float(self.amounts[self.resource]) * self.count
+
+    @property
+    def size(self) -> Hashable:
+        """Jobs of one size fit the same empty nodes."""
+        gang, claims = self.gang, bool(self.pod.resource_claims)
+        return (
+            self.pool,
+            *self.amounts.items(),
+            self.count,
+            claims,
+            gang.home,
+            gang.group.rules.topology.required,
+        )
 
     def need(self, shared: SharedState, rows: Ints | None = None) -> Need:
         """On these nodes, or else on its pool's."""
@@ -148,7 +162,7 @@ class Pool:
     rows: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     largest_node: int = 0
     """By the pool's resource."""
-    nodes_version: int = -1
+    nodes_version: Hashable = None
     size: int = 0
     rests_until: float = 0.0
     """Room was kept for a single pod in vain, and is not kept for the next either until then."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from scheduler.cache.bounded import Bounded
 from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.cache.reservation import Purpose, Reservation
-from scheduler.framework import PODS, Pod
+from scheduler.framework import NODES, PODS, Pod
 from scheduler.framework.shared_state import SharedState
 from scheduler.gangs.gang import Gang, ref_of_one
 from scheduler.gangs.gangs import Gangs
@@ -20,11 +20,15 @@ from scheduler.line.forecasts import Forecasts
 from scheduler.line.job import Forecast, Job, Pool, Wait, fits_empty_nodes, main_need
 from scheduler.line.time_limits import TimeLimits
 from scheduler.line.turns import Turns
+from scheduler.model.device_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from scheduler.queue.team_order import TeamOrder
 from scheduler.runtime.extender_calls import Resumable
 from scheduler.runtime.filtering import admitting
 from scheduler.runtime.framework import Framework
 from scheduler.teams.teams import Teams
+
+_OFFER_ROOM = (NODES, RESOURCE_SLICES, DEVICE_CLASSES)
+_NODES_SETTLE = 1.0  # Seconds for which changes to the nodes are gathered.
 
 
 class Line:
@@ -43,6 +47,8 @@ class Line:
             self._probable_endings = Endings(shared, teams.sizes, limits.probably_gone_by)
         self._forecasts = Forecasts(shared, teams, self._probable_endings)
         self._teams_version = teams.version
+        self._devices_version = 0
+        self._nodes_have_changed = False
         self.jobs: dict[Hashable, Job] = {}
         """By one of their `job_refs`."""
         self._pools: dict[Hashable, Pool] = {}
@@ -70,6 +76,8 @@ class Line:
         job = self.jobs.get(gang.ref)
         if job is None or not self._is_current(job, gang):
             job = self._join(gang)
+        elif self._nodes_have_changed:
+            self._fit_to_nodes(job, {})
         if self.turns.is_invited(job):
             yield from self.turns.reserve(job, make_packer())
 
@@ -94,17 +102,9 @@ class Line:
     # Joining and leaving
 
     def _is_current(self, job: Job, gang: Gang) -> bool:
-        """A change to the nodes alone seldom matters, and must not cost the job its reservation."""
-        known, nodes_version = job.gang, self._cache.table.nodes_version
-        if (known.quorum, len(known.waiting)) != (gang.quorum, len(gang.waiting)):
+        if job.has_changed or job.teams_version != self._teams.version:
             return False
-        if job.teams_version != self._teams.version:
-            return False
-        if job.nodes_version == nodes_version:
-            return True
-        job.nodes_version = nodes_version
-        self._find_nodes(job.pool, job.pod, job.resource)
-        return fits_empty_nodes(self._shared, self._teams.sizes, job) == job.could_fit
+        return (job.gang.quorum, len(job.gang.waiting)) == (gang.quorum, len(gang.waiting))
 
     def _join(self, gang: Gang) -> Job:
         if former := self.jobs.get(gang.ref):
@@ -128,7 +128,6 @@ class Line:
             seniority=(-gang.priority, gang.group.created + delay, str(gang.ref)),
             order=(True, self._frameworks[pod.scheduler_name].sort_key(pod), gang.ref),
             wait=self._wait_of(gang),
-            nodes_version=self._cache.table.nodes_version,
             teams_version=teams.version,
             told=former.told if former else None,
         )
@@ -148,11 +147,32 @@ class Line:
 
     def _find_nodes(self, pool: Pool, pod: Pod, resource: str) -> None:
         table = self._cache.table
-        if pool.nodes_version != table.nodes_version:
+        if pool.nodes_version != (version := (table.nodes_version, self._devices_version)):
             rows = admitting(self._frameworks[pod.scheduler_name], pod, table.all()).indices
             offered = self._teams.sizes.on_nodes(resource)[0][rows]
             pool.rows, pool.largest_node = rows[offered > 0], int(offered.max(initial=0))
-            pool.nodes_version = table.nodes_version if len(pool.rows) else -1  # Devices may yet appear.
+            pool.nodes_version = version
+
+    def _fit_to_nodes(self, job: Job, known: dict[Hashable, bool]) -> None:
+        """A change to the nodes seldom matters, and must not cost the job its reservation."""
+        if (could_fit := known.get(job.size)) is None:
+            self._find_nodes(job.pool, job.pod, job.resource)
+            could_fit = known[job.size] = fits_empty_nodes(self._shared, self._teams.sizes, job)
+        if could_fit and not job.could_fit:
+            job.pool.add(job)
+            self.turns.add(job)
+        elif job.could_fit and not could_fit:
+            self.turns.remove(job)
+            job.pool.remove(job)
+        job.could_fit = could_fit
+
+    def _follow_nodes(self) -> None:
+        """Most jobs are not tried again: the new node is full, or an equal job's refusal speaks for them."""
+        self._nodes_have_changed, known = False, dict[Hashable, bool]()
+        for job in list(self.jobs.values()):
+            self._fit_to_nodes(job, known)
+        for hold in self.turns.holds.values():
+            hold.improve_soon()
 
     def _wait_of(self, gang: Gang) -> Wait:
         args, now = self._gangs.args.get(gang.waiting[0].scheduler_name), self._shared.clock.now()
@@ -167,6 +187,14 @@ class Line:
         """It has changed, and joins again with its next refusal."""
         self._waits.put(job.gang.identity, job.wait)
         self._remove(job)
+
+    def _on_edit(self, job: Job) -> None:
+        """One that has room reserved is decided next and keeps it until then, or others would take it."""
+        if self.turns.hold_of(job):
+            job.has_changed = True
+            self.turns.invite(job)
+        else:
+            self._set_aside(job)
 
     def _remove(self, job: Job) -> None:
         pool = job.pool
@@ -253,16 +281,22 @@ class Line:
         resource, _, old, new = event
         if resource is PODS and new is None:
             self._backfilled.drop(old.uid)
+        elif resource is PODS:
+            self._backfilled.check_again(new)
         job = self.job_of(old)
         if job is None:
             return
         # A member's nomination or assumption that ends looks like a deletion.
         has_left = new.terminating or group_of(old) != group_of(new) if new else not self._cache.waiting(old)
         if resource is PENDING_PODS or has_left:
-            self._set_aside(job)
+            (self._on_edit if new and not has_left else self._set_aside)(job)
             self._shared.waker.wake("", [new or old, *job.gang.waiting[:2]], from_user=False)
 
     def _on_other(self, event: Event) -> None:
+        self._devices_version += event.resource in (RESOURCE_SLICES, DEVICE_CLASSES)
+        if self.jobs and not self._nodes_have_changed and event.resource in _OFFER_ROOM:
+            self._nodes_have_changed = True
+            self._shared.waker.call_at(self._shared.clock.now() + _NODES_SETTLE, self._follow_nodes)
         ref = changed_group(event)
         if ref and (job := self.jobs.get(ref)) and not job.gang.is_of(self._gangs.members.group(ref)):
             self._set_aside(job)  # Gangs wakes it.
@@ -277,7 +311,7 @@ class Line:
             if pod.node_name:
                 self._cache.table.touch(self._cache.table.infos[pod.node_name])
             elif job := self.job_of(pod):
-                self._set_aside(job)
+                self._on_edit(job)
         for hold in self.turns.holds.values():
             hold.improve_soon()
         self._shared.waker.wake("", [pod for pod in pods if not pod.node_name], from_user=False)

@@ -83,6 +83,7 @@ class TimeLimits:
         seconds, deadline, problem = pod.active_deadline_seconds or math.inf, math.inf, ""
         for each in settings:
             deadline = deadline if each.deadline is None else each.deadline
+            seconds = min(seconds, each.seconds or math.inf)
             for written in each.time_limits:
                 limit = _read(*written)
                 seconds, problem = min(seconds, limit.seconds), problem or limit.problem
@@ -100,9 +101,9 @@ class TimeLimits:
         limit = self.of(pod)
         return max(min(limit.seconds, limit.deadline - self._clock.now()), 0)
 
-    def runs_until(self, pod: Pod) -> float:
-        """When its limit is reached. A pod that is not bound is taken to start now."""
-        limit = self.of(pod)
+    def runs_until(self, pod: Pod, limit: Limit | None = None) -> float:
+        """When its limit, or else this one, is reached. A pod that is not bound is taken to start now."""
+        limit = limit or self.of(pod)
         return math.inf if limit is NO_LIMIT else min(self._start(pod) + limit.seconds, limit.deadline)
 
     def gone_by(self, pod: Pod) -> float:

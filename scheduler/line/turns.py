@@ -66,7 +66,7 @@ class Turns:
     def add(self, job: Job) -> None:
         if job.wait.due < math.inf:
             self._not_due.push(job, job.wait.due)
-            if self._not_due.peek() is job:
+            if self._not_due.peek() is job or job.wait.due <= self._clock.now():
                 self._shared.waker.call_at(job.wait.due, self._on_due)
 
     def remove(self, job: Job) -> None:
@@ -122,7 +122,7 @@ class Turns:
         timeouts = max(job.wait.timeouts, job.pool.timeouts if job.gang.is_one_pod else 0)
         timeout = args.hold_timeout_seconds * 2 ** min(timeouts, _MOST_DOUBLINGS)
         hold = self.hold_of(job) or Hold(
-            self._shared, self._endings, job, timeout, self._invite, self._time_out
+            self._shared, self._endings, job, timeout, self.invite, self._time_out
         )
         could_fit = yield from hold.plan(packer)
         if self._invited.pop(job, None) is None:  # Planning has paused, and its turn is over.
@@ -138,7 +138,7 @@ class Turns:
         self._holds[job.pool] = hold
         job.pool.move(job, to_the_front=True)
 
-    def _invite(self, job: Job) -> None:
+    def invite(self, job: Job) -> None:
         self._invited[job] = True
 
     def _release(self, job: Job) -> None:

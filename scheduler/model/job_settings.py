@@ -22,6 +22,8 @@ class JobSettings(Value, frozen=True):
     """Each label's or annotation's key, and its value as written."""
     deadline: float | None = None
     """When a Job's `activeDeadlineSeconds` runs out, in seconds since the epoch."""
+    seconds: float | None = None
+    """A Job's `activeDeadlineSeconds`, for as long as its status does not say from when they count."""
 
 
 NO_SETTINGS = JobSettings()
