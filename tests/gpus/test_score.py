@@ -31,9 +31,16 @@ def mix_of(cluster):
 
 @pytest.mark.parametrize(("profile", "chosen"), [(None, "roomy"), (WITHOUT_SCORE, "tight")])
 def test_a_pod_does_not_take_the_last_cpus_beside_free_gpus(profile, chosen):
-    old = pod("old", nodeName="tight", requests={GPU: 4, "cpu": 24})
-    cluster = under_preset(plugin_node("tight", cpu=32), plugin_node("roomy"), old, profile=profile)
+    old = [pod(f"old{n}", nodeName="tight", requests={GPU: 1, "cpu": 6}) for n in range(4)]
+    cluster = under_preset(plugin_node("tight", cpu=32), plugin_node("roomy"), *old, profile=profile)
     assert cluster.evaluate(pod("p", requests={GPU: 1, "cpu": 8})).node == chosen
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_small_pod_leaves_an_empty_node_whole(size):
+    old = [pod(f"old{n}", nodeName="used", requests={GPU: size, "cpu": 8}) for n in range(8 // size - 1)]
+    cluster = under_preset(plugin_node("used"), plugin_node("empty"), *old)
+    assert cluster.evaluate(pod("p", requests={GPU: 1, "cpu": 1})).node == "used"
 
 
 def test_a_pod_without_gpus_keeps_off_the_cpus_that_gpus_need():
@@ -50,10 +57,10 @@ def test_a_model_that_others_need_is_left_to_them(wanted):
 
 
 def test_a_preference_of_the_pod_outweighs_it():
-    old = pod("old", nodeName="tight", requests={GPU: 4, "cpu": 24})
+    old = [pod(f"old{n}", nodeName="tight", requests={GPU: 1, "cpu": 6}) for n in range(4)]
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["tight"]}]}
     liking = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term}]}
-    cluster = under_preset(plugin_node("tight", cpu=32), plugin_node("roomy"), old)
+    cluster = under_preset(plugin_node("tight", cpu=32), plugin_node("roomy"), *old)
     probe = pod("p", requests={GPU: 1, "cpu": 8}, affinity={"nodeAffinity": liking})
     assert cluster.evaluate(probe).node == "tight"
 
@@ -167,7 +174,8 @@ def usable_room(cards, cores, label, kinds):
     for size, needs, wants in kinds:
         has_cards = max(cards) >= size if size < 100 else cards.count(100) >= size // 100
         if has_cards and cores >= needs and wants in (None, label):
-            total += (2 * worth + min(worth, cores / needs * size / 100)) / 3
+            room = worth - (cards.count(100) % (size // 100) if size > 100 else 0)
+            total += (2 * room + min(room, cores / needs * size / 100)) / 3
     return total / len(kinds), worth
 
 

@@ -28,7 +28,10 @@ steps:
 - create:
   - {node: tight, cpu: 32, extra: {nvidia.com/gpu: '8'}}
   - {node: roomy, cpu: 64, extra: {nvidia.com/gpu: '8'}}
-  - {pod: old, nodeName: tight, requests: {nvidia.com/gpu: 4, cpu: 24}}
+  - {pod: old0, nodeName: tight, requests: {nvidia.com/gpu: 1, cpu: 6}}
+  - {pod: old1, nodeName: tight, requests: {nvidia.com/gpu: 1, cpu: 6}}
+  - {pod: old2, nodeName: tight, requests: {nvidia.com/gpu: 1, cpu: 6}}
+  - {pod: old3, nodeName: tight, requests: {nvidia.com/gpu: 1, cpu: 6}}
   - {pod: new, requests: {nvidia.com/gpu: 1, cpu: 8}}
 - expect: [{pod: new, boundTo: roomy}]
 ---

@@ -93,6 +93,8 @@ class Waste:
         worth = (free.whole + self.worth[free.model[:, None], free.parts].sum(1))[:, None]
         largest = np.maximum(free.whole * WHOLE, free.parts.max(1))[:, None]
         sizes = self._sizes[free.model]
+        # Of seven free cards, pods of four can use only four.
+        worth = worth - free.whole[:, None] % np.maximum(sizes // WHOLE, 1)
         # The small addend lets a kind that needs none of a resource fit where none is left.
         pods = np.minimum(
             (free.cpu + 1e-3)[:, None] / self._cpu, (free.memory + 1e-3)[:, None] / self._memory
