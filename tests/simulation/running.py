@@ -66,7 +66,7 @@ def command(*args, status=0, input=None):
         mock.patch("gc.freeze"),
     ):
         done = CliRunner().invoke(app, list(map(str, args)), input=input, catch_exceptions=False)
-    assert done.exit_code == status, done.stderr
+    assert status in (None, done.exit_code), done.stderr
     return done
 
 

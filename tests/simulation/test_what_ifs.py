@@ -294,3 +294,34 @@ def test_the_quick_json_reader_takes_only_what_is_plain():
         assert (read_plain(data, depth), read_plain(data, depth - 1)) == (value, None)
     for unusual in (b'{"a": 1, "a": 2}', rb'{"a": 1, "a": "\u003a"}', rb'{"a": "\ud800"}', b"{} {}"):
         assert read_plain(unusual, 9) is None
+
+
+@pytest.mark.slow
+def test_no_wrong_type_in_a_what_if_gives_a_traceback(tmp_path):
+    def spoiled(value):
+        yield from (None, 1.5, "x", [None], {"x": []})
+        if isinstance(value, dict):
+            yield from (value | {key: each} for key in value for each in spoiled(value[key]))
+        elif isinstance(value, list) and value:
+            yield from ([each] for each in spoiled(value[0]))
+
+    rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": "50%"}}
+    canary = {"canary": {"steps": [{}], "trafficRouting": {"nginx": {}}}}
+    job = workload("Job", "j", podFailurePolicy={"rules": [{"action": "Ignore", "onPodConditions": [{}]}]})
+    samples = [
+        (web(2), {"strategy": rolling, "paused": False}),
+        (web(2, "Rollout"), {"strategy": canary, "workloadRef": {"name": "web"}}),
+        (budget(), {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}),
+        (manifest("batch/v1", "CronJob", "c", spec={}), {"jobTemplate": {"spec": job["spec"]}}),
+        (job, {"podFailurePolicy": job["spec"]["podFailurePolicy"], "backoffLimit": 1}),
+        (manifest("v1", "Node", "b", spec={}), {"taints": [{"key": "k", "effect": "NoExecute"}]}),
+    ]
+    pods = [*running(web(1), "a", "b"), *running(web(1, "Rollout"), "a")[:1], *running(job, "a")]
+    cluster, statuses = save(tmp_path / "cluster", dumped(node("a")), dumped(node("b")), *pods), set()
+    for sample, fields in samples:
+        for each in filter(lambda each: isinstance(each, dict), spoiled(fields)):
+            change = save(tmp_path / "change", sample | {"spec": sample["spec"] | each})
+            statuses.add(
+                command("simulate", cluster, change, "--drain", "a", "-o", "json", status=None).exit_code
+            )
+    assert statuses == {0, 2}
