@@ -31,6 +31,8 @@ def of_equal_units(queue: SchedulingQueue, unit: Unit, decision: Decision, now: 
         if refusal.reason != reason:
             queue.wake("", [each.pod for each in queue.disband(unit) if each is not unit])
         return []
+    if refusal.reason == reason and len(equals.rest) > _FEW and decision.lacks_room:
+        return []  # The line tells each of them when there is news that matters to it.
     if refusal.reason == reason and len(equals.rest) > _FEW and now < equals.told_at + _RETELL_SECONDS:
         queue.retry_by(equals.first, equals.told_at + _RETELL_SECONDS)
         return []

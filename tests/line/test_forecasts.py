@@ -111,3 +111,12 @@ def test_a_plugin_orders_the_pods_within_each_team():
         gpu_node("a"), team("red"), team("blue"), *red, *blue, plugins=[SmallestFirst], profile=profile
     )
     assert sorted(world.placed) == ["blue-0", "blue-1", "red-1", "red-2"]
+
+
+def test_a_long_line_of_equal_jobs_is_not_told_each_change_in_the_nodes_reasons():
+    world = in_line(*jobs(None, 30, 8, prefix="j", limit="1h"))
+    before = world.message("j-29")
+    world.apply(gpu_node("b"))
+    world.wait(60)
+    assert world.message("j-1").startswith("0/2 nodes") and world.message("j-29").startswith("0/1 nodes")
+    assert world.message("j-29") != before
