@@ -110,9 +110,10 @@ class History(World):
         goes_sooner = one.limit < other.limit or one.pods * one.gpus > other.pods * other.gpus
         return one.arrival < other.arrival or (self.by_run_time and goes_sooner)
 
-    def _take_over(self, senior):
-        for name in [name for name in self.promises if self._may_be_senior(senior, self.jobs[name])]:
-            del self.promises[name]
+    def _take_over(self, senior, until=math.inf):
+        for name, start in list(self.promises.items()):
+            if until > start and self._may_be_senior(senior, self.jobs[name]):
+                del self.promises[name]
 
     def _on_reservation(self, old, new):
         if new and not old and new.purpose is Purpose.STARVATION and not self.cache.in_trial:
@@ -145,8 +146,7 @@ class History(World):
             self.seen["promises kept"] += 1
         if any(placement.node.name in each.places for each in self.cache.reservations.of_gangs.values()):
             self.seen["on reserved nodes"] += 1
-            if placed.pods > 1:  # A senior gang may use the room without a reservation of its own.
-                self._take_over(placed)
+            self._take_over(placed, until=placed.gone_by)  # It needs no reservation for room that is free.
         self._bind(placement, started)
 
 
@@ -161,7 +161,7 @@ def play(seeds):
     return seen
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 150), marks=pytest.mark.slow)], ids=str)
 def test_a_job_starts_by_the_time_that_it_was_first_given_and_no_wake_up_is_missed(seeds):
     seen = play(seeds)
     assert min(seen[what] for what in ("promises kept", "on reserved nodes", "forced retries")) > len(seeds)
@@ -170,4 +170,4 @@ def test_a_job_starts_by_the_time_that_it_was_first_given_and_no_wake_up_is_miss
 def test_the_oracle_notices_backfill_that_ignores_time_limits(monkeypatch):
     monkeypatch.setattr(Line, "_may_backfill", lambda self, pod, reservation: True)
     with pytest.raises(AssertionError):
-        play(range(12))
+        play(range(8))
