@@ -151,6 +151,7 @@ class Hold:
     def release(self) -> None:
         self._shared.waker.cancel(self._on_time)
         self._shared.waker.cancel(self._improve)
+        self._shared.waker.cancel(self.publish)
         self._cache.release(Purpose.STARVATION, self.job.gang.ref)
 
     # Keeping up
@@ -175,6 +176,9 @@ class Hold:
             self._renew(info) | self._extend(info) if self.start is None else is_held
         ):
             self.publish()  # At once, before any hint takes that room for free.
+        elif event.old is None and is_held and self.start is not None:
+            # A backfilled pod will give its room back, so less of what is still free need be kept.
+            self._shared.waker.call_at(self._shared.clock.now(), self.publish)
         if self._may_change_the_plan(event, info):
             self.improve_soon()
 

@@ -82,3 +82,12 @@ def test_a_gang_that_is_partly_in_reserved_room_is_evicted_whole_for_overrunning
     world.wait(HOUR / 2)
     world.end("first")
     assert sorted(world.evicted) == ["short-0", "short-1", "short-2"]
+
+
+def test_what_a_backfilled_pod_will_give_back_is_not_kept_twice():
+    world = World(gpu_node("a"), gpu_node("b", 4), job("first", 4, limit="1h", nodeName="b"))
+    world.apply(job("endless", 2, nodeName="a"), *gang("owner", 2, 4))
+    world.wait(61)
+    world.apply(job("short", 4, limit="10m"))
+    world.apply(job("long", 2, limit="9h"))
+    assert (world.node_of("short"), world.node_of("long")) == ("a", "a")
