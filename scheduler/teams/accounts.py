@@ -38,6 +38,7 @@ class Accounts:
         self._rows: Ints | None = None
         self._places: dict[int, Counter[tuple[str, int]]] = {}
         self._placed: dict[str, int] = {}
+        self._largest: dict[str, int] = {}
         self._pods: dict[str, Pod] = {}
         self._terminating: dict[str, Pod] = {}
         self.used = Tally(sizes.of_claim, self._path_of)
@@ -165,6 +166,9 @@ class Accounts:
                 tally.recount_claim((new or old).key)
         elif resource is NODES and action & _MAY_CHANGE_SIZES:
             self._recount(self._cache.pods_on(new.name).values())
+            if self._largest != self._cache.table.largest_allocatable:
+                self._largest = dict(self._cache.table.largest_allocatable)
+                self._recount(pod for pod in self._cache.pods if not pod.node_name)
         else:
             self._recount(self._owners.pods_affected_by(event))
             self._min_resources.recount(changed_group(event))
@@ -198,6 +202,7 @@ class Accounts:
             self.waiting.drop(pod.uid)
         elif latest.node_name or latest.scheduler_name in self._cache.scheduler_names:
             entry = self.number_of(latest), self._sizes.requested(latest), self._sizes.claims(latest)
-            self.demand.put(pod.uid, *entry)
+            is_hopeless = not latest.node_name and self._sizes.is_larger_than_any_node(latest)
+            self.demand.drop(pod.uid) if is_hopeless else self.demand.put(pod.uid, *entry)
             self._min_resources.put(latest, entry[0], self._sizes)
             self.waiting.drop(pod.uid) if latest.node_name else self.waiting.put(pod.uid, *entry)

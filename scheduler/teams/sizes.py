@@ -61,6 +61,10 @@ class Sizes:
         keys = self.claims(pod)
         return sum(map(self.of_claim, keys), Counter(amounts)) if keys else amounts
 
+    def is_larger_than_any_node(self, pod: Pod) -> bool:
+        largest = self._table.largest_allocatable
+        return any(n > largest.get(name, n) and not self._class_of(name) for name, n in pod.requests.items())
+
     def main_name(self, resource: str) -> str:
         """Of a DeviceClass's names, the one under which its devices are shared out."""
         class_name = class_named_by(resource)

@@ -183,3 +183,9 @@ def test_a_team_that_has_been_served_well_waits_a_while_before_it_evicts():
     assert not world.evicted
     world.wait(3 * HOUR)
     assert world.come_to_rest().running() == {"red": 4, "blue": 4}
+
+
+def test_a_pod_that_no_node_could_take_claims_no_share():
+    teams = RED, BLUE, team("green", weight=10)
+    world = red_holds_all(job("green-0", 99, team="green"), *jobs("blue", 8), teams=teams)
+    assert world.come_to_rest().running() == {"red": 4, "blue": 4}
