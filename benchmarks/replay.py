@@ -43,6 +43,7 @@ class Outcome:
     cpu_seconds: float
     peak_mib: float | None = None
     evictions: int = 0
+    gpu_hours_lost: float = 0
     estimates: Mapping[str, float] = field(default_factory=dict)
     hosts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Of the last run."""
@@ -59,7 +60,7 @@ def philly(options: argparse.Namespace, folder: Path, flags: Sequence[str]) -> N
     print(public_traces.PHILLY_CREDIT)
     print(f"{len(jobs):,} jobs, {len(nodes)} nodes, {len(minimums)} teams; time limits: {options.limits}")
     told = jobs if options.teams else [replace(job, team="") for job in jobs]
-    berth = replay(write_input(folder, told, nodes, minimums), flags)
+    berth = replay(write_input(folder, told, nodes, minimums, movable=options.movable), flags)
     outcomes = {
         "first come, first served": _baseline(jobs, nodes, backfill=False),
         "EASY": _baseline(jobs, nodes, backfill=True),
@@ -100,13 +101,19 @@ def openb(options: argparse.Namespace, folder: Path, flags: Sequence[str]) -> No
 
 
 def write_input(
-    folder: Path, jobs: Sequence[Job], nodes: Sequence[Node], minimums: Mapping[str, int]
+    folder: Path,
+    jobs: Sequence[Job],
+    nodes: Sequence[Node],
+    minimums: Mapping[str, int],
+    *,
+    movable: bool = False,
 ) -> tuple[Path, Path]:
     trace, cluster = folder / "trace.csv", folder / "cluster.json"
     with trace.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(_cells(jobs[0])))
+        rows = [_cells(job) | ({"movable": "true"} if movable else {}) for job in jobs]
+        writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
-        writer.writerows(map(_cells, jobs))
+        writer.writerows(rows)
     items = [*map(_node, nodes), *(_team(name, gpus) for name, gpus in minimums.items())]
     cluster.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     return trace, cluster
@@ -170,6 +177,7 @@ def replay(files: tuple[Path, Path], flags: Sequence[str]) -> Outcome:
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_mib=usage.ru_maxrss / 1024,
         evictions=sum(run["evicted"] for job in ran for run in job["runs"]),
+        gpu_hours_lost=result["summary"]["gpuHoursLost"],
         estimates={job["name"]: job["estimate"] for job in ran if job["estimate"] is not None},
         hosts={name: [pod["node"] for pod in run["pods"]] for name, run in lasts.items()},
     )
@@ -198,6 +206,7 @@ def waits(jobs: Sequence[Job], outcome: Outcome) -> dict[str, str]:
         f"mean of {_LARGE_JOB}+ GPUs, h": _mean(large),
         "slowdown": _mean(slowdowns),
         "evictions": str(outcome.evictions),
+        "GPU-hours lost": f"{outcome.gpu_hours_lost:.0f}",
         "unfinished": str(len(jobs) - len(outcome.ends)),
     }
 
@@ -271,6 +280,7 @@ def _parser() -> argparse.ArgumentParser:
         "--rack", type=_positive, metavar="NODES", help="also replay with a preference for racks of this size"
     )
     queued.add_argument("--block", type=_positive, default=4, metavar="RACKS", help="(default: 4)")
+    queued.add_argument("--movable", action="store_true", help="mark every job as movable")
 
     packed = traces.add_parser("openb", parents=[common], help="how tightly pods are packed")
     packed.set_defaults(run=openb)

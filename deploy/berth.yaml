@@ -144,7 +144,7 @@ rules:
     resources: [pods]
     verbs: [get, list, watch, delete]
   - apiGroups: [""]
-    resources: [pods/binding]
+    resources: [pods/binding, pods/eviction]
     verbs: [create]
   - apiGroups: [""]
     resources: [pods/status]

@@ -1,4 +1,4 @@
-"""Evicting a preemption's victim."""
+"""Evicting a preemption's victim, or a pod that moves."""
 
 import asyncio
 
@@ -30,14 +30,43 @@ async def evict(writer: Writer, victim: Pod, preemptor: Pod) -> bool:
             await _send(writer, "PATCH", f"{target}/status", mark, STRATEGIC_MERGE)
         await _send(writer, "DELETE", target, delete, "application/json")
     except ApiError as error:
-        if error.code == 404 or (error.code in (409, 422) and _is_about_uid(error)):
+        if _is_gone(error):
             return False
         raise
     return True
 
 
-def _is_about_uid(error: ApiError) -> bool:
-    return "metadata.uid" in error.message or "UID in " in error.message
+async def request_eviction(writer: Writer, pod: Pod, *, dry_run: bool) -> bool:
+    """Through the Eviction API, which keeps to disruption budgets. False if the pod was gone already.
+
+    Raises `KubeError`. Nothing is retried, since a budget's refusal looks like a busy server's.
+    """
+    body = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []},
+    }
+    target = f"{path(PODS, pod.namespace, pod.name)}/eviction"
+    try:
+        await writer.send(
+            WriteKind.EVICTION,
+            "POST",
+            target,
+            body,
+            fence=lambda: not writer.why_blocked(),
+            waits_if_busy=False,
+        )
+    except ApiError as error:
+        if _is_gone(error):
+            return False
+        raise
+    return True
+
+
+def _is_gone(error: ApiError) -> bool:
+    is_about_uid = "metadata.uid" in error.message or "UID in " in error.message
+    return error.code == 404 or (error.code in (409, 422) and is_about_uid)
 
 
 async def _send(writer: Writer, method: str, target: str, body: object, content_type: str) -> None:

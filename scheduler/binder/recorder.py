@@ -17,11 +17,13 @@ from scheduler.gangs.gang import Gang
 from scheduler.gangs.podgroups import PodGroup
 from scheduler.kube.client import path
 from scheduler.kube.errors import KubeError
+from scheduler.model.victims import Move
 
 EVENTS = resource("events.k8s.io/v1", "Event", "events")
 
 _SCHEDULED = ("Normal", "Scheduled", "Binding")
 _PREEMPTED = ("Normal", "Preempted", "Preempting")
+_MOVED = ("Normal", "Moved", "Moving")
 _FAILED = ("Warning", "FailedScheduling", "Scheduling")
 
 _MAX_QUEUED = 30_000
@@ -83,6 +85,10 @@ class Recorder:
     def preempted(self, victim: Pod, preemptor: Pod) -> None:
         note = f"Preempted by pod {preemptor.uid} on node {victim.node_name}"
         self._enqueue(self._event(preemptor.scheduler_name, _of(victim), _PREEMPTED, note, _of(preemptor)))
+
+    def moved(self, move: Move, waiter: Pod) -> None:
+        note = f"Evicted to make room for pod {waiter.uid}; node {move.destination} awaits its replacement"
+        self._enqueue(self._event(waiter.scheduler_name, _of(move.pod), _MOVED, note, _of(waiter)))
 
     def failed(self, pod: Pod, message: str) -> None:
         self._failed_again(pod.scheduler_name, _of(pod), message)

@@ -107,6 +107,7 @@ class Writer:
         content_type: str = "application/json",
         fence: Callable[[], bool] | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        waits_if_busy: bool = True,
     ) -> bytes:
         """Raises `KubeError`. A `fence` must itself ask `leading` or `why_blocked`."""
         encoded = msgspec.json.encode(body)
@@ -119,6 +120,7 @@ class Writer:
                 content_type=content_type,
                 timeout=timeout,
                 fence=fence or self.leading,
+                waits_if_busy=waits_if_busy,
             )
         finally:
             self.slots.release(kind)

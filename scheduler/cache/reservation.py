@@ -44,6 +44,8 @@ class Purpose(Enum):
     """Room for the members of a started gang that do not exist yet."""
     PLACEMENT = auto()
     """The nodes chosen so far for a gang whose decision has paused."""
+    MOVE = auto()
+    """The destination of a moved pod, until its replacement is placed."""
 
 
 class Place(NamedTuple):
@@ -89,7 +91,7 @@ class Reservation:
 
     @property
     def node_name(self) -> str:
-        """Of a nomination."""
+        """Of a nomination or a move."""
         return next(iter(self.places))
 
     @property

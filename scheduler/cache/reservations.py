@@ -34,6 +34,11 @@ class Reservations:
             return self.nominations.get(owner)
         return self.of_gangs.get((purpose, owner))
 
+    def destination_of(self, pod: Pod) -> str:
+        """The node that is reserved for a moved pod's replacement, or "" for any other pod."""
+        reservation = self.of_gangs.get((Purpose.MOVE, pod.uid)) if self.of_gangs else None
+        return reservation.node_name if reservation else ""
+
     def in_namespace(self, namespace: str) -> Collection[Reservation]:
         return self._by_namespace.get(namespace, ())
 
@@ -58,6 +63,8 @@ class Reservations:
 
     def keeps_out(self, reservation: Reservation, pod: Pod) -> bool:
         """For one that is no nomination."""
+        if reservation.purpose is Purpose.MOVE:
+            return reservation.priority >= pod.priority and reservation.owner != pod.uid
         return reservation.priority >= pod.priority and not any(
             rule(pod, reservation) for rule in self.rank_rules
         )

@@ -7,6 +7,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from scheduler.cache.placements import Placements
+from scheduler.cache.reservation import Reservation
 from scheduler.cache.reservations import Reservations
 from scheduler.cache.store import Store
 from scheduler.model.pod import Pod
@@ -45,9 +46,12 @@ class Trial:
         self._swap(pod, None)
 
     def unnominate(self, pod: Pod) -> None:
-        if nomination := self._reservations.nominations.get(pod.uid):
-            self._reservations.replace(nomination, None)
-            self.on_rollback(partial(self._reservations.replace, None, nomination))
+        self.release(self._reservations.nominations.get(pod.uid))
+
+    def release(self, reservation: Reservation | None) -> None:
+        if reservation:
+            self._reservations.replace(reservation, None)
+            self.on_rollback(partial(self._reservations.replace, None, reservation))
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         self._undo.append(undo)

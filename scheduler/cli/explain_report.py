@@ -8,6 +8,7 @@ from rich.console import Console
 from scheduler.cli.terminal import notes, say, section
 from scheduler.explanation.explanation import Explanation, NodeVerdict
 from scheduler.line import wording
+from scheduler.model.job_settings import MOVABLE
 from scheduler.report.figures import counted, some_of
 
 _BEST_NODES = 3
@@ -44,6 +45,7 @@ def report(out: Console, found: Explanation, *, wide: bool) -> None:
         "Would be preempted",
         [[some_of(victims, len(victims) if wide else _VICTIMS)]] if victims else [],
     )
+    _moves(out, found)
     if found.suggestions:
         out.print()
         subject = "This pod, if not its whole gang," if found.gang else "It"
@@ -65,6 +67,8 @@ def _headline(found: Explanation, fitting: int) -> str:
             return f"{pod} is bound to {found.node}. Scheduled anew, it would fit {fitting:,} of {total}."
         case "fits":
             return f"{pod} fits {fitting:,} of {total}, and would go to {found.node}."
+        case "moves":
+            return f"{pod} has no room, but can make some by moving {counted(len(found.moves), 'pod')}."
         case "preempts":
             return f"{pod} has no room, but can make some by preempting {counted(len(found.victims), 'pod')}."
         case "gated":
@@ -73,6 +77,19 @@ def _headline(found: Explanation, fitting: int) -> str:
         return f"{pod} is pending: {found.reason}"
     _, _, remark = (found.reason or "").partition(" preemption: ")
     return f"{pod} fits none of {total}." + (f" Preemption: {remark}" if remark.startswith("not ") else "")
+
+
+def _moves(out: Console, found: Explanation) -> None:
+    rows = [
+        [
+            f"{each.namespace}/{each.name}",
+            f"from {each.node} to {each.destination}",
+            "" if each.marked else "not marked",
+        ]
+        for each in found.moves
+    ]
+    would_fit = f'It would fit if these pods moved, which needs the annotation {MOVABLE}: "true" on each'
+    section(out, "Would be moved" if found.verdict == "moves" else would_fit, rows)
 
 
 def _scores(out: Console, found: Explanation, fitting: list[NodeVerdict], wide: bool) -> None:

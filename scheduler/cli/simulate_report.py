@@ -35,6 +35,8 @@ def report(out: Console, result: Result, cache: Cache, *, wide: bool) -> None:
     _listing(out, "Placements", placed, ("POD", "NODE"), wide)
     victims = [(f"{each.namespace}/{each.name}", each.node, each.preemptor) for each in result.victims]
     _listing(out, "Victims", victims, ("POD", "NODE", "PREEMPTED BY"), wide)
+    moves = [(f"{each.namespace}/{each.name}", each.node, each.waiting) for each in result.moves]
+    _listing(out, "Moved", moves, ("POD", "FROM", "TO MAKE ROOM FOR"), wide)
     groups = simulate_figures.pending(result)
     if groups:
         out.print()

@@ -8,6 +8,7 @@ from scheduler.framework import Node, Pod, Write
 from scheduler.framework.diagnosis import fit_message
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import Gang
+from scheduler.model.victims import Move
 from scheduler.queue.unit import QueuedPod, Retry, Unit
 from scheduler.runtime.cycle import SchedulingCycle
 
@@ -67,6 +68,8 @@ class Refusal:
     is_provisional: bool = False
     """It will soon be out of date, so the pod gets its condition and no Event."""
     expected_start: float | None = None
+    moves: tuple[Move, ...] = ()
+    """A gang's are all put down to its first member."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +99,10 @@ class Decision:
         refusal = Refusal(pod, fit_message(1, {status.message: 1}), status.reason)
         # The pod was assumed, which may have woken others. Two such pods would wake each other without end.
         return cls(refusals=[refusal], retry=Retry(frozenset((error.plugin,)), full_backoff=True))
+
+    @property
+    def moves(self) -> Sequence[Move]:
+        return self.refusals[0].moves if self.refusals else ()
 
     @property
     def result(self) -> Literal["scheduled", "preempting", "unschedulable", "error"]:

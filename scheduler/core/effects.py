@@ -35,7 +35,7 @@ class Effects(Outside, Protocol):
         """Tell a PodGroup why it waits."""
 
     def evict_and_write(self, decision: Decision, done: Callable[[bool], None]) -> None:
-        """Evict the refusals' victims and send the proposed writes. `done` is told whether all succeeded."""
+        """Evict the victims or the pods that move, and send the writes. `done` is told if all succeeded."""
 
     def call_extender(self, call: ExtenderCall, done: Callable[[object], None]) -> None:
         """`done` is given the reply, or the `ExtenderError`."""

@@ -1,11 +1,12 @@
 """One gang's story. Either every member of its minimum is placed, or none holds anything.
 
 1. A gang that has too few members waits for more.
-2. Otherwise it is planned in a trial, which changes nothing: in free room if possible, and else with victims.
-   If there are extenders, they are asked about a plan that works, and it is made again with what they said.
+2. Otherwise it is planned in a trial, which changes nothing: in free room if possible, else by moving pods,
+   and else with victims. If there are extenders, they are asked about a plan that works, and it is made again
+   with what they said.
 3. A plan in free room is then carried out for real, member by member, as for a single pod.
-4. A plan with victims nominates each member to its node. When the victims have gone, step 2 finds free room
-   there.
+4. A plan with moves or victims nominates each member to its node. When those pods have gone, step 2 finds
+   free room there.
 5. With no plan, the gang joins the line. After a while, room is reserved for it, so that it does not starve.
 
 Planning a large gang can take seconds, so it pauses now and then to let other units go ahead. The nodes
@@ -14,6 +15,7 @@ chosen so far are reserved meanwhile, and each member is put through the filters
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from scheduler.cache.reservation import Purpose
 from scheduler.core.decisions import Decision, Placement, Refusal
@@ -32,6 +34,7 @@ from scheduler.gangs.packing import Packer
 from scheduler.gangs.planning import plan
 from scheduler.gangs.plans import Plan
 from scheduler.line.line import Line
+from scheduler.moves.moves import Moves
 from scheduler.queue.unit import Retry
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.extender_calls import EXTENDER, Resumable
@@ -61,6 +64,7 @@ class GangScheduler:
         self._cache = shared.cache
         self._extenders = extenders
         self._gangs = shared.get(Gangs)
+        self._moves = shared.get(Moves)
         self._line = line
         self._pods = pods
 
@@ -109,7 +113,8 @@ class GangScheduler:
         calls = GangExtenderCalls(self._frameworks, self._cache, self._extenders)
         for _ in range(_EXTENDER_ROUNDS + 1):
             packer = Packer(self._frameworks, self._shared, gang, calls.results, self._gangs.preferred_node)
-            found = yield from plan(packer, self._gangs.min_resources.awaited_victims(gang.ref))
+            awaited = self._gangs.min_resources.awaited_victims(gang.ref)
+            found = yield from plan(packer, awaited, partial(self._by_moving, packer))
             if packer.has_paused:
                 self._unchanged(gang)
             must_plan_again = found.assignments and (yield from calls.ask_about(gang, found))
@@ -117,6 +122,11 @@ class GangScheduler:
                 return packer, found
             gang = self._unchanged(gang)
         raise StatusError(EXTENDER, Status.error("the extenders kept refusing the gang's victims"))
+
+    def _by_moving(self, packer: Packer) -> Plan | None:
+        if packer.has_paused:
+            self._unchanged(packer.gang)
+        return self._moves.plan(packer.gang)
 
     def _unchanged(self, gang: Gang) -> Gang:
         """After a wait: the gang with the latest versions of the same members. Raises `_Changed`."""
@@ -175,11 +185,16 @@ class GangScheduler:
         gang, victims = packer.gang, replace(found, victims=present).victims_by_member()
         self._gangs.min_resources.await_victims(gang, present)
         nodes = {each.cycle.pod.uid: each.node.name for each in found.assignments}
+        if found.moves:
+            self._moves.start(gang, found.moves)
+        if self._moves.awaited_by(gang):
+            found = replace(found, message=f"{found.message} {self._moves.remark_for(gang)}")
         refusals = []
         for pod in packer.members:
             own = victims.get(pod.uid, ())
             displaced = nominate(self._cache, pod, nodes.get(pod.uid, ""), own)
             refusals.append(Refusal(pod, found.message, found.reason, own, displaced, bool(own)))
+        refusals[0] = replace(refusals[0], moves=tuple(found.moves))
         packer.findings.plugins.update(() if found.reason == "Unschedulable" else (AWAITS_VICTIMS,))
         return Decision(
             refusals=refusals,

@@ -3,8 +3,8 @@
 1. `decide` refuses a pod that berth cannot judge, and runs PreFilter and Filter for any other.
 2. If some nodes pass, and the extenders agree, it scores them. `place` assumes the pod on the best one, and
    runs Reserve and Permit. The effects then bind it, while the core goes on to the next pod.
-3. If none passes, `_refuse` runs PostFilter. That may find victims, and then the pod is nominated to their
-   node.
+3. If none passes, `_refuse` looks for pods to move, and failing that runs PostFilter, which may find victims.
+   Either way the pod is nominated to their node.
 4. A refused pod goes back to the queue, to wait for a change that matters to a plugin which rejected it. If
    it has victims, the effects evict them first, and their going is that change. If it lacks room, it may
    also join the line, which tells it when it will start and in time reserves room for it.
@@ -45,6 +45,7 @@ from scheduler.gangs.packing import Packer
 from scheduler.gangs.podgroups import group_of
 from scheduler.line.line import Line
 from scheduler.model.pod import why_not_judged
+from scheduler.moves.moves import Moves
 from scheduler.preemption.evaluator import evaluator_of
 from scheduler.queue.unit import Retry
 from scheduler.runtime.cycle import PostFilterResult, SchedulingCycle
@@ -79,6 +80,7 @@ class PodScheduler:
         self._shared = shared
         self._cache = shared.cache
         self._extenders = extenders
+        self._moves = shared.get(Moves)
         self._avoided: dict[str, float] = {}
         nominated_node = self._cache.nominated_node
         self.hints: dict[str, Sequence[Hint]] = {
@@ -137,7 +139,7 @@ class PodScheduler:
 
     def _nominated_node_then_all(self, pod: Pod) -> tuple[list[str] | None, ...]:
         """None stands for all nodes."""
-        nominated = self._cache.nominated_node(pod)
+        nominated = self._cache.nominated_node(pod) or self._cache.reservations.destination_of(pod)
         return ([nominated], None) if nominated else (None,)
 
     def avoid(self, node_name: str, seconds: float) -> None:
@@ -177,6 +179,8 @@ class PodScheduler:
 
     def _refuse(self, cycle: SchedulingCycle, extenders: Sequence[Extender]) -> Resumable[Decision | None]:
         message, reason = cycle.diagnosis.message, cycle.diagnosis.reason
+        if reason == "Unschedulable" and not extenders and (decision := self._by_moving(cycle)):
+            return decision
         result, choice = PostFilterResult(), None
         try:
             result = cycle.post_filter()
@@ -209,6 +213,22 @@ class PodScheduler:
             retry = replace(retry, shape=None) if self._line.has_hold(ref_of_one(pod)) else retry
         refusal = Refusal(pod, message, reason, victims, displaced, tried_preemption)
         return Decision(refusals=[refusal], retry=retry, writes=result.writes, lacks_room=lacks_room)
+
+    def _by_moving(self, cycle: SchedulingCycle) -> Decision | None:
+        """Starts moves for the pod, or keeps its nomination while those that have started take their time."""
+        pod, node_name = cycle.pod, self._cache.nominated_node(cycle.pod)
+        if not (self._moves.might_help() or node_name) or group_of(pod):
+            return None
+        gang, refusal = Gang.of_one(pod), Refusal(pod, cycle.diagnosis.message)
+        if not (self._cache.nodes.get(node_name) and self._moves.awaited_by(gang)):
+            if (found := self._moves.plan(gang)) is None:
+                return None
+            self._moves.start(gang, found.moves)
+            displaced = nominate(self._cache, pod, found.assignments[0].node.name, ())
+            refusal = replace(refusal, displaced=displaced, moves=tuple(found.moves))
+        refusal = replace(refusal, message=f"{refusal.message} {self._moves.remark_for(gang)}")
+        retry = self._retry(pod, cycle.diagnosis.plugins, has_node=True, asked_extenders=False)
+        return Decision(refusals=[refusal], retry=retry)
 
     def _wait_in_line(self, cycle: SchedulingCycle, pod: Pod) -> Resumable[None]:
         """If it has waited long enough, room is reserved for it as for a gang of one."""
@@ -271,7 +291,7 @@ class PodScheduler:
         retry = with_devices(framework, pod, Retry(wake_on))
         if self._shared.budget.cut_short and not has_node:
             return replace(retry, within=0, full_backoff=True)
-        if is_nominated or asked_extenders:
+        if is_nominated or asked_extenders or self._cache.reservations.destination_of(pod):
             return retry
         shape = shape_of_refusal(framework, [pod], wake_on)
         return replace(retry, shape=shape, rank=None if framework.order_changes else framework.sort_key(pod))

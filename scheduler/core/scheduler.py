@@ -28,6 +28,7 @@ from scheduler.gangs.gang import INCOMPLETE, Gang
 from scheduler.gangs.gangs import Gangs
 from scheduler.line.line import Line
 from scheduler.line.time_limits import TimeLimits
+from scheduler.moves.moves import Moves
 from scheduler.preemption.evaluator import Evaluator
 from scheduler.queue.heap import Heap
 from scheduler.queue.order import is_retry
@@ -77,6 +78,8 @@ class Scheduler:
             spec.scheduler_name: Framework(spec, registry, self.shared, observer or Observer())
             for spec in config.profiles
         }
+        self.moves = self.shared.get(Moves)
+        self.moves.frameworks, self.moves.extenders = self.frameworks, extenders
         self.line = Line(self.shared, self.frameworks)
         self.pods = PodScheduler(self.frameworks, self.shared, extenders, self.line)
         self._gang_scheduler = GangScheduler(self.frameworks, self.shared, extenders, self.line, self.pods)
@@ -271,7 +274,7 @@ class Scheduler:
             self._effects.report_gang(decision.gang, refusals[0].message)
         self._effects.report(refusals, started)
         self.queue.wake("", [nominee for refusal in refusals for nominee in refusal.displaced])
-        if decision.writes or any(refusal.victims for refusal in refusals):
+        if decision.writes or decision.moves or any(refusal.victims for refusal in refusals):
             # The unit stays in flight meanwhile, so that it starts no second round.
             self._effects.evict_and_write(
                 decision, lambda done: self.queue.requeue(unit, retry if done else Retry())

@@ -19,6 +19,7 @@ from scheduler.config import Config
 from scheduler.core import Scheduler
 from scheduler.core.decisions import Decision, Placement, Refusal
 from scheduler.daemon.metrics import Metrics
+from scheduler.daemon.moving import Moving
 from scheduler.daemon.options import Options
 from scheduler.daemon.preempting import Preempting
 from scheduler.daemon.tasks import Tasks
@@ -70,6 +71,7 @@ class LiveEffects:
         self.preempting = Preempting(
             cache, self.scheduler.gangs, writer, self.binder, self.taints, self.recorder
         )
+        self._moving = Moving(self.scheduler.moves, writer, self.recorder)
         cache.subscribe(self._on_event)
         cache.subscribe(self.recorder.on_event)
 
@@ -163,7 +165,7 @@ class LiveEffects:
                 self._metrics.preemption_victims.observe(len(refusal.victims))
                 own, *others = map(self.scheduler.teams.team_of, (refusal.pod, *refusal.victims))
                 self._metrics.reclaimed.inc(sum(own.is_declared and each is not own for each in others))
-        self.tasks.spawn(self.preempting.carry_out(decision, done))
+        self.tasks.spawn((self._moving if decision.moves else self.preempting).carry_out(decision, done))
 
     def call_extender(self, call: ExtenderCall, done: Callable[[object], None]) -> None:
         async def ask() -> None:

@@ -14,6 +14,7 @@ from scheduler.explanation import in_line
 from scheduler.explanation.cases import Case
 from scheduler.explanation.choosing import turn_to_first_refused
 from scheduler.explanation.edits import spell_amount
+from scheduler.explanation.moves import PlannedMove, described, moves_if_marked
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.reservations import said_of, waits_for_reserved_room, ways_into_reserved_room
 from scheduler.explanation.suggestions import Suggester, Suggestion, shortages
@@ -40,7 +41,7 @@ class NodeVerdict(msgspec.Struct):
 class Explanation(msgspec.Struct, kw_only=True):
     namespace: str
     name: str
-    verdict: Literal["bound", "fits", "preempts", "gated", "pending", "empty"] = "pending"
+    verdict: Literal["bound", "fits", "moves", "preempts", "gated", "pending", "empty"] = "pending"
     node: str | None = None
     reason: str | None = None
     gang: str | None = None
@@ -51,6 +52,7 @@ class Explanation(msgspec.Struct, kw_only=True):
     config: str
     nodes: list[NodeVerdict] = []
     victims: list[Victim] = []
+    moves: list[PlannedMove] = []
     suggestions: list[Suggestion] = []
     notes: list[str]
     workload: Workload | None = None
@@ -180,6 +182,7 @@ def _as_waiting(case: Case) -> Pod:
 
 def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
     """Fills in the core's own decision. That stays in the cache, so nothing may be read after it."""
+    possible_moves = moves_if_marked(scheduler.scheduler, pod)
     outcomes = {each.pod.uid: each for each in scheduler.schedule(pod)}
     result.gang = _gang_verdict(scheduler.last_decision, outcomes)
     if pod.uid not in outcomes:  # A member beyond its gang's minimum has its turn after the gang.
@@ -196,7 +199,11 @@ def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
         if not isinstance(each, Placement)
         for victim in each.victims
     ]
-    if result.victims:
+    moves = scheduler.last_decision.moves if scheduler.last_decision else ()
+    result.moves = described(scheduler.scheduler, moves) or possible_moves
+    if moves:
+        result.verdict, result.node = "moves", scheduler.cache.nominated_node(pod) or None
+    elif result.victims:
         result.verdict, result.node = "preempts", scheduler.cache.nominated_node(pod) or None
 
 
@@ -205,6 +212,8 @@ def _gang_verdict(decision: Decision | None, outcomes: Mapping[str, Outcome]) ->
         return None
     if decision.placements:
         return f"{decision.gang.name} fits as a whole."
+    if decision.moves:
+        return f"{decision.gang.name} fits as a whole once {len(decision.moves)} pod(s) have moved."
     if decision.awaits_victims:
         victims = sum(len(refusal.victims) for refusal in decision.refusals)
         return f"{decision.gang.name} fits as a whole once {victims} more pod(s) are preempted."

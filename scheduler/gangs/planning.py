@@ -1,6 +1,7 @@
 """Where a gang goes: in which domain, and at whose cost. It is all a trial, and changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from scheduler.framework import Code, Pod
 from scheduler.gangs import room
@@ -17,7 +18,9 @@ MIN_RESOURCES = "MinResources"
 """Stands where a plugin's name would, for a gang that any room anywhere may help."""
 
 
-def plan(packer: Packer, awaited_victims: Sequence[Pod]) -> Resumable[Plan]:
+def plan(
+    packer: Packer, awaited_victims: Sequence[Pod], by_moving: Callable[[], Plan | None]
+) -> Resumable[Plan]:
     if packer.gang.outstanding and (refusal := _over_quota(packer, packer.members[:1])):
         return refusal
     if assignments := (yield from _in_free_room(packer)):
@@ -31,6 +34,8 @@ def plan(packer: Packer, awaited_victims: Sequence[Pod]) -> Resumable[Plan]:
     with packer.without(_leaving(packer, awaited_victims)):
         if (packer.gone or packer.devices) and (assignments := (yield from _in_free_room(packer))):
             return Plan(assignments, True, (), message, reason)
+        if reason == "Unschedulable" and not packer.gone and (with_moves := by_moving()):
+            return replace(with_moves, message=message)
         found = yield from (preemptor := Preemptor(packer)).cheapest()
     packer.devices = None  # The search for room to reserve goes by what is free now.
     return (

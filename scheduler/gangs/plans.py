@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduler.cache.reservation import Place
 from scheduler.framework import Node, Pod, Write
+from scheduler.model.victims import Move
 from scheduler.runtime.cycle import SchedulingCycle
 
 
@@ -35,6 +36,8 @@ class Plan:
     """Those still to be evicted. With none, the gang may be waiting for an earlier plan's to leave."""
     message: str = ""
     reason: str = "Unschedulable"
+    moves: Sequence[Move] = ()
+    """A plan has these or victims, and never both."""
 
     def victims_by_member(self) -> dict[str, tuple[Pod, ...]]:
         """By UID. Each victim is put down to the first member on its node, or else to the first of all."""

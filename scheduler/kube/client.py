@@ -93,6 +93,7 @@ class _Call(msgspec.Struct, gc=False):
     fence: Callable[[], bool] | None = None
     throttle: bool = False
     streaming: bool = False
+    waits_if_busy: bool = True
 
 
 class _Answer(msgspec.Struct):
@@ -142,6 +143,7 @@ class Client:
         timeout: float = DEFAULT_TIMEOUT,
         fence: Callable[[], bool] | None = None,
         throttle: bool = True,
+        waits_if_busy: bool = True,
     ) -> bytes:
         """Returns the body of a 2xx reply, or raises a `KubeError`.
 
@@ -150,7 +152,10 @@ class Client:
         send, with nothing between its answer and the write to the socket.
         """
         target = f"{path}?{urlencode(params)}" if params else path
-        answer = await self._call(_Call(method, target, timeout, body, content_type, fence, throttle))
+        call = _Call(
+            method, target, timeout, body, content_type, fence, throttle, waits_if_busy=waits_if_busy
+        )
+        answer = await self._call(call)
         return answer.body
 
     @contextlib.asynccontextmanager
@@ -196,7 +201,7 @@ class Client:
             if code < 300:
                 return answer
             rejected = None
-            repeatable = code == 429 or (code >= 500 and call.method == "GET")
+            repeatable = (code == 429 and call.waits_if_busy) or (code >= 500 and call.method == "GET")
             if code == 401 and not reloaded:
                 rejected, reloaded = identity, True
             elif repeatable and retry_after.isdecimal() and retries < _MAX_RETRIES:

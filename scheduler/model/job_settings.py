@@ -1,4 +1,4 @@
-"""Whose work it is and how long it may run, as a pod, its Job or its PodGroup says."""
+"""Whose work it is, how long it may run and whether it may move, as a pod, its Job or its PodGroup says."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,13 @@ from scheduler.model.wire import Value
 
 TEAM_LABEL = "berth.scheduler/team"
 TIME_LIMIT = "berth.scheduler/time-limit"
+MOVABLE = "berth.scheduler/movable"
 KUEUE_TIME_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 _KAI_QUEUE = "kai.scheduler/queue"
 _VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 
-_LABELS = frozenset((TEAM_LABEL, KUEUE_TIME_LIMIT, _KAI_QUEUE))
-_ANNOTATIONS = frozenset((TIME_LIMIT, _VOLCANO_QUEUE))
+_LABELS = frozenset((TEAM_LABEL, KUEUE_TIME_LIMIT, _KAI_QUEUE, MOVABLE))
+_ANNOTATIONS = frozenset((TIME_LIMIT, _VOLCANO_QUEUE, MOVABLE))
 
 
 class JobSettings(Value, frozen=True):
@@ -24,6 +25,8 @@ class JobSettings(Value, frozen=True):
     """When a Job's `activeDeadlineSeconds` runs out, in seconds since the epoch."""
     seconds: float | None = None
     """A Job's `activeDeadlineSeconds`, for as long as its status does not say from when they count."""
+    movable: bool | None = None
+    """None if it does not say. Any value but "true" means no."""
 
 
 NO_SETTINGS = JobSettings()
@@ -35,9 +38,11 @@ def job_settings(
     if not queue and deadline is None and _LABELS.isdisjoint(labels) and _ANNOTATIONS.isdisjoint(annotations):
         return NO_SETTINGS
     written = ((TIME_LIMIT, annotations.get(TIME_LIMIT)), (KUEUE_TIME_LIMIT, labels.get(KUEUE_TIME_LIMIT)))
+    movable = annotations.get(MOVABLE, labels.get(MOVABLE))
     return JobSettings(
         labels.get(TEAM_LABEL, ""),
         queue or labels.get(_KAI_QUEUE) or annotations.get(_VOLCANO_QUEUE, ""),
         tuple((key, text) for key, text in written if text is not None),
         deadline,
+        movable=None if movable is None else movable.lower() == "true",
     )

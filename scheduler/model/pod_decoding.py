@@ -200,6 +200,8 @@ def _build(pod: _Pod, json: Json) -> Pod:
         pod_affinity = in_namespace(pod_affinity, meta.namespace)
     waiting, requests = not spec.node_name, sums.until_1_36
     labels, annotations = wire.decode_labels(meta.labels), wire.decode_annotations(meta.annotations)
+    settings = job_settings(labels, annotations)
+    to_be_judged = waiting or settings.movable  # A move puts a bound pod through the filters again.
     scheduled, grace = conditions.get("PodScheduled"), spec.termination_grace_period_seconds
     bound = None if waiting or status.start_time or scheduled is None else scheduled.last_transition_time
     return Pod(
@@ -231,7 +233,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
         host_ports=_host_ports(sidecars + containers),
         images=tuple([intern(container.image) for container in init_containers + containers]),
         volume_images=_volume_images(spec.volumes) if waiting and spec.volumes else (),
-        required_features=_required_features(spec, containers + init_containers) if waiting else (),
+        required_features=_required_features(spec, containers + init_containers) if to_be_judged else (),
         scheduling_gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
         scheduling_group=_pod_group_name(spec.scheduling_group) if spec.scheduling_group else "",
         volumes=_volumes(spec.volumes) if spec.volumes else (),
@@ -242,7 +244,7 @@ def _build(pod: _Pod, json: Json) -> Pod:
         status_reason=status.reason,
         started=wire.epoch_seconds(status.start_time) if status.start_time else None,
         bound=wire.epoch_seconds(bound) if bound else None,
-        settings=job_settings(labels, annotations),
+        settings=settings,
         active_deadline_seconds=spec.active_deadline_seconds,
         grace_seconds=DEFAULT_GRACE_SECONDS if grace is None else max(grace, 0),
         nominated_node_name=status.nominated_node_name,
@@ -250,8 +252,8 @@ def _build(pod: _Pod, json: Json) -> Pod:
         preempted=disruption is not None
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
         disrupted=disruption is not None and disruption.status == "True",
-        unsupported=_unsupported(spec) if waiting else (),
-        json=bytes(json) if waiting else b"",
+        unsupported=_unsupported(spec) if to_be_judged else (),
+        json=bytes(json) if to_be_judged else b"",
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from scheduler.model.pod import Pod
 
@@ -10,6 +11,13 @@ from scheduler.model.pod import Pod
 def start_time(pod: Pod) -> float:
     """A pod that has not started is the youngest of all."""
     return math.inf if pod.started is None else pod.started
+
+
+class Move(NamedTuple):
+    """A pod to evict, and the node that is reserved for its replacement."""
+
+    pod: Pod
+    destination: str
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from scheduler.framework import Plugin
 from scheduler.gangs.coscheduling import Coscheduling
 from scheduler.line.backfill_scheduling import BackfillScheduling
 from scheduler.line.run_time_sort import RunTimeSort
+from scheduler.moves.relocation import MovablePodRelocation
 from scheduler.plugins import devices, volumes
 from scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler.plugins.default_binder import DefaultBinder
@@ -28,6 +29,7 @@ DEFAULT_PLUGINS: tuple[tuple[type[Plugin], int], ...] = (
     (SchedulingGates, 0),
     (PrioritySort, 0),
     (Coscheduling, 2),
+    (MovablePodRelocation, 0),
     (CapacityScheduling, 0),
     (TeamScheduling, 0),
     (BackfillScheduling, 1),

@@ -6,7 +6,7 @@ from scheduler.config.profile import DEFAULT_NAME
 from scheduler.framework import PODS
 from scheduler.gangs.podgroups import GROUP_LABEL, POD_GROUPS
 from scheduler.gangs.topology.terms import PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
-from scheduler.model.job_settings import TEAM_LABEL, TIME_LIMIT
+from scheduler.model.job_settings import MOVABLE, TEAM_LABEL, TIME_LIMIT
 from scheduler.replay import shares
 from scheduler.replay.timeline import Job, JobPod, rounded
 from scheduler.replay.traces.rows import Row
@@ -38,12 +38,17 @@ def _pods(row: Row, name: str, namespace: str, group: Manifest | None, by_claims
     if group:
         labels[GROUP_LABEL] = group["metadata"]["name"]
     annotations = {} if row.time_limit is None else {TIME_LIMIT: f"{rounded(row.time_limit)}s"}
+    if row.movable is not None:
+        annotations[MOVABLE] = str(row.movable).lower()
+    # The replay replaces evicted pods as a controller would, and only a pod that has one can be moved.
+    owner = {"apiVersion": "berth.scheduler/v1alpha1", "kind": "TraceJob", "name": name, "controller": True}
+    metadata = {"labels": labels, "annotations": annotations} | (
+        {} if group else {"ownerReferences": [owner]}
+    )
     spec, pods = _spec(row, by_claims), []
     for number in range(row.pods):
         own, uid = f"{name}-{number}" if row.pods > 1 else name, f"{name}%{number}"
-        manifest = blank(PODS, own, namespace, uid=uid, labels=labels, annotations=annotations) | {
-            "spec": spec
-        }
+        manifest = blank(PODS, own, namespace, uid=uid, **metadata) | {"spec": spec}
         claims = []
         if by_claims and row.milligpus:
             claims.append(shares.claim(uid, namespace, row.milligpus))

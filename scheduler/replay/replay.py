@@ -50,6 +50,7 @@ class Replay:
         self._members: dict[str, Member] = {}
         self._backlogs = Backlogs(self._cluster.scheduler.teams)
         self._teams_version = 0
+        self._cluster.scheduler.moves.can_be_replaced = lambda pod: pod.uid in self._members
         self._started = 0
         self._last_event: float = 0
         self._refusals = 0  # Since the last event.
@@ -138,7 +139,7 @@ class Replay:
         member.message, history = refusal.message, member.controller.history
         if refusal.expected_start is not None and history.estimate is None and not history.runs:
             history.estimate = rounded(refusal.expected_start - self._timeline.epoch)
-        for victim in refusal.victims:
+        for victim in (*refusal.victims, *(move.pod for move in refusal.moves)):
             if evicted := self._members.get(victim.uid):
                 evicted.controller.evicted(evicted)
             else:

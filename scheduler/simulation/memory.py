@@ -16,6 +16,7 @@ from scheduler.framework import Pod, Status, Write, WriteError
 from scheduler.gangs.gang import Gang
 from scheduler.model.device_claims import RESOURCE_CLAIMS
 from scheduler.model.resource import Resource
+from scheduler.moves.destinations import as_waiting
 from scheduler.queue.unit import Place, Unit
 from scheduler.runtime.extender_calls import ExtenderCall
 from scheduler.runtime.observer import Observer
@@ -121,6 +122,8 @@ class MemoryCluster:
         for refusal in decision.refusals if self.victims_leave else ():
             for victim in refusal.victims:
                 self.evict(victim)
+            for move in refusal.moves:
+                self.evict(move.pod)
         written = [self._write(write) for write in decision.writes]
         done(all(written))
 
@@ -128,6 +131,11 @@ class MemoryCluster:
         """The pod goes at once, and so do its reservations of claims."""
         self.cache.delete_pod(pod.key)
         self.release_claims(pod)
+
+    def create_replacement(self, moved: Pod) -> None:
+        """As its controller would, but under the same name."""
+        waiting = as_waiting(moved, self.clock.now())
+        self.cache.put_pod(replace(waiting, uid=f"{moved.uid}/moved", resource_version=""))
 
     def release_claims(self, pod: Pod) -> None:
         self._update_claims(claim_reservations.after_deletion, pod)

@@ -49,6 +49,16 @@ class Victim:
 
 
 @dataclass(frozen=True)
+class Moved:
+    """A pod that was evicted from `node` to make room. Its replacement is among the placements."""
+
+    namespace: str
+    name: str
+    node: str
+    waiting: str
+
+
+@dataclass(frozen=True)
 class BlockingBudget:
     namespace: str
     name: str
@@ -67,6 +77,7 @@ class Result:
     evictions: list[Eviction] = field(default_factory=list)
     blocking_budgets: list[BlockingBudget] = field(default_factory=list)
     rollouts: list[RolloutStatus] = field(default_factory=list)
+    moves: list[Moved] = field(default_factory=list)
 
     @property
     def is_all_clear(self) -> bool:
@@ -100,6 +111,7 @@ class Simulation:
         self._notes = offline_caveats(config, registry) + config_notes(config)
         self._outcomes: dict[str, Outcome] = {}
         self._victims: list[Victim] = []
+        self._moves: list[Moved] = []
         self._rollouts: list[Controller] = []
         self._rollout_of: dict[str, Controller] = {}
         # Long enough for a pod that no hint has woken to get its retry.
@@ -135,7 +147,9 @@ class Simulation:
         rollouts = [each.status(reasons.get) for each in self._rollouts]
         warnings = [*objects.warnings, *_stuck(rollouts)]
         notes = list(dict.fromkeys(warnings + objects.notes + self._notes))
-        return Result(placements, self._victims, summary, notes, warnings, objects.evictions, [], rollouts)
+        return Result(
+            placements, self._victims, summary, notes, warnings, objects.evictions, [], rollouts, self._moves
+        )
 
     def _await_outcome(self, pod: Entry) -> None:
         reason = f"the pod would not be created: {pod.refusal}" if pod.refusal else None
@@ -198,7 +212,13 @@ class Simulation:
                 rollout.observe(victim.key, is_placed=False)
             if evicted := self._outcomes.get(victim.key):
                 evicted.node, evicted.reason = None, f"preempted by pod {pod.key}"
-        return bool(outcome.victims)
+        for moved, _ in outcome.moves:
+            self._moves.append(Moved(moved.namespace, moved.name, moved.node_name, pod.key))
+            if rollout := self._rollout_of.get(moved.key):
+                rollout.observe(moved.key, is_placed=False)
+            self._outcomes[moved.key] = Outcome(moved.namespace, moved.name)
+            self.scheduler.create_replacement(moved)
+        return bool(outcome.victims or outcome.moves)
 
     def _why_untried(self, pod: Pod | None) -> str:
         if pod is None or pod.terminating:

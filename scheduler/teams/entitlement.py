@@ -137,6 +137,8 @@ class Entitlements:
                 asked |= Counter(members.outstanding(ref, group))  # The first answers for minResources.
             for purpose in (Purpose.MIN_RESOURCES, Purpose.PLACEMENT):
                 own.update(reserved.needed if (reserved := reservations.get(purpose, ref)) else ())
+        if moved := self._cache.reservations.get(Purpose.MOVE, pod.uid):
+            own.update(moved.needed)
         own["pods"] += pod.uid in self._cache.nominations
         return [
             Excess(each, name)

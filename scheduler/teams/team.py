@@ -46,6 +46,8 @@ class TeamSpec(msgspec.Struct, frozen=True, kw_only=True):
     default_time_limit: float | None = None
     max_time_limit: float | None = None
     """These three are in seconds. With None, the parent's holds."""
+    movable: bool | None = None
+    """Whether its pods may be moved, unless they say otherwise. With None, the parent's holds."""
     is_reclaimable: bool = True
     is_closed: bool = False
     problem: str = ""
@@ -107,6 +109,7 @@ class _Spec(Wire, forbid_unknown_fields=True):
     min_runtime: str | float | None = None
     default_time_limit: str | float | None = None
     max_time_limit: str | float | None = None
+    movable: bool | None = None
 
 
 def _seconds(field: str, written: str | float | None) -> float | None:
@@ -128,6 +131,7 @@ def _team(name: str, fields: Any, status: dict[str, Any]) -> TeamSpec:
         min_runtime=_seconds("minRuntime", spec.min_runtime),
         default_time_limit=_seconds("defaultTimeLimit", spec.default_time_limit),
         max_time_limit=_seconds("maxTimeLimit", spec.max_time_limit),
+        movable=spec.movable,
     )
     if 0 in (team.default_time_limit, team.max_time_limit):
         raise ValueError("a time limit must be more than 0")

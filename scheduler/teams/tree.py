@@ -14,7 +14,7 @@ from scheduler.model.job_settings import TEAM_LABEL
 from scheduler.teams.team import EVERYONE, Source, TeamSpec
 
 MAX_DEPTH = 16
-_INHERITED = ("min_runtime", "default_time_limit", "max_time_limit")
+_INHERITED = ("min_runtime", "default_time_limit", "max_time_limit", "movable")
 _QUEUES = (Source.KAI, Source.VOLCANO)
 
 

@@ -20,7 +20,7 @@ TEAM_DEFINITION = yaml.safe_load((CHART / "definitions" / "teams.yaml").read_tex
 GOOD = [
     {},
     {"parent": "a.b", "namespaces": ["*", "a-1"], "weight": 0.5, "min": {"cpu": "1500m", "a.b/gpu": 0}},
-    {"max": {"memory": "1.5Gi", "nvidia.com/gpu.A100": 8}, "weight": 0, "minRuntime": 0},
+    {"max": {"memory": "1.5Gi", "nvidia.com/gpu.A100": 8}, "weight": 0, "minRuntime": 0, "movable": True},
     *({"maxTimeLimit": each} for each in (90, "90", "1.5h", "1h30m", "2d", "2 days", "1w", "1-12:00:00")),
 ]
 BAD = [
@@ -32,6 +32,7 @@ BAD = [
     {"namespaces": "a"},
     {"minRuntime": "1:30"},
     {"minRuntime": ""},
+    {"movable": "yes"},
     *({"defaultTimeLimit": each} for each in (0, "0s", "-1h", "soon", "30m1h", "10ms")),
 ]
 

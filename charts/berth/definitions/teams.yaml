@@ -77,6 +77,9 @@ spec:
                   minimum: 1
                   pattern: *length
                   allOf: [{pattern: '[1-9]'}]
+                movable:
+                  description: Its pods may be moved to make room for others, unless they say otherwise.
+                  type: boolean
             status:
               description: Written by berth. Every amount includes the teams below this one.
               type: object

@@ -23,7 +23,7 @@ U = TypeVar("U")
 
 _REQUIRED = ("name", "submit", "duration")
 _NUMERIC = ("submit", "duration", "pods", "cpu", "memory", "gpu", "priority", "time_limit")
-_TEXTUAL = ("name", "gpu_model", "team", "namespace", "required_topology", "preferred_topology")
+_TEXTUAL = ("name", "gpu_model", "team", "namespace", "required_topology", "preferred_topology", "movable")
 COLUMNS = (*_NUMERIC, *_TEXTUAL)
 
 _TOTALS = ("total", "totals", "grandtotal")
@@ -68,6 +68,7 @@ def read_berth_csv(lines: Sequence[str], source: str, header: Header) -> Trace:
             numbers("time_limit", _time_limit, None),
             table.read("required_topology", _topology, "", _LONGEST_TEXT),
             table.read("preferred_topology", _topology, "", _LONGEST_TEXT),
+            table.read("movable", _truth, None),
         )
     )
     table.note_rows(
@@ -109,6 +110,12 @@ def _time_limit(text: str) -> float:
     if not (seconds := parse_seconds(text)):
         raise ValueError("a limit must be above 0; leave it empty for none")
     return seconds
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "1", "false", "no", "0"):
+        raise ValueError(f"expected true or false, got {show(text)}")
+    return text.lower() in ("true", "yes", "1")
 
 
 def _gpu_models(text: str) -> tuple[str, ...]:

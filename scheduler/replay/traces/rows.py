@@ -29,6 +29,8 @@ class Row:
     time_limit: float | None = None
     required_topology: str = ""
     preferred_topology: str = ""
+    movable: bool | None = None
+    """With None, its team decides."""
 
 
 @dataclass
