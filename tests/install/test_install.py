@@ -1,9 +1,12 @@
 """berth works as users get it: outside the checkout, with only the dependencies that it declares."""
 
+import json
+import os
 import shutil
 import subprocess
 import sys
 import venv
+import zipfile
 
 import pytest
 
@@ -14,7 +17,7 @@ OUTSIDE = {"PYTHONPATH": ""}
 
 
 def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=cwd, env=os.environ | OUTSIDE, capture_output=True, text=True)
     assert done.returncode == 0, f"{command} failed:\n{done.stdout}{done.stderr}"
     return done.stdout
 
@@ -31,16 +34,42 @@ def repository(tmp_path, pytestconfig):
     return source
 
 
+def files_under(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_writes_reports(program, source, folder):
+    """Between them, the two pages use every template and script."""
+    folder.mkdir()
+    (folder / "nodes.json").write_text(json.dumps(node("a", extra={"nvidia.com/gpu": 8})))
+    (folder / "jobs.csv").write_text("name,submit,duration,gpu\nfirst,0,1h,8\nsecond,0,1h,8\n")
+
+    replay = ("replay", "jobs.csv", "nodes.json", "--preset=gpu", "--report=replay.html", "--output=json")
+    jobs = json.loads(run(program, *replay, cwd=folder))["jobs"]
+    run(program, "simulate", "nodes.json", "--report=simulate.html", cwd=folder)
+
+    assert sorted(job["runs"][0]["start"] for job in jobs) == [0, 3600]
+    replay_page, simulate_page = ((folder / name).read_text() for name in ("replay.html", "simulate.html"))
+    assert "plotly.js" in replay_page
+    scripts = list((source / "scheduler/report/scripts").iterdir())
+    assert scripts
+    for script in scripts:
+        assert script.read_text() in (simulate_page if script.stem == "simulate" else replay_page), script
+
+
 # One test for both ways, since installing the dependencies takes most of the time.
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_an_install_from_a_wheel_or_a_git_url_binds_a_pod(repository, cluster, berth, tmp_path):
+def test_an_install_from_a_wheel_or_a_git_url_binds_and_reports(repository, cluster, berth, tmp_path):
     environment = tmp_path / "venv"
     venv.create(environment, symlinks=True)
     python = environment / "bin" / "python"
     pip = (sys.executable, "-m", "pip", "--python", python)
     run(sys.executable, "-m", "build", "--outdir", "dist", repository, cwd=tmp_path)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        packed = {name for name in archive.namelist() if name.startswith("scheduler/")}
+    assert packed == {f"scheduler/{path}" for path in files_under(repository / "scheduler")}
     cluster.create(node("a"))
 
     for name, source in (("from-wheel", wheel), ("from-git", f"git+{repository.as_uri()}")):
@@ -52,4 +81,6 @@ def test_an_install_from_a_wheel_or_a_git_url_binds_a_pod(repository, cluster, b
         cluster.create(pod(name))
         assert eventually(lambda name=name: cluster.node_of(name)) == "a"
         assert process.stop() == 0
+
+        assert_writes_reports(environment / "bin" / "berth", repository, tmp_path / name)
         run(*pip, "uninstall", "--yes", "berth-scheduler", cwd=tmp_path)
