@@ -27,6 +27,20 @@ def test_the_configs(config, namespace, victims):
     assert len(refusal.victims) == victims
 
 
+@pytest.mark.parametrize(("config", "victims"), [(PROTECTING, 1), (DISABLING, 0)])
+def test_the_config_that_evicts_nobody_stops_reclaim_too(config, victims):
+    quota = {
+        "apiVersion": "scheduling.x-k8s.io/v1alpha1",
+        "kind": "ElasticQuota",
+        "spec": {"min": {"cpu": "2"}},
+    }
+    quotas = [{**quota, "metadata": {"name": "quota", "namespace": namespace}} for namespace in "ab"]
+    borrowers = [objects.pod(name, namespace="a", nodeName="n", requests={"cpu": 2}) for name in "xy"]
+    pod = objects.pod("p", namespace="b", requests={"cpu": 2})
+    (refusal,) = offline(objects.node("n"), *quotas, *borrowers, pod, config=config).step()
+    assert len(refusal.victims) == victims
+
+
 def test_the_quota_refuses_only_the_classes_that_it_names(cluster):
     cluster.create(HIGH, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team-a"}})
     # No controller runs here to fill in the status.
