@@ -44,7 +44,7 @@ class Accounts:
         self.used = Tally(sizes.of_claim, self._path_of)
         """By placed pods, those on their way out too."""
         self.demand = Tally(sizes.of_claim, self._path_of_demand)
-        """Of placed and waiting pods, unless they are terminating or gated. No trial changes it."""
+        """Of placed and waiting pods, unless terminating, gated or too large. No trial changes it."""
         self.waiting = Tally(sizes.of_claim, self._path_of)
         """Of berth's pods that have no node, unless they are terminating or gated. It is only reported."""
         self.promised = Tally(sizes.of_claim, self._path_of)
