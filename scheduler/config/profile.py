@@ -32,6 +32,9 @@ POINTS = (
 _MULTI_POINT = "multiPoint"
 _SORT = "PrioritySort"
 _FIT = "NodeResourcesFit"
+# A config of the first release that disables these two evicts nobody, and has to stay so.
+_FIRST_EVICTORS = frozenset({"DefaultPreemption", "CapacityScheduling"})
+_LATER_EVICTORS = frozenset({"TeamScheduling", "BackfillScheduling"})
 _ABSENT = {**ABSENT_PLUGINS, **RELEASE_PLUGINS}
 _MISSPELT = 0.9  # a letter or two off; NodeResourcesFitPlus is another plugin
 
@@ -151,6 +154,9 @@ class Resolver:
         orders = {point: self._order(point, sets[point], shared) for point in POINTS}
         unused = self.preset.unused_scores - named["score"]
         orders["score"] = tuple(plugin for plugin in orders["score"] if plugin not in unused)
+        if _FIRST_EVICTORS.isdisjoint(orders["postFilter"]):
+            unasked = _LATER_EVICTORS - named["postFilter"]
+            orders["postFilter"] = tuple(plugin for plugin in orders["postFilter"] if plugin not in unasked)
         plugins = translate(
             orders, named, lambda point, reason: self.ignore((*path, "plugins", point), reason)
         )

@@ -38,6 +38,7 @@ from scheduler.teams.share_reclaim import Reviews, ShareReclaim
 from scheduler.teams.share_rule import ShareCheck
 from scheduler.teams.shares import SLACK
 from scheduler.teams.sizes import GPU, GPU_MODEL, MODEL_PREFIX
+from scheduler.teams.team import Source
 from scheduler.teams.team_status import TeamStatusWriter
 from scheduler.teams.teams import SOURCES, Teams, TeamSchedulingArgs, changes_a_team
 from scheduler.teams.tree import Team
@@ -115,7 +116,11 @@ class TeamScheduling(Plugin):
             yield nodes.label_is(GPU_MODEL, resource.removeprefix(MODEL_PREFIX)), Status.unresolvable(message)
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Preemption | Status | None:
-        if not self._teams.team_of(pod).is_declared or diagnosis.reason == TEAM_UNAVAILABLE:
+        team = self._teams.team_of(pod)
+        if not team.is_declared or diagnosis.reason == TEAM_UNAVAILABLE:
+            return None
+        quotas_reclaim = (self.handle.profile, "postFilter", "CapacityScheduling") in self._shared.enabled
+        if team.spec.source is Source.ELASTIC_QUOTA and not quotas_reclaim:
             return None
         diagnosis.implicate(frozenset((_SHARES,)))
         result = self._reclaim.reclaim(state, pod, diagnosis)

@@ -27,7 +27,20 @@ def test_the_configs(config, namespace, victims):
     assert len(refusal.victims) == victims
 
 
-@pytest.mark.parametrize(("config", "victims"), [(PROTECTING, 1), (DISABLING, 0)])
+def without(point, plugin):
+    return {"profiles": [{"plugins": {point: {"disabled": [{"name": plugin}]}}}]}
+
+
+@pytest.mark.parametrize(
+    ("config", "victims"),
+    [
+        (PROTECTING, 1),
+        (DISABLING, 0),
+        (without("postFilter", "DefaultPreemption"), 1),
+        (without("postFilter", "CapacityScheduling"), 0),
+        (without("multiPoint", "CapacityScheduling"), 0),
+    ],
+)
 def test_the_config_that_evicts_nobody_stops_reclaim_too(config, victims):
     quota = {
         "apiVersion": "scheduling.x-k8s.io/v1alpha1",
@@ -39,6 +52,17 @@ def test_the_config_that_evicts_nobody_stops_reclaim_too(config, victims):
     pod = objects.pod("p", namespace="b", requests={"cpu": 2})
     (refusal,) = offline(objects.node("n"), *quotas, *borrowers, pod, config=config).step()
     assert len(refusal.victims) == victims
+
+
+@pytest.mark.parametrize(("enabled", "evictors"), [([], []), (["TeamScheduling"], ["TeamScheduling"])])
+def test_the_newer_plugins_then_evict_only_if_they_are_named(enabled, evictors):
+    post_filter = DISABLING["profiles"][0]["plugins"]["postFilter"] | {
+        "enabled": [{"name": each} for each in enabled]
+    }
+    config = {"profiles": [{"plugins": {"postFilter": post_filter}}]}
+    running = offline(config=config).scheduler.shared.enabled
+    newer = ("TeamScheduling", "BackfillScheduling")
+    assert [name for name in newer if ("berth", "postFilter", name) in running] == evictors
 
 
 def test_the_quota_refuses_only_the_classes_that_it_names(cluster):
