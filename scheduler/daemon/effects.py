@@ -208,11 +208,13 @@ class LiveEffects:
             await asyncio.sleep(_BACKGROUND_DELAY)
         return await self.binder.write(write)
 
-    async def read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
-        """A kind that berth watches is read by a list, for which berth has the permission already."""
+    async def read(
+        self, resource: Resource[Any], namespace: str, name: str, *, by_get: bool = False
+    ) -> bytes:
+        """Unless `by_get`, a kind that berth watches is read by a list, which berth may do already."""
         request = partial(self._writer.client.request, "GET")
         try:
-            if all(feed.resource != resource for feed in self.scheduler.cache.feeds()):
+            if by_get or all(feed.resource != resource for feed in self.scheduler.cache.feeds()):
                 return await request(path(resource, namespace, name))
             for item in wire.page(await request(path(resource, namespace), params=named(name))).items or ():
                 return bytes(item)

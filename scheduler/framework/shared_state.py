@@ -31,7 +31,9 @@ class Outside(Protocol):
     def reject(self, plugin: str, pod: Pod, status: Status) -> None: ...
     async def post_binding(self, pod: Pod, node_name: str) -> None: ...
     async def write(self, write: Write) -> dict[str, Any]: ...
-    async def read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
+    async def read(
+        self, resource: Resource[Any], namespace: str, name: str, *, by_get: bool = False
+    ) -> bytes:
         """The JSON of one object, as the API server has it now. Raises `WriteError`."""
 
 

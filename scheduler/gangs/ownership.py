@@ -64,9 +64,9 @@ class Ownership:
         if uid == group.uid:
             return names
         try:
-            names = scheduler_names_in(
-                (await self._handle._shared.outside.read(kind, ref.namespace, owner.name)).decode()
-            )
+            # A role that was written for the first release may get these kinds, and not list them.
+            workload = await self._handle._shared.outside.read(kind, ref.namespace, owner.name, by_get=True)
+            names = scheduler_names_in(workload.decode())
         except WriteError as error:
             if error.code not in (403, 404):
                 raise

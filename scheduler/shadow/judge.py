@@ -199,5 +199,7 @@ class Judge(Observer):
     async def write(self, write: Write) -> dict[str, Any]:
         raise WriteError(_NO_WRITES)
 
-    async def read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
+    async def read(
+        self, resource: Resource[Any], namespace: str, name: str, *, by_get: bool = False
+    ) -> bytes:
         raise WriteError("in shadow mode berth reads only through its watches")

@@ -185,7 +185,9 @@ class MemoryCluster:
     async def write(self, write: Write) -> dict[str, Any]:
         raise WriteError("there is no cluster to write to")
 
-    async def read(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
+    async def read(
+        self, resource: Resource[Any], namespace: str, name: str, *, by_get: bool = False
+    ) -> bytes:
         raise WriteError("there is no cluster to read from")
 
 

@@ -93,6 +93,7 @@ def test_an_empty_volcano_group_goes_by_its_job_if_berth_may_read_that(cluster, 
     )
     with Relay(cluster.control_plane) as relay:
         relay.respond(403, "GET", "pytorchjobs/forbidden")
+        relay.respond(403, "GET", r"pytorchjobs\?")  # The first release's role cannot list them.
         process = berth(kubeconfig=relay.kubeconfig())
         eventually(lambda: phase(cluster, ours) == "Inqueue")
         eventually(
