@@ -31,7 +31,7 @@ _WORKLOAD_ENDINGS = ("Job", "Cluster", "Deployment", "Application", "Workflow", 
 _SCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
 _ONLY_TEMPLATES = ("ControllerRevision", "CustomResourceDefinition", "PodTemplate")
 _GROUPS_WITHOUT_PODS = ("cert-manager.io", "external-secrets.io", "istio.io", "kyverno.io", "traefik.io")
-_KINDS_WITHOUT_PODS = ("PodMonitor", "PrometheusRule", "SealedSecret", "ServiceMonitor")
+_KINDS_WITHOUT_PODS = ("PodGroup", "PodMonitor", "PrometheusRule", "SealedSecret", "ServiceMonitor")
 
 
 def report_unread(unread: Sequence[Entry], objects: Objects) -> None:

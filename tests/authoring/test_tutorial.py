@@ -83,7 +83,8 @@ def test_source_reaches_the_pods_and_the_check_to_the_letter():
     manifests = render({"plugins": {"a": source, "b.py": "", "gone": None}, "extraRules": [rule]})
     files = [{**each["data"], "config.yaml": ...} for each in of_kind(manifests, "ConfigMap")]
     assert files == 2 * [{"config.yaml": ..., "a.py": source, "b.py": ""}]
-    assert [rule in role["rules"] for role in of_kind(manifests, "ClusterRole")] == [True, True]
+    granting = [role for role in of_kind(manifests, "ClusterRole") if rule in role["rules"]]
+    assert [role["metadata"]["name"] for role in granting] == ["berth", "berth-check"]
 
 
 def test_an_edit_rolls_the_pods():

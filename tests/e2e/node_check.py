@@ -57,13 +57,14 @@ def check_phases(history):
 
 def left_behind(cluster, objects_before_install):
     """The objects that were not there before the install, but for those that docs/install.md says stay."""
+    groups_of_crds = (".scheduling.x-k8s.io", ".berth.scheduler")
     return {
         (kind, namespace, name)
         for kind, namespace, name in cluster.objects() - objects_before_install
         # These are the tests' own namespaces.
         if kind != "Namespace" and namespace in ("", "berth", "default", "kube-system")
         if (kind, namespace, name) != ("Lease", "berth", "berth")
-        if not (kind in ("CustomResourceDefinition", "APIService") and name.endswith(".scheduling.x-k8s.io"))
+        if not (kind in ("CustomResourceDefinition", "APIService") and name.endswith(groups_of_crds))
     }
 
 

@@ -63,7 +63,7 @@ FAULTS_FOR_THE_ORACLE = {
 FAULTS_FOR_FORCED_RETRIES = {
     "minResources is not kept": (MinResources, "_reservation_for", returning(None), 4),
     "reserved room overrides a min": (CapacityScheduling, "_is_owed_ahead_of", returning(False), 3),
-    "a reservation's end wakes nobody": (reserved_nodes, "hint_name", lambda *_, **__: "NodeName", 26),
+    "a reservation's end wakes nobody": (reserved_nodes, "hint_name", lambda *_, **__: "NodeName", 71),
 }
 
 
