@@ -7,10 +7,8 @@ output of the block before it, apart from spacing and times.
 import re
 import shlex
 
-from typer.testing import CliRunner
-
 from hack.deploy import ROOT
-from scheduler.cli.app import app
+from tests.simulation.running import command
 
 _BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d")
@@ -41,12 +39,7 @@ def run_offline(block):
     commands = block.replace("\\\n", "").splitlines()
     if not all(map(_OFFLINE.match, commands)):
         return None
-    output = ""
-    for command in commands:
-        result = CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        output += result.output
-    return output
+    return "".join(command(*shlex.split(line)[1:]).output for line in commands)
 
 
 def _plain(text):
