@@ -106,7 +106,10 @@ def test_explain_counts_the_jobs_ahead(busy):
 def test_teams_shows_every_kind_of_team_and_simulate_notes_their_problems(busy, tmp_path):
     kai = queue_of("kai", "scheduling.run.ai/v2", resources={"gpu": {"quota": 1, "limit": 3}})
     others = [kai, queue_of("volcano", VOLCANO, weight=3), quota("eq", {"cpu": "500m"})]
-    found = answer("teams", "-f", busy, "-f", save(tmp_path / "others.yaml", *others))
+    # The pod that is larger than the node claims no share for its team. Another pod does.
+    assert {each["name"]: each for each in answer("teams", "-f", busy)["teams"]}["vision"]["share"][GPU] == 4
+    files = "-f", busy, "-f", save(tmp_path / "others.yaml", *others, job("fitting", "speech", 4))
+    found = answer("teams", *files)
     assert [(each["name"], each["kind"], each["depth"]) for each in found["teams"]] == [
         ("kai", "KAI Queue", 0),
         ("lost", "Team", 0),
@@ -118,10 +121,10 @@ def test_teams_shows_every_kind_of_team_and_simulate_notes_their_problems(busy, 
     ]
     rows = {each["name"]: each for each in found["teams"]}
     assert [rows["vision"][key][GPU] for key in ("min", "used", "share", "waiting")] == [2, 4, 3, 8]
-    assert (rows["research"]["waitingPods"], rows["namespace/eq"]["min"]) == (4, {"cpu": 0.5})
+    assert (rows["research"]["waitingPods"], rows["namespace/eq"]["min"]) == (5, {"cpu": 0.5})
     assert [each["reason"] for each in rows["lost"]["problems"]] == ["MissingParent"]
     assert "Team 'nobody' does not exist, and 1 pod(s) name it." in found["notes"]
-    assert "vision Team 1 2 - 4 3 0 8 3" in " ".join(command("teams", "-f", busy).stdout.split())
+    assert "vision Team 1 2 - 4 3 0 8 3" in " ".join(command("teams", *files).stdout.split())
     assert any("Team 'lost': Its pods wait" in note for note in answer("simulate", busy)["notes"])
 
 

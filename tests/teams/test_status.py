@@ -73,12 +73,12 @@ def test_use_share_and_waiting_are_in_the_status_and_the_metrics(cluster, berth)
         return [status(cluster, name).get("gpus", {}).get(each) for each in ("used", "share", "waiting")]
 
     eventually(lambda: row("red") == row("lab") == ["4", "4", "1"])
-    cluster.create(job("blue-0", "blue", 2), job("blue-1", "blue", 9))
+    cluster.create(job("blue-0", "blue", 2), job("blue-1", "blue", 4))
     bound(cluster, "blue-0")
-    eventually(lambda: (row("red"), row("blue")) == (["2", "0.5", "1"], ["2", "3.5", "9"]))
+    eventually(lambda: (row("red"), row("blue")) == (["2", "0.5", "1"], ["2", "3.5", "4"]))
     assert (status(cluster, "blue")["used"][GPU], status(cluster, "blue")["waitingPods"]) == ("2", 1)
 
-    for kind, value in {"min": 3, "used": 2, "share": 3.5, "waiting": 9}.items():
+    for kind, value in {"min": 3, "used": 2, "share": 3.5, "waiting": 4}.items():
         assert process.metric("berth_team", team="blue", resource=GPU, type=kind) == value
     assert process.metric("berth_team_waiting_pods", team="lab") == 1
     assert process.metric("berth_reclaimed_pods_total") == 2
