@@ -13,22 +13,20 @@ from scheduler.cache.table import NodeTable
 from scheduler.clock import Clock
 from scheduler.core import Scheduler
 from scheduler.core.decisions import Decision, Placement, Refusal
+from scheduler.core.no_requests import NoRequests
 from scheduler.core.schedule_one import PodScheduler
 from scheduler.extender import Extender, ExtenderError
-from scheduler.framework import Nodes, Pod, Status, Write, WriteError
+from scheduler.framework import Nodes, Pod
 from scheduler.framework.budget import Budget
 from scheduler.framework.status_error import StatusError
 from scheduler.gangs.gang import Gang
 from scheduler.line.backfilled import job_refs
-from scheduler.model.resource import Resource
 from scheduler.queue.unit import Place
 from scheduler.runtime.cycle import SchedulingCycle
 from scheduler.runtime.extender_calls import EXTENDER, ExtenderCall
 from scheduler.runtime.observer import Observer
 from scheduler.runtime.registry import Registry
 from scheduler.shadow.profiles import Profiles
-
-_NO_WRITES = "berth writes nothing in shadow mode"
 
 
 @dataclass(frozen=True)
@@ -67,8 +65,10 @@ class Verdict:
         return self.total_of(node_name) == self.total_of(self.node_name)
 
 
-class Judge(Observer):
+class Judge(NoRequests, Observer):
     keeps_messages_current = False
+    why_no_writes = "berth writes nothing in shadow mode"
+    why_no_reads = "in shadow mode berth reads only through its watches"
 
     def __init__(
         self,
@@ -156,10 +156,10 @@ class Judge(Observer):
         pass
 
     def bind(self, placement: Placement, started: float) -> None:
-        raise RuntimeError(_NO_WRITES)
+        raise RuntimeError(self.why_no_writes)
 
     def evict_and_write(self, decision: Decision, done: Callable[[bool], None]) -> None:
-        raise RuntimeError(_NO_WRITES)
+        raise RuntimeError(self.why_no_writes)
 
     def call_extender(self, call: ExtenderCall, done: Callable[[object], None]) -> None:
         raise RuntimeError("the judge calls extenders itself")
@@ -181,25 +181,3 @@ class Judge(Observer):
 
     def has_work(self) -> None:
         pass
-
-    # What plugins can do outside. No pod ever waits at Permit.
-
-    def waiting_pods(self, plugin: str) -> list[Pod]:
-        return []
-
-    def allow(self, plugin: str, pod: Pod) -> None:
-        pass
-
-    def reject(self, plugin: str, pod: Pod, status: Status) -> None:
-        pass
-
-    async def post_binding(self, pod: Pod, node_name: str) -> None:
-        raise WriteError(_NO_WRITES)
-
-    async def write(self, write: Write) -> dict[str, Any]:
-        raise WriteError(_NO_WRITES)
-
-    async def read(
-        self, resource: Resource[Any], namespace: str, name: str, *, by_get: bool = False
-    ) -> bytes:
-        raise WriteError("in shadow mode berth reads only through its watches")

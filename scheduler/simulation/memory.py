@@ -12,10 +12,10 @@ from scheduler.clock import VirtualClock
 from scheduler.config import Config
 from scheduler.core import Scheduler
 from scheduler.core.decisions import Decision, Placement, Refusal
-from scheduler.framework import Pod, Status, Write, WriteError
+from scheduler.core.no_requests import NoRequests
+from scheduler.framework import Pod, Write
 from scheduler.gangs.gang import Gang
 from scheduler.model.device_claims import RESOURCE_CLAIMS
-from scheduler.model.resource import Resource
 from scheduler.moves.destinations import as_waiting
 from scheduler.queue.unit import Place, Unit
 from scheduler.runtime.extender_calls import ExtenderCall
@@ -27,10 +27,12 @@ Manifest = Mapping[str, Any]
 Outcome = Placement | Refusal
 
 
-class MemoryCluster:
+class MemoryCluster(NoRequests):
     """Extenders are not called, and nothing runs after Permit: a placed pod is bound at once."""
 
     keeps_messages_current = True
+    why_no_writes = "there is no cluster to write to"
+    why_no_reads = "there is no cluster to read from"
 
     def __init__(
         self,
@@ -167,28 +169,6 @@ class MemoryCluster:
 
     def has_work(self) -> None:
         pass
-
-    # What plugins can do outside. No pod ever waits at Permit.
-
-    def waiting_pods(self, plugin: str) -> list[Pod]:
-        return []
-
-    def allow(self, plugin: str, pod: Pod) -> None:
-        pass
-
-    def reject(self, plugin: str, pod: Pod, status: Status) -> None:
-        pass
-
-    async def post_binding(self, pod: Pod, node_name: str) -> None:
-        raise WriteError("there is no cluster to write to")
-
-    async def write(self, write: Write) -> dict[str, Any]:
-        raise WriteError("there is no cluster to write to")
-
-    async def read(
-        self, resource: Resource[Any], namespace: str, name: str, *, by_get: bool = False
-    ) -> bytes:
-        raise WriteError("there is no cluster to read from")
 
 
 def _json(manifest: Manifest) -> bytes:
