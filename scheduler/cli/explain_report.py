@@ -63,6 +63,8 @@ def _headline(found: Explanation, fitting: int) -> str:
             return f"{pod} is bound to {found.node}."
         case "preempts" if not found.is_judged:
             return f"{pod} is waiting for room to be made on {found.node}."
+        case "moves" if not found.moves:
+            return f"{pod} is waiting for other pods to move, and will then go to {found.node}."
         case "bound":
             return f"{pod} is bound to {found.node}. Scheduled anew, it would fit {fitting:,} of {total}."
         case "fits":

@@ -11,6 +11,7 @@ from scheduler.cli.files import write_whole
 from scheduler.cli.terminal import notes, say, section, text
 from scheduler.report import simulate_figures
 from scheduler.report.figures import counted, some_of
+from scheduler.simulation.objects import Eviction
 from scheduler.simulation.simulation import Result, differences
 from scheduler.simulation.summary import Summary, Usage
 
@@ -114,12 +115,17 @@ def _evictions(out: Console, result: Result, wide: bool) -> None:
     """Those with nowhere to go come first, and those that stay where they were are left out."""
     places = {each.key: each.node or "pending" for each in result.placements}
     rows = [
-        (each.key, each.cause, each.node, places.get(each.key, "not replaced"))
+        (each.key, each.cause, each.node, places.get(each.key) or _end_of(each))
         for each in result.evictions
         if places.get(each.key) != each.node
     ]
     rows.sort(key=lambda row: row[3] not in ("pending", "not replaced"))
     _listing(out, "Evicted", rows, ("POD", "BY", "FROM", "TO"), wide)
+
+
+def _end_of(eviction: Eviction) -> str:
+    """For a pod that has no entry in the placements."""
+    return "rolled out or scaled away" if eviction.replaced else "not replaced"
 
 
 def write_simulate_report(

@@ -14,7 +14,7 @@ from scheduler.explanation import in_line
 from scheduler.explanation.cases import Case
 from scheduler.explanation.choosing import turn_to_first_refused
 from scheduler.explanation.edits import spell_amount
-from scheduler.explanation.moves import PlannedMove, described, moves_if_marked
+from scheduler.explanation.moves import PlannedMove, described, moves_if_marked, waits_for_moves
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.reservations import said_of, waits_for_reserved_room, ways_into_reserved_room
 from scheduler.explanation.suggestions import Suggester, Suggestion, shortages
@@ -109,6 +109,7 @@ def explain(case: Case) -> Explanation:
         elif not actual.node_name:
             _decide(scheduler, pod, result)
             _apply_live_reservation(actual, result, scheduler.clock.now())
+            _apply_live_moves(actual, result)
             _add_place_in_line(scheduler, pod, in_line.published(actual), result)
         result.nodes.sort(key=lambda n: (bool(n.reasons), -sum(n.scores.values()), n.name != result.node))
     if actual.node_name:
@@ -149,6 +150,7 @@ def _as_published(case: Case) -> Explanation:
         result.suggestions = ways_into_reserved_room(pod, case.scheduler.clock.now())
         if pod.nominated_node_name:
             result.verdict, result.node = "preempts", pod.nominated_node_name
+        _apply_live_moves(pod, result)
     return result
 
 
@@ -226,6 +228,12 @@ def _apply_live_reservation(actual: Pod, result: Explanation, now: float) -> Non
         result.verdict, result.node, result.reason = "pending", None, said_of(actual)
         result.suggestions = ways_into_reserved_room(actual, now)
         result.notes.append("The pod would fit, but the scheduler has reserved that room for another job.")
+
+
+def _apply_live_moves(actual: Pod, result: Explanation) -> None:
+    if result.verdict != "fits" and waits_for_moves(actual):
+        result.verdict, result.node, result.reason = "moves", actual.nominated_node_name, said_of(actual)
+        result.gang, result.moves, result.victims, result.suggestions = None, [], [], []
 
 
 def _add_place_in_line(scheduler: MemoryCluster, pod: Pod, published: str, result: Explanation) -> None:

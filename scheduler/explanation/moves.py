@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from scheduler.core import Scheduler
+from scheduler.explanation.reservations import said_of
 from scheduler.framework import Pod
 from scheduler.framework.budget import Budget
 from scheduler.gangs.gang import Gang
@@ -42,3 +43,8 @@ def moves_if_marked(scheduler: Scheduler, pod: Pod) -> list[PlannedMove]:
     finally:
         gangs.deciding = None
     return described(scheduler, plan.moves if plan else ())
+
+
+def waits_for_moves(pod: Pod) -> bool:
+    """Only the running scheduler knows of the moves that it has begun, and says so in the pod's condition."""
+    return bool(pod.nominated_node_name) and "pod(s) to move to other nodes" in said_of(pod)

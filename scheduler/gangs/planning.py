@@ -23,7 +23,7 @@ def plan(
 ) -> Resumable[Plan]:
     if packer.gang.outstanding and (refusal := _over_quota(packer, packer.members[:1])):
         return refusal
-    if assignments := (yield from _in_free_room(packer)):
+    if assignments := (yield from in_free_room(packer)):
         return Plan(assignments)
     if refusal := _over_quota(packer, packer.members[::-1]):
         return refusal
@@ -32,7 +32,7 @@ def plan(
     if any(map(packer.cache.nominated_node, packer.members)):
         packer.free_devices_of(lambda pod: False)
     with packer.without(_leaving(packer, awaited_victims)):
-        if (packer.gone or packer.devices) and (assignments := (yield from _in_free_room(packer))):
+        if (packer.gone or packer.devices) and (assignments := (yield from in_free_room(packer))):
             return Plan(assignments, True, (), message, reason)
         if reason == "Unschedulable" and not packer.gone and (with_moves := by_moving()):
             return replace(with_moves, message=message)
@@ -45,7 +45,7 @@ def plan(
     )
 
 
-def _in_free_room(packer: Packer) -> Resumable[list[Assignment] | None]:
+def in_free_room(packer: Packer) -> Resumable[list[Assignment] | None]:
     """In the narrowest domain that holds the gang."""
     levels, budget = packer.topology.levels, packer.shared.budget
     if room.lacking_min_resources(packer, None):

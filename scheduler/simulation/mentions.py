@@ -15,15 +15,24 @@ def reconcile(mentions: list[Entry], objects: Objects, cluster_sources: set[str]
     latest = max((_age(entry) for entry in mentions if entry.stored), default=None)
     dumps = [entry for entry in mentions if entry.stored and _age(entry) == latest]
     manifests = [entry for entry in mentions if not entry.stored]
+    specs = set(map(_spec_as_saved, dumps))
+    for older in [each for each in mentions if each.stored and _spec_as_saved(each) not in specs]:
+        if older.metadata.get("generation") and _generation(older) == _generation(dumps[0]):
+            dumps.append(older)
+        elif older.manifest["kind"] == "Node" or older.origin.document.source not in cluster_sources:
+            objects.warn(
+                f"Passed over the dump of {older} at {older.origin.place()}, as a newer one has another "
+                "spec. To change an object, give a manifest with no uid."
+            )
     if len({_spec_as_saved(each) for each in dumps}) > 1:
-        # A cluster never has two specs under one resourceVersion, so somebody has edited a dump.
+        # A cluster never has two specs under one resourceVersion or generation, so a dump has been edited.
         originals = [each for each in dumps if each.origin.document.source in cluster_sources]
         if 0 < len(originals) < len(dumps) and is_workload(dumps[0].manifest["kind"]):
             manifests += [dataclasses.replace(each, stored=False) for each in dumps if each not in originals]
             dumps = originals
         elif used := _only(dumps):
             objects.warn(
-                f"Two dumps of {used} have one resourceVersion and different specs; the one at "
+                f"Two dumps of {used} are of one version and have different specs; the one at "
                 f"{used.origin.place()} counts. To change an object, give a manifest with no uid."
             )
     dumped, written = _only(dumps), _only(manifests)
@@ -49,6 +58,10 @@ def _spec_as_saved(entry: Entry) -> str:
     """Only workloads and nodes: a kind that is saved in two API versions has two specs."""
     kind = entry.manifest["kind"]
     return canonical(scrubbed(entry.spec, built_in=True)) if kind == "Node" or is_workload(kind) else ""
+
+
+def _generation(entry: Entry) -> tuple[str, int | None]:
+    return entry.metadata["uid"], entry.metadata.get("generation")
 
 
 def _age(entry: Entry) -> tuple[int, str]:

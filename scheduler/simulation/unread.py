@@ -1,5 +1,6 @@
 """Says which objects of the kinds that berth does not read may make pods."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,7 +31,21 @@ _SIGNS_OF_PODS = frozenset(
 _WORKLOAD_ENDINGS = ("Job", "Cluster", "Deployment", "Application", "Workflow", "Run")
 _SCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
 _ONLY_TEMPLATES = ("ControllerRevision", "CustomResourceDefinition", "PodTemplate")
-_GROUPS_WITHOUT_PODS = ("cert-manager.io", "external-secrets.io", "istio.io", "kyverno.io", "traefik.io")
+_GROUPS_WITHOUT_PODS = (
+    "cert-manager.io",
+    "external-secrets.io",
+    "kyverno.io",
+    "networking.istio.io",
+    "security.istio.io",
+    "telemetry.istio.io",
+    "traefik.io",
+)
+# Not every group under k8s.io is Kubernetes' own: the Spark operator's is sparkoperator.k8s.io.
+_BUILT_IN_GROUP = re.compile(
+    r"[^.]*|(.+\.)?(admissionregistration|api(extensions|registration|server)|auth(entication|orization)"
+    r"|certificates|coordination|discovery|events|networking|node|resource|scheduling|storage(migration)?)"
+    r"\.k8s\.io"
+)
 _KINDS_WITHOUT_PODS = ("PodGroup", "PodMonitor", "PrometheusRule", "SealedSecret", "ServiceMonitor")
 
 
@@ -38,6 +53,7 @@ def report_unread(unread: Sequence[Entry], objects: Objects) -> None:
     """An object that owns another of the input has made its pods already."""
     likely: dict[str, list[Entry]] = {}
     unknown: set[str] = set()
+    quotas: list[str] = []
     owners: set[str] | None = None
     for entry in unread:
         api_version, kind = entry.manifest["apiVersion"], entry.manifest["kind"]
@@ -46,6 +62,13 @@ def report_unread(unread: Sequence[Entry], objects: Objects) -> None:
                 f"Passed over the {show(kind)} at {entry.origin.place()}, with all that it holds. "
                 "A list has the kind List, and its objects under items."
             )
+        elif kind == "Kustomization" and api_version.startswith("kustomize.config."):
+            objects.warn(
+                f"Passed over the Kustomization at {entry.origin.place()}, with its patches and bases. "
+                "Give berth the output of kubectl kustomize."
+            )
+        elif kind == "ResourceQuota":
+            quotas.append(str(_metadata(entry).get("name", "with no name")))
         elif kind in _SCALERS:
             unknown.add(kind)
         elif not _never_makes_pods(entry):
@@ -62,6 +85,10 @@ def report_unread(unread: Sequence[Entry], objects: Objects) -> None:
         objects.warn(
             f"Passed over {kind} {some(names)}. berth does not know this kind, "
             "so any pods that it makes are NOT in this answer."
+        )
+    if quotas:
+        objects.notes.append(
+            f"ResourceQuotas are not applied, and may refuse new pods: {some(sorted(set(quotas)))}."
         )
     if unknown:
         objects.notes.append(
@@ -80,7 +107,7 @@ def _never_makes_pods(entry: Entry) -> bool:
     group, kind = entry.manifest["apiVersion"].rpartition("/")[0], entry.manifest["kind"]
     if kind in _ONLY_TEMPLATES or kind in _KINDS_WITHOUT_PODS or group.endswith(_GROUPS_WITHOUT_PODS):
         return True
-    is_built_in = "." not in group or group.endswith(".k8s.io")
+    is_built_in = bool(_BUILT_IN_GROUP.fullmatch(group))
     return is_built_in and not _has_signs_of_pods(entry.manifest.get("spec"), frozenset({"containers"}))
 
 

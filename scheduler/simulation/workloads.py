@@ -76,6 +76,19 @@ class Expansion:
             elif workload.manifest["kind"] != REPLICA_SETS.kind:
                 raise workload.origin.error("required", ("spec", "template", "spec"))
         self._changes.finish()
+        self._note_other_namespaces()
+
+    def _note_other_namespaces(self) -> None:
+        """A manifest that is given without its namespace changes nothing, and adds a second workload."""
+        for kind in (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS):
+            workloads = self._objects.of(kind)
+            dumped = {each.name: each.namespace for each in workloads if each.stored}
+            for each in workloads:
+                if not (each.stored or each.before) and each.name in dumped:
+                    self._objects.notes.append(
+                        f"{each} is taken to be new. To change the one in {dumped[each.name]}, "
+                        "give its namespace."
+                    )
 
     def _borrow_template(self, rollout: Entry, name: str) -> None:
         if not (lender := self._objects.get(DEPLOYMENTS, name, rollout.namespace)):
@@ -101,6 +114,19 @@ class Expansion:
 
     def _active(self, workload: Entry) -> list[Entry]:
         return list(filter(is_active, self._owned_by(workload)))
+
+    def _replicas(self, workload: Entry) -> int:
+        """A manifest that leaves them to an autoscaler keeps as many as there are."""
+        default = 1 if workload.stored else max(1, sum(pod.stored for pod in self._active(workload)))
+        replicas: int = workload.spec.get("replicas", default)
+        if not replicas:
+            self._note_no_pods(workload, "has 0 replicas")
+        return replicas
+
+    def _note_no_pods(self, workload: Entry, why: str) -> None:
+        """Only for a manifest that the user gave."""
+        if not workload.stored and not controller_of(workload)[0]:
+            self._objects.notes.append(f"{workload} {why}, so it makes no pods.")
 
     def _missing(self, workload: Entry, wanted: int) -> int:
         return self._allow(workload, max(0, wanted - len(self._active(workload))))
@@ -145,7 +171,7 @@ class Expansion:
 
     def _deployment(self, workload: Entry) -> None:
         """Or an Argo Rollout."""
-        replicas, names = workload.spec.get("replicas", 1), self._free_names(workload)
+        replicas, names = self._replicas(workload), self._free_names(workload)
         pods = self._changes.scale_down(workload, self._active(workload))
         strategy, old, current = self._changes.sort_out(workload, pods, replicas)
         if strategy and workload.before and replicas > dig(workload.before, "spec").get("replicas", 1):
@@ -184,13 +210,14 @@ class Expansion:
         return Entry(current.manifest | {"spec": workload.spec}, workload.origin), labels
 
     def _stateful_set(self, workload: Entry) -> None:
-        first, replicas = dig(workload.spec, "ordinals").get("start", 0), workload.spec.get("replicas", 1)
+        first, replicas = dig(workload.spec, "ordinals").get("start", 0), self._replicas(workload)
         self._allow(workload, max(0, replicas - len(self._owned_by(workload))))
         ordinals = {f"{workload.name}-{ordinal}": ordinal for ordinal in range(first, first + replicas)}
         pods = self._active(workload)
         self._changes.scale_down(workload, pods, [pod for pod in pods if pod.name not in ordinals])
         partition = first + dig(workload.spec, "updateStrategy", "rollingUpdate").get("partition", 0)
         updatable = [pod for pod in pods if ordinals.get(pod.name, -1) >= partition]
+        updatable = self._changes.drop_evicted(workload, updatable)
         strategy, old, current = self._changes.sort_out(workload, updatable, replicas)
         for name, ordinal in ordinals.items():
             if not self._objects.get(PODS, name, workload.namespace):
@@ -225,6 +252,8 @@ class Expansion:
             raise workload.origin.error(f"{workload}: {error}") from None
         self._changes.note_if_ignored(workload)
         if job.is_over:
+            if workload.before and dig(workload.before, "status").get("conditions") == job.status.conditions:
+                self._note_no_pods(workload, "has the name of a Job that has finished")
             return
         labels: Manifest = {}
         for prefix in () if spec.get("manualSelector") else ("", "batch.kubernetes.io/"):
@@ -237,6 +266,7 @@ class Expansion:
             self._form_gang(workload, job)
         joining = self._native_group(workload, job)
         if spec.get("suspend"):
+            self._note_no_pods(workload, "is suspended")
             return
         taken = {
             dig(pod.metadata, "labels").get(_INDEX)
@@ -283,6 +313,8 @@ class Expansion:
         unselected = {node.name for node in self._nodes if not template.selects(node)}
         pods = self._changes.delete(workload, pods, [pod for pod in pods if daemon_node(pod) in unselected])
         eligible = dict.fromkeys(node.name for node in self._nodes if template.starts_on(node))
+        if self._nodes and not eligible and not pods:
+            self._note_no_pods(workload, "suits no node")
         updatable = [pod for pod in pods if daemon_node(pod) in eligible]
         strategy, old, current = self._changes.sort_out(workload, updatable, len(eligible))
         served = set(map(daemon_node, pods))

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from scheduler.gangs.podgroups import GROUP_LABEL
 from tests.devices import manifests as dra
+from tests.gangs.support import group
 from tests.harness.objects import container, node, pod
 from tests.simulation.running import command, dumped, manifest, running, save, workload
 from tests.volumes import manifests as storage
@@ -62,6 +64,26 @@ def test_an_operators_workload_is_explained_by_its_first_gang_that_does_not_fit(
     args = "explain", "lws/llm", "-f", save(tmp_path / "input", node("n", cpu=6), serving), "--preset", "gpu"
     found = json.loads(command(*args, "-o", "json").stdout)
     assert (found["name"], found["verdict"], found["workload"]["waiting"]) == ("llm-1", "pending", 6)
+
+
+@pytest.mark.parametrize("bound", [0, 1])
+def test_members_beyond_a_gangs_minimum_must_fit_too(ask, bound):
+    members = [pod(f"p{n}", requests={"cpu": 2}, labels={GROUP_LABEL: "g"}) for n in range(3)]
+    members[0]["spec"] |= {"nodeName": "n"} if bound else {}
+    found = ask("pg/g", node("n"), group("g", 1), *members)
+    assert (found["name"], found["verdict"]) == ("p2", "pending")
+
+
+def test_an_earlier_gang_that_can_preempt_is_said_to(ask):
+    owner = {"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "Sweep", "name": "s"}]}
+    members = [
+        pod(f"{name}{n}", requests={"cpu": 2}, priority=9, labels={GROUP_LABEL: name}, metadata=owner)
+        for name in "gh"
+        for n in range(2)
+    ]
+    low = pod("low", requests={"cpu": 2}, nodeName="n")
+    found = ask("sweep/s", node("n"), low, group("g", 2), group("h", 2), *members)
+    assert (found["verdict"], [each["name"] for each in found["victims"]]) == ("preempts", ["low"])
 
 
 def test_a_namespace_that_is_named_like_a_kind_still_works(ask):

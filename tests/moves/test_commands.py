@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scheduler.simulation.objects import InputError
-from tests.moves.support import half_full
+from tests.moves.support import Moving, half_full
 from tests.replay.support import gpu_node, places, replayed, runs
 from tests.simulation.running import command, save
 from tests.teams.support import gang, job, team
@@ -40,6 +40,28 @@ def test_explain_shows_the_plan(tmp_path, waiting, mark, verdict, words):
     move = {"namespace": "default", "name": "goes", "node": "b", "destination": "a", "marked": bool(mark)}
     assert (result["verdict"], result["moves"]) == (verdict, [move])
     assert words in command("explain", "big-0", "-f", file).stdout
+
+
+def test_explain_shows_the_plan_of_a_workloads_first_gang_that_needs_one(tmp_path):
+    """Either member of a gang fits on c, and both fit only after a move."""
+    owner = {"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "Sweep", "name": "s"}]}
+    gangs = [*gang("first", 2, metadata=owner), *gang("second", 2, metadata=owner)]
+    file = save(tmp_path / "input", *half_full(), gpu_node("c"), *gangs)
+    result = json.loads(command("explain", "sweep/s", "-f", file, "-o", "json").stdout)
+    assert (result["name"], result["verdict"]) == ("first-0", "moves")
+    assert [each["name"] for each in result["moves"]] == ["goes"]
+
+
+def test_explain_tells_of_moves_that_the_scheduler_has_begun(tmp_path):
+    refusal = Moving(*half_full(), job("big", 8)).refusals["big"]
+    condition = {"type": "PodScheduled", "status": "False", "message": refusal.message}
+    big = job("big", 8, status={"nominatedNodeName": "b", "conditions": [condition]})
+    *cluster, goes = half_full()
+    goes["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    file = save(tmp_path / "input", *cluster, goes, big)
+    result = json.loads(command("explain", "big", "-f", file, "-o", "json").stdout)
+    assert (result["verdict"], result["node"], result["suggestions"]) == ("moves", "b", [])
+    assert "waiting for other pods to move" in command("explain", "big", "-f", file).stdout
 
 
 @pytest.mark.parametrize("marks", [("true", ""), ("", "red")], ids=["column", "team"])

@@ -9,22 +9,9 @@ from hack.controlplane import scheduler_config
 from scheduler.config.plain_json import read_plain
 from tests.devices.manifests import device_class, resource_slice
 from tests.harness.objects import container, node, pod
-from tests.simulation.running import answer, command, dumped, manifest, places, running, save, workload
+from tests.simulation.running import command, dumped, manifest, places, running, save, workload
 
 GPU = "example.com/gpu"
-
-
-@pytest.fixture
-def ask(tmp_path):
-    """Takes the cluster, which is dumped, and then manifests and flags."""
-
-    def ask(cluster, *rest, status=0):
-        manifests = [each for each in rest if isinstance(each, dict)]
-        files = [save(tmp_path / "cluster", *map(dumped, cluster))]
-        files += [save(tmp_path / "change", *manifests)] if manifests else []
-        return answer(*files, *(each for each in rest if not isinstance(each, dict)), status=status)
-
-    return ask
 
 
 def web(cpu, kind="Deployment", replicas=2, **spec):
@@ -242,6 +229,8 @@ PASSED_OVER = {
     "a lower-case list": json.dumps({"apiVersion": "v1", "kind": "list", "items": [pod("p")]}),
     "misspelt items": json.dumps({"apiVersion": "v1", "kind": "PodList", "item": [pod("p")]}),
     "a custom workload": json.dumps(manifest("example.com/v1", "Cache", "c", spec={"main": {"replicas": 3}})),
+    "a group under k8s.io": json.dumps(manifest("sparkoperator.k8s.io/v1beta2", "SparkApplication", "s")),
+    "a kustomization": json.dumps({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}),
     "an old version": json.dumps(web(1) | {"apiVersion": "extensions/v1beta1"}),
 }
 

@@ -10,6 +10,7 @@ from scheduler.config.errors import FieldError, FieldPath
 from scheduler.framework import PODS
 from scheduler.model.resource import Resource
 from scheduler.simulation.objects import Entry, Manifest, Objects, blank, dig, owned_by
+from scheduler.simulation.rollouts.templates import departs, differ
 from scheduler.simulation.schemas import REQUIRED, conform
 from scheduler.simulation.workloads import MAX_BYTES, MAX_PODS
 
@@ -29,9 +30,20 @@ class Children:
             limit = f"{MAX_PODS:,} objects" if self._count > MAX_PODS else f"{MAX_BYTES:,} bytes"
             raise workload.origin.error(f"with {workload}, workloads expand past the limit of {limit}")
 
+    def warn_of_kept_pods(self, workload: Entry) -> None:
+        warning = (
+            f"{workload} exists already, and what its operator does about changed pods is not simulated. "
+            "To place its pods anew, give it another name."
+        )
+        if warning not in self.objects.warnings:
+            self.objects.warn(warning)
+
     def add(self, kind: Resource[Any], name: str, owner: Entry, template: Manifest) -> Entry:
         """From the metadata and spec of a template, unless there is an object of that name already."""
         if existing := self.objects.get(kind, name, owner.namespace):
+            is_only_evidence = kind == PODS and existing.stored and not (owner.stored or owner.before)
+            if is_only_evidence and departs(existing, template):
+                self.warn_of_kept_pods(owner)
             return existing
         # A replay gives pods the times of the workload whose origin they share.
         origin = owner.origin if kind == PODS else replace(owner.origin)
@@ -70,6 +82,21 @@ def check_templates(workload: Entry) -> None:
             conform(template, kind, workload.origin.document, stored=workload.stored)
         except FieldError as error:
             raise workload.origin.error(error.cause, (*path, *error.path)) from None
+
+
+def has_changed_pods(workload: Entry) -> bool:
+    """Whether a pod template differs from that of the dump under it. Raises `InputError`."""
+    dump = Entry(workload.before or {}, workload.origin, stored=True)
+    check_templates(dump)
+    old, new = (
+        {
+            path: dig(template, "spec", "template") if kind == "Job" else template
+            for path, template, kind in _templates(each.manifest, ())
+            if kind in ("Job", "Pod")
+        }
+        for each in (dump, workload)
+    )
+    return any(differ(old[path], new[path]) for path in old.keys() & new.keys())
 
 
 def _templates(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Manifest, str]]:

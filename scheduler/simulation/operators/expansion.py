@@ -17,9 +17,16 @@ from scheduler.gangs.podgroups import group_of
 from scheduler.model.resource import Resource
 from scheduler.model.wire import Wire
 from scheduler.simulation.kinds import JOBS
+from scheduler.simulation.mentions import applied
 from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig
 from scheduler.simulation.operators import jobsets, leader_worker_sets
-from scheduler.simulation.operators.children import Children, check_templates, labelled, required
+from scheduler.simulation.operators.children import (
+    Children,
+    check_templates,
+    has_changed_pods,
+    labelled,
+    required,
+)
 from scheduler.simulation.operators.kinds import OPERATOR_KINDS, RAY_JOBS, RAY_SERVICES, TRAIN_JOBS
 
 _ENDINGS = ("Succeeded", "Complete", "Completed", "Failed")
@@ -70,11 +77,15 @@ class Operators:
         reached = {each.type for each in state.status.conditions if each.status == "True"}
         reached.add(state.status.job_deployment_status)
         if "deletionTimestamp" in workload.metadata or not reached.isdisjoint(_ENDINGS):
+            if workload.before:
+                self._objects.warn(f"{workload} has the name of one that has ended, so it makes no pods.")
             return False
         is_suspended = state.spec.suspend or state.spec.run_policy.suspend
         if is_suspended and not workload.stored:
             self._objects.notes.append(f"{workload} is suspended, so it makes no pods.")
-        elif "resourceVersion" in workload.metadata and not workload.stored:  # It is laid over a dump.
+        elif workload.before and has_changed_pods(workload):
+            self._children.warn_of_kept_pods(workload)
+        elif workload.before:
             self._objects.notes.append(
                 f"{workload} gets the pods that it lacks, and keeps those that it has."
             )
@@ -102,8 +113,11 @@ class Operators:
                 self._children.add(PODS, pod_name, workload, labelled(template, own))
 
     def _ray_cluster_of(self, field: str, workload: Entry) -> None:
-        owners = {(each.namespace, *controller_of(each)) for each in self._objects.of(ray.RAY_CLUSTERS)}
-        if (workload.namespace, workload.manifest["kind"], workload.name) in owners:
+        owned = {(each.namespace, *controller_of(each)): each for each in self._objects.of(ray.RAY_CLUSTERS)}
+        if existing := owned.get((workload.namespace, workload.manifest["kind"], workload.name)):
+            if existing.stored and not workload.stored and isinstance(spec := workload.spec.get(field), dict):
+                existing.before, existing.stored = existing.manifest, False
+                existing.manifest = applied(existing.manifest, {"spec": spec})
             return
         if workload.spec.get("clusterSelector"):
             self._objects.notes.append(f"{workload} runs on an existing RayCluster, so it makes none.")

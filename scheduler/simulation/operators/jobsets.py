@@ -61,13 +61,15 @@ class _Runtime(Wire):
 
 def expand_train_job(children: Children, workload: Entry) -> None:
     objects, job = children.objects, msgspec.convert(workload.spec, _TrainJob)
-    if objects.get(JOBSETS, workload.name, workload.namespace):
+    if existing := objects.get(JOBSETS, workload.name, workload.namespace):
+        if existing.stored and not workload.stored:
+            children.warn_of_kept_pods(workload)
         return
     ref = job.runtime_ref
     is_local = ref.kind == RUNTIMES.kind
     found = objects.get(RUNTIMES if is_local else CLUSTER_RUNTIMES, ref.name, workload.namespace * is_local)
     if found is None:
-        objects.notes.append(f'{workload} makes no pods, since the input lacks its {ref.kind} "{ref.name}".')
+        objects.warn(f'{workload} makes no pods, since the input lacks its {ref.kind} "{ref.name}".')
         return
     runtime = msgspec.convert(copy.deepcopy(found.spec), _Runtime)
     template = {"metadata": runtime.template.metadata, "spec": runtime.template.spec}
@@ -77,7 +79,7 @@ def expand_train_job(children: Children, workload: Entry) -> None:
     passed_over = [f"spec.{key}" for key in _OVERRIDES if workload.spec.get(key)]
     passed_over += ["the podGroupPolicy of its runtime"] * bool(found.spec.get("podGroupPolicy"))
     if passed_over:
-        objects.notes.append(f"The pods of {workload} are made without {' and '.join(passed_over)}.")
+        objects.warn(f"The pods of {workload} are made without {' and '.join(passed_over)}.")
     children.add(JOBSETS, workload.name, workload, labelled(template, job.labels, job.annotations))
 
 
@@ -123,7 +125,7 @@ def expand_jobset(children: Children, workload: Entry) -> None:
                 children.add(JOBS, name, workload, _job(workload, parsed, job, written, name, labels))
         first_index += job.replicas
     if postponed:
-        children.objects.notes.append(
+        (children.objects.notes.append if workload.stored else children.objects.warn)(
             f"{workload} creates {', '.join(postponed)} only after other Jobs have completed, "
             "so those pods are not simulated."
         )

@@ -1,7 +1,8 @@
 """What becomes of a workload's pods when its spec has changed."""
 
+from scheduler.model.selecting import REPLICA_SETS
 from scheduler.simulation.departures import evict
-from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig, some
+from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig, selector_of, some
 from scheduler.simulation.rollouts import templates
 from scheduler.simulation.rollouts.plans import Plan, Strategy, in_order_of_deletion, strategy_of
 
@@ -12,6 +13,7 @@ class Changes:
         self._enabled = enabled
         self._not_comparable: list[str] = []
         self._not_applied: list[str] = []
+        self._known_by_pods: list[str] = []
 
     def scale_down(
         self, workload: Entry, pods: list[Entry], surplus: list[Entry] | None = None
@@ -39,6 +41,8 @@ class Changes:
         self, workload: Entry, pods: list[Entry], replicas: int
     ) -> tuple[Strategy | None, list[Entry], list[Entry]]:
         """The strategy of its rollout if there is one, the pods that this replaces, and the others."""
+        if workload.before and workload.spec["template"] != dig(workload.before, "spec", "template"):
+            self._check_is_whole(workload)
         old = templates.outdated(self._objects, workload, pods) if self._enabled else []
         if not old:
             if pods and self._enabled:
@@ -58,7 +62,20 @@ class Changes:
             pod.held = True
         self._objects.rollouts.append(Plan(workload, strategy, current, old, new))
         if dig(workload.spec, "strategy", "canary").get("steps"):
-            self._objects.notes.append(f"Each step of {workload} is taken to be promoted.")
+            self._objects.notes.append(
+                f"Each step of {workload} is taken to be promoted, and to need no pods of its own."
+            )
+
+    def drop_evicted(self, stateful_set: Entry, pods: list[Entry]) -> list[Entry]:
+        """Returns the pods that stay. Under OnDelete, an evicted pod comes back with the new template."""
+        if not self._enabled or dig(stateful_set.spec, "updateStrategy").get("type") != "OnDelete":
+            return pods
+        evicted = {each.key for each in self._objects.evictions if each.cause != "repack"}
+        old = templates.outdated(self._objects, stateful_set, [pod for pod in pods if pod.key in evicted])
+        for pod in old:
+            self._objects.remove(pod)
+        gone = {pod.name for pod in old}
+        return [pod for pod in pods if pod.name not in gone]
 
     def note_if_ignored(self, workload: Entry) -> None:
         """For the kinds that have no rollouts."""
@@ -75,11 +92,24 @@ class Changes:
                 f"No rollout was simulated for {some(self._not_comparable)}: only fields that a snapshot "
                 "leaves out, such as commands, may have changed. A new annotation on the template forces one."
             )
+        if self._known_by_pods:
+            self._objects.notes.append(
+                f"No rollout was simulated for {some(self._known_by_pods)}: the input has only the pods to "
+                "compare with, and these do not show every change, such as a rule that was removed."
+            )
         if self._not_applied:
             self._objects.notes.append(
                 f"The pods of {some(self._not_applied)} differ from their template. No rollout was "
                 "simulated, as the workload is a dump; to change it, give a manifest with no uid."
             )
+
+    def _check_is_whole(self, workload: Entry) -> None:
+        """A patch for `kubectl patch` would make pods that ask for less than the real ones."""
+        template, advice = workload.spec["template"], "a template replaces the old one, so give all of it"
+        if not template["spec"].get("containers"):
+            raise workload.origin.error(f"required; {advice}", ("spec", "template", "spec", "containers"))
+        if not selector_of(workload).matches(dig(template, "metadata", "labels")):
+            self._objects.warn(f"The template of {workload} lacks the labels of its selector; {advice}.")
 
     def _note_doubts(self, workload: Entry, pod: Entry) -> None:
         if templates.may_differ_unseen(workload):
@@ -87,6 +117,9 @@ class Changes:
         is_direct_owner = controller_of(pod)[0] == workload.manifest["kind"]
         if workload.stored and is_direct_owner and templates.departs(pod, workload.spec["template"]):
             self._not_applied.append(str(workload))
+        replica_set = self._objects.get(REPLICA_SETS, controller_of(pod)[1], pod.namespace)
+        if pod.stored and not (workload.stored or workload.before or replica_set):
+            self._known_by_pods.append(str(workload))
 
 
 def _without_labels(template: Manifest) -> Manifest:

@@ -70,6 +70,10 @@ def _of_argo(workload: Entry, replicas: int) -> Strategy:
 
 
 def _rolling(name: str, workload: Entry, path: tuple[str, ...], replicas: int) -> Strategy:
+    if all(
+        dig(workload.manifest, *path).get(key) in ("0", "0%", 0) for key in ("maxSurge", "maxUnavailable")
+    ):
+        raise workload.origin.error("maxSurge and maxUnavailable may not both be 0", path)
     surge = _limit(workload, (*path, "maxSurge"), "25%", replicas, round_up=True)
     unavailable = _limit(workload, (*path, "maxUnavailable"), "25%", replicas, round_up=False)
     return Strategy(name, surge, min(unavailable, replicas) if surge or unavailable else 1)

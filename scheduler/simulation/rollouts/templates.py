@@ -67,18 +67,24 @@ def may_differ_unseen(workload: Entry) -> bool:
 
 def departs(pod: Entry, template: Manifest) -> bool:
     """Admission adds to a pod, so only what the template states counts."""
-    own = {each.get("name"): each for each in pod.spec.get("containers", ())}
-    for container in dig(template, "spec").get("containers", ()):
+    spec = dig(template, "spec")
+    own = {each.get("name"): each for each in _containers(pod.spec)}
+    for container in _containers(spec):
         if (running := own.get(container.get("name"))) is None:
             if pod.stored:
                 return True
-        elif (
-            not _is_part_of(_requests(container), _requests(running), "requests")
-            and (pod.stored or _requests(running))
-        ) or (pod.stored and container.get("image") != running.get("image")):
+        elif not _is_part_of(_requests(container), _requests(running), "requests"):
+            if pod.stored or _requests(running):
+                return True
+        elif pod.stored and not _is_within({key: container.get(key) for key in ("image", "ports")}, running):
             return True
-    rules = {key: dig(template, "spec").get(key) for key in ("nodeSelector", "priorityClassName")}
-    return pod.stored and not _is_part_of(rules, pod.spec)
+    rules = {key: spec.get(key) for key in _NEVER_DEFAULTED if key != "schedulingGates"}
+    rules["volumes"] = [each for each in spec.get("volumes", ()) if "persistentVolumeClaim" in each]
+    if controller_of(pod)[0] == "DaemonSet":  # Its controller rewrites these.
+        rules |= {"tolerations": None, "affinity": dig(spec, "affinity") | {"nodeAffinity": None}}
+    elif controller_of(pod)[0] == "StatefulSet":  # A claim template replaces the volume of its name.
+        del rules["volumes"]
+    return pod.stored and not _is_within(rules, pod.spec)
 
 
 def _lags(pod: Entry, workload: Entry) -> bool:
@@ -95,6 +101,10 @@ def _lags(pod: Entry, workload: Entry) -> bool:
     return bool(own and latest and own != latest)
 
 
+def _containers(spec: Manifest) -> list[Manifest]:
+    return [*spec.get("containers", ()), *spec.get("initContainers", ())]
+
+
 def _requests(container: Manifest) -> Manifest:
     return dig(container, "resources", "limits") | dig(container, "resources", "requests")
 
@@ -106,15 +116,25 @@ def _is_scrubbed(template: Manifest) -> bool:
 
 def _removable(template: Manifest) -> Manifest:
     spec, labels = dig(template, "spec"), dig(template, "metadata", "labels")
-    containers = [*spec.get("containers", ()), *spec.get("initContainers", ())]
     return {key: spec.get(key) for key in _NEVER_DEFAULTED} | {
         "labels": {key: value for key, value in labels.items() if not key.endswith("pod-template-hash")},
         "containers": [
             {"name": each.get("name"), "requests": _requests(each), "ports": len(each.get("ports", ()))}
-            for each in containers
+            for each in _containers(spec)
         ],
         "volumes": len(spec.get("volumes", ())),
     }
+
+
+def _is_within(part: Any, whole: Any, field: str = "") -> bool:
+    """As `_is_part_of`, but the lists of `whole` may have further items."""
+    if isinstance(part, list):
+        items = whole if isinstance(whole, list) else ()
+        return all(any(_is_within(each, item) for item in items) for each in part)
+    if isinstance(part, dict) and field not in _AMOUNTS:
+        whole = whole if isinstance(whole, dict) else {}
+        return all(_is_within(value, whole.get(key), key) for key, value in part.items())
+    return _is_part_of(part, whole, field)
 
 
 def _is_part_of(part: Any, whole: Any, field: str = "") -> bool:

@@ -1,17 +1,31 @@
-"""Copies of a node, and the search for how few of them are enough."""
+"""Copies of a node."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+import re
+from collections import Counter
+from collections.abc import Iterator
 
-from scheduler.framework import NODES, PODS
+import msgspec
+
+from scheduler.framework import NODES, PODS, Node
 from scheduler.model.device_slices import RESOURCE_SLICES
 from scheduler.model.storage_decoding import CSI_NODES, STORAGE_CAPACITIES
-from scheduler.simulation.daemon_sets import daemon_node
-from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig, is_active
+from scheduler.simulation.admission import Admission
+from scheduler.simulation.daemon_sets import DaemonTemplate, daemon_node
+from scheduler.simulation.kinds import DAEMON_SETS
+from scheduler.simulation.objects import (
+    Entry,
+    Manifest,
+    Objects,
+    blank,
+    controller_of,
+    dig,
+    is_active,
+    owned_by,
+    some,
+)
+from scheduler.simulation.rollouts.templates import departs
 from scheduler.simulation.what_if.evictions import stays_with_node
-
-T = TypeVar("T")
 
 _HOSTNAME = "kubernetes.io/hostname"
 # These say what state a node is in, and not what sort of node it is.
@@ -23,8 +37,8 @@ _PASSING_TAINTS = (
     "DeletionCandidateOfClusterAutoscaler",
     "karpenter.sh/disrupted",
 )
-_FIRST_TRY = 64
-_TRIES_BELOW = 3
+# Such as topology.topolvm.io/node. A pool's label may have a node's name as its value too, and is not one.
+_NAMES_ONE_NODE = re.compile(r"(.*[-_./])?(host|node|instance)[-_.]?(name|id)?", re.IGNORECASE)
 
 
 class NodeCopier:
@@ -33,36 +47,75 @@ class NodeCopier:
     def __init__(self, objects: Objects, node: Entry) -> None:
         """The objects are complete."""
         self._objects, self._node = objects, node
-        self._own_names = {node.name, dig(node.metadata, "labels").get(_HOSTNAME, node.name)}
+        labels = dig(node.metadata, "labels")
+        own_names = node.name, labels.get(_HOSTNAME)
+        self._own_labels = {
+            key: value
+            for key, value in labels.items()
+            if value in own_names and _NAMES_ONE_NODE.fullmatch(key)
+        }
         self._attached = [
             *(each for each in objects.of(RESOURCE_SLICES) if each.spec.get("nodeName") == node.name),
             *(each for each in objects.of(CSI_NODES) if each.name == node.name),
             *(
                 each
                 for each in objects.of(STORAGE_CAPACITIES)
-                if not self._own_names.isdisjoint(dig(each.manifest, "nodeTopology", "matchLabels").values())
+                if self._own_labels.items() & dig(each.manifest, "nodeTopology", "matchLabels").items()
             ),
         ]
-        daemons = (
-            pod for pod in objects.of(PODS) if stays_with_node(pod) and is_active(pod) and not pod.refusal
-        )
-        own = sorted((pod for pod in daemons if daemon_node(pod) == node.name), key=lambda pod: pod.held)
-        # Of a DaemonSet that is being rolled out, a new node gets only the new pod.
-        self._daemons = {
-            (pod.namespace, name if kind == "DaemonSet" else pod.name): pod
-            for pod in own
-            for kind, name in [controller_of(pod)]
-        }
+        self._sample = NODES.decode(msgspec.json.encode(self._bare_copy(self.names(1)[0])))
+        self._daemons, self._too_large = _split_by_room(self._daemons_of_a_copy(), self._sample)
+
+    def names(self, count: int) -> list[str]:
+        names = (f"{self._node.name}-new-{number}" for number in itertools.count(1))
+        return list(itertools.islice((name for name in names if not self._objects.get(NODES, name)), count))
 
     def with_copies(self, count: int) -> Objects:
         objects = self._objects.copy()
-        names = (f"{self._node.name}-new-{number}" for number in itertools.count(1))
-        for name in itertools.islice((name for name in names if not objects.get(NODES, name)), count):
+        for name in self.names(count):
             for original, manifest in self._parts(name):
                 objects.put(Entry(manifest, original.origin, stored=original.stored))
         return objects
 
-    def _parts(self, name: str) -> Iterator[tuple[Entry, Manifest]]:
+    def warnings(self) -> Iterator[str]:
+        if self._too_large:
+            yield f"A copy of {self._node.name} has no room for the pod of {some(self._too_large)}."
+
+    def notes_on_pending_pods(self) -> Iterator[str]:
+        if taints := [str(each) for each in self._sample.taints if each.effect != "PreferNoSchedule"]:
+            yield f"A copy of {self._node.name} has its taints: {some(taints)}."
+
+    def _daemons_of_a_copy(self) -> dict[tuple[str, str], Entry]:
+        """By namespace and owner. The node's own pods serve where they can, as admission adds to them."""
+        objects, admission = self._objects, Admission(self._objects)
+        pods = (pod for pod in objects.of(PODS) if stays_with_node(pod) and is_active(pod))
+        own = sorted((pod for pod in pods if daemon_node(pod) == self._node.name), key=lambda pod: pod.held)
+        # Of a DaemonSet that is being rolled out, a new node gets only the new pod.
+        daemons = {
+            (pod.namespace, name if kind == DAEMON_SETS.kind else pod.name): pod
+            for pod in own
+            for kind, name in [controller_of(pod)]
+        }
+        for workload in objects.of(DAEMON_SETS):
+            key = workload.namespace, workload.name
+            if "deletionTimestamp" in workload.metadata or not DaemonTemplate(workload).starts_on(
+                self._sample
+            ):
+                daemons.pop(key, None)
+            elif key not in daemons or (
+                not workload.stored and departs(daemons[key], workload.spec["template"])
+            ):
+                template = workload.spec["template"]
+                metadata = {
+                    "labels": dig(template, "metadata", "labels"),
+                    "ownerReferences": owned_by(workload),
+                }
+                head = blank(PODS, workload.name, workload.namespace, **metadata)
+                daemons[key] = Entry(head | {"spec": template["spec"]}, workload.origin)
+                admission.admit(daemons[key])
+        return {key: pod for key, pod in daemons.items() if not pod.refusal}
+
+    def _bare_copy(self, name: str) -> Manifest:
         node = self._node
         taints = [
             each
@@ -73,7 +126,10 @@ class NodeCopier:
             "conditions": [{"type": "Ready", "status": "True"}],
             "images": [],
         }
-        yield node, self._copy(node, name, name) | {"spec": {"taints": taints}, "status": status}
+        return self._copy(node, name, name) | {"spec": {"taints": taints}, "status": status}
+
+    def _parts(self, name: str) -> Iterator[tuple[Entry, Manifest]]:
+        yield self._node, self._bare_copy(name)
         for each in self._attached:
             is_named_for_node = each.manifest["kind"] == CSI_NODES.kind
             copy = self._copy(each, name if is_named_for_node else f"{each.name}-{name}", name)
@@ -87,10 +143,8 @@ class NodeCopier:
             yield pod, copy | {"spec": spec | {"nodeName": name}, "status": {}}
 
     def _copy(self, original: Entry, name: str, node_name: str) -> Manifest:
-        def renamed(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: renamed(inner) for key, inner in value.items()}
-            return node_name if isinstance(value, str) and value in self._own_names else value
+        def renamed(labels: Manifest) -> Manifest:
+            return {key: node_name if key in self._own_labels else value for key, value in labels.items()}
 
         manifest = original.manifest
         metadata = {
@@ -100,37 +154,23 @@ class NodeCopier:
         if manifest["kind"] == NODES.kind:
             copy["metadata"]["labels"] = renamed(dig(metadata, "labels"))
         elif "nodeTopology" in manifest:
-            copy["nodeTopology"] = renamed(manifest["nodeTopology"])
+            topology = manifest["nodeTopology"]
+            copy["nodeTopology"] = topology | {"matchLabels": renamed(topology["matchLabels"])}
         elif "nodeName" in original.spec:
             copy["spec"] = original.spec | {"nodeName": node_name}
         return copy
 
 
-class Trial(NamedTuple, Generic[T]):
-    unmet: int
-    """How many pods want a node at the end."""
-    copies: int
-    outcome: T
-
-
-def fewest_copies(attempt: Callable[[int], Trial[T]]) -> Trial[T]:
-    """Of the trials that leave as little unmet as any number of copies does, the one with the fewest."""
-
-    def better(best: Trial[T], copies: int) -> Trial[T]:
-        return min(best, attempt(copies), key=lambda trial: (trial.unmet, trial.copies))
-
-    best = attempt(0)
-    one_for_each, copies = best.unmet, 0
-    while best.unmet and copies < one_for_each:  # A gang may gain nothing until the last node that it needs.
-        copies = min(one_for_each, max(_FIRST_TRY, 4 * copies))
-        best = better(best, copies)
-    too_few = 0
-    while best.copies - too_few > 1:
-        middle = (too_few + best.copies) // 2
-        best = better(best, middle)
-        if best.copies != middle:
-            too_few = middle
-    # A scheduler places one pod at a time, so it can fail with some number of nodes and succeed with fewer.
-    for copies in range(too_few - 1, max(too_few - 1 - _TRIES_BELOW, 0), -1):
-        best = better(best, copies)
-    return best
+def _split_by_room(
+    daemons: dict[tuple[str, str], Entry], node: Node
+) -> tuple[dict[tuple[str, str], Entry], list[str]]:
+    """Those that the empty node holds, by priority, and the owners of the rest."""
+    free, fitting, too_large = Counter(node.allocatable), {}, []
+    for key, entry in sorted(daemons.items(), key=lambda pair: -pair[1].spec.get("priority", 0)):
+        requests = PODS.decode(msgspec.json.encode(entry.manifest)).requests
+        if all(amount <= free[name] for name, amount in requests.items()):
+            free.subtract(requests)
+            fitting[key] = entry
+        else:
+            too_large.append("/".join(key))
+    return fitting, too_large
