@@ -23,10 +23,10 @@ from scheduler.kube.listing import Pacer
 from scheduler.shadow.attempts import LONGEST_DELAY, Attempt, Attempts, is_refused
 from scheduler.shadow.claims import writes_of
 from scheduler.shadow.findings import Cause, Findings, Mismatch, Skip, describe
-from scheduler.shadow.history import History, flipped
+from scheduler.shadow.history import Change, History, flipped
 from scheduler.shadow.judge import Judge, Verdict
 from scheduler.shadow.profiles import Profiles
-from scheduler.shadow.views import View, other_views
+from scheduler.shadow.views import View, Winners, other_views
 
 _REVERSIBLE_SECONDS = 30.0
 _REVERSIBLE_ATTEMPTS = 2000
@@ -119,9 +119,10 @@ class Comparison:
         own = {change for change in attempt.changes if change.is_applied}
         waiting = {attempt.ended.slot: attempt.ended.previous}
         first: Mismatch | None = None
-        for view in self._views(attempt):
+        winners: dict[frozenset[Change], str] = {}
+        for view in self._views(attempt, winners):
             with flipped(view.flips | own, waiting):
-                mismatch, cause = await self._look(attempt)
+                mismatch, cause, winners[view.flips] = await self._look(attempt)
             first = first or mismatch
             if first is None:
                 self._findings.agreed()
@@ -136,29 +137,32 @@ class Comparison:
         assert first is not None
         self._findings.mismatched(first, Cause.UNKNOWN)
 
-    def _views(self, attempt: Attempt) -> Iterator[View]:
+    def _views(self, attempt: Attempt, winners: Winners) -> Iterator[View]:
         yield View()
-        yield from other_views(attempt, self._history, self._taken, self._attempts.ended)
+        yield from other_views(attempt, self._history, self._taken, self._attempts.ended, winners)
 
-    async def _look(self, attempt: Attempt) -> tuple[Mismatch | None, Cause]:
-        """On the cache as it stands. With no mismatch, the cause is that of any on an earlier view."""
+    async def _look(self, attempt: Attempt) -> tuple[Mismatch | None, Cause, str]:
+        """On the cache as it stands. With no mismatch, the cause is that of any on an earlier view.
+
+        The last is the node that the other scheduler's profile chooses, if the cause is unknown.
+        """
         await self._let_watches_run()
         profiles, pod, outcome = self._profiles, attempt.pod, attempt.node_name
         berths = await self._judge.verdict(pod, profiles.berths)
         if berths.allows(outcome):
-            return None, Cause.TIMING
+            return None, Cause.TIMING, ""
         mismatch = describe(attempt, berths, self._judge)
         others = (
             berths if profiles.others == profiles.berths else await self._judge.verdict(pod, profiles.others)
         )
         if others.allows(outcome):
-            return mismatch, Cause.CONFIG
+            return mismatch, Cause.CONFIG, ""
         if not self._may_have_won_a_sample(others, outcome):
-            return mismatch, Cause.UNKNOWN
+            return mismatch, Cause.UNKNOWN, others.node_name
         # Only if it would have preferred berth's node, had it looked there.
         ours, theirs = others.total_of(berths.node_name), others.total_of(outcome)
         missed = berths.total_of(outcome) is not None and (ours or 0) > (theirs or 0)
-        return mismatch, Cause.SAMPLING if missed else Cause.CONFIG
+        return mismatch, Cause.SAMPLING if missed else Cause.CONFIG, ""
 
     def _may_have_won_a_sample(self, verdict: Verdict, node_name: str) -> bool:
         total, nodes = verdict.total_of(node_name), len(self._judge.scheduler.cache.nodes)

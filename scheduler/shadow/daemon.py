@@ -127,9 +127,18 @@ class ShadowDaemon:
         gc.freeze()
         self._is_comparing = True
         _log.info("shadowing", scheduler=self._scheduler_name, nodes=len(cache.nodes), pods=len(cache.pods))
+        self._mention_unused_name()
         while True:
             was_busy = await comparison.step()
             await asyncio.sleep(0 if was_busy else _IDLE_SECONDS)
+
+    def _mention_unused_name(self) -> None:
+        """With a misspelt name nothing is compared, which would look like no differences."""
+        names = {pod.scheduler_name for pod in self._scheduler.cache.pods}
+        if names and self._scheduler_name not in names:
+            _log.warning(
+                "no pod names this scheduler", scheduler=self._scheduler_name, named=sorted(names)[:10]
+            )
 
     def _is_watching(self) -> bool:
         all_work = all(each.has_synced and not each.problem for each in self._essential)

@@ -4,12 +4,13 @@ A view is given as the changes in which it differs from the cache. In each, a de
 arrival and before its outcome.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
-from itertools import accumulate, chain, combinations, islice, takewhile, zip_longest
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, reduce
+from itertools import accumulate, chain, combinations, count, islice, takewhile, zip_longest
 from typing import Any, NamedTuple
 
-from scheduler.framework import PODS
+from scheduler.framework import PODS, Node, Pod
 from scheduler.shadow.attempts import SETTLING, Attempt
 from scheduler.shadow.history import Change, History
 
@@ -17,6 +18,8 @@ from scheduler.shadow.history import Change, History
 _POD_LAG = 0.1
 _SINGLES = 16  # From each source of doubt.
 _COMBINED = 16
+_FARTHEST = 128  # Changes, ahead of the cache or behind it.
+_GUIDED = 300
 
 
 class View(NamedTuple):
@@ -25,20 +28,27 @@ class View(NamedTuple):
     """The serial of the latest change that it takes to have happened, if it is ahead of the cache."""
 
 
+Winners = Mapping[frozenset[Change], str]
+"""For each view that was tried, the node that the other scheduler's profile chose there, or "" for none."""
+
+
 def other_views(
-    attempt: Attempt, history: History, taken: Sequence[Attempt], ended: Sequence[Attempt]
+    attempt: Attempt, history: History, taken: Sequence[Attempt], ended: Sequence[Attempt], winners: Winners
 ) -> Iterator[View]:
-    """`taken` are the attempts that the cache has, the latest last. It lacks those that have `ended`."""
+    """`taken` are the attempts that the cache has, the latest last. It lacks those that have `ended`.
+
+    The caller adds each view to `winners` before it asks for the next.
+    """
     taken = [each for each in reversed(taken) if all(c.serial > history.expired for c in each.changes)]
     seen = {View().flips}
-    for view in _candidates(attempt, history, taken, ended):
+    for view in _candidates(attempt, history, taken, ended, winners):
         if view.flips not in seen:
             seen.add(view.flips)
             yield view
 
 
 def _candidates(
-    attempt: Attempt, history: History, taken: Sequence[Attempt], ended: Sequence[Attempt]
+    attempt: Attempt, history: History, taken: Sequence[Attempt], ended: Sequence[Attempt], winners: Winners
 ) -> Iterator[View]:
     if attempt.backlog:  # A scheduler that has just started has listed its pods, and so has them by name.
         of_taken, of_ended = ([a for a in some if a.backlog == attempt.backlog] for some in (taken, ended))
@@ -50,18 +60,80 @@ def _candidates(
     by_arrival = _ordered(attempt, maybe_later, maybe_earlier, lambda each: each.since.serial)
     yield by_arrival
 
-    # Whatever is certain to have come after a decision goes back with it, and likewise forward.
-    later = [_of(o for o in maybe_later if o is a or a.precedes(o)) for a in maybe_later[:_SINGLES]]
-    earlier = [_of(o for o in maybe_earlier if o is a or o.precedes(a)) for a in maybe_earlier[:_SINGLES]]
+    yield from islice(_guided(attempt, history, maybe_later, maybe_earlier, winners), _GUIDED)
+
+    # Spreading and affinity count pods on other nodes too, so the nearest doubts are tried wherever they lie.
+    later = [_back(each, maybe_later) for each in maybe_later[:_SINGLES]]
+    earlier = [_forward(each, maybe_earlier) for each in maybe_earlier[:_SINGLES]]
     ahead, behind = (islice(views(attempt, history), _SINGLES) for views in (_ahead, _behind))
     singles = _by_turns(later, earlier, ahead, behind)
     yield from singles
     yield from _by_turns(accumulate(later, _both), accumulate(earlier, _both))
-    for count in (2, 3):
-        yield from (reduce(_both, some) for some in combinations((by_arrival, *singles[:_COMBINED]), count))
+    for size in (2, 3):
+        yield from (reduce(_both, some) for some in combinations((by_arrival, *singles[:_COMBINED]), size))
 
     # One that is not kube-scheduler may have any order.
     yield _ordered(attempt, taken, ended, lambda each: each.ended.serial)
+
+
+def _guided(
+    attempt: Attempt,
+    history: History,
+    maybe_later: Sequence[Attempt],
+    maybe_earlier: Sequence[Attempt],
+    winners: Winners,
+) -> Iterator[View]:
+    """Views that differ from a failed one on the outcome's node or on the node that beat it, smallest first.
+
+    In a burst each priority's bindings are out of order by themselves, and so are the deletions. That allows
+    too many views to try, but only a doubt about one of those two nodes is likely to turn the result.
+    """
+    shifts = [
+        (view, max(view.flips, key=lambda change: sign * change.serial))
+        for views, sign in ((_ahead, 1), (_behind, -1))
+        for view in islice(views(attempt, history), _FARTHEST)
+    ]
+
+    @cache
+    def doubts_about(node_name: str) -> list[View]:
+        later, earlier = (
+            islice((each for each in some if each.node_name == node_name), _SINGLES)
+            for some in (maybe_later, maybe_earlier)
+        )
+        return [
+            *(_back(each, maybe_later) for each in later),
+            *(_forward(each, maybe_earlier) for each in earlier),
+            *(view for view, farthest in shifts if node_name in _nodes_of(farthest)),
+        ]
+
+    order, seen = count(), {View().flips}
+    heap = [(0, next(order), View())]
+    while heap:
+        *_, failed = heapq.heappop(heap)
+        yield failed
+        for node_name in filter(None, (attempt.node_name, winners[failed.flips])):
+            for doubt in doubts_about(node_name):
+                if (view := _both(failed, doubt)).flips not in seen:
+                    seen.add(view.flips)
+                    heapq.heappush(heap, (len(view.flips), next(order), view))
+
+
+def _nodes_of(change: Change) -> Iterator[str]:
+    for obj in (change.old, change.obj):
+        if isinstance(obj, Pod):
+            yield obj.node_name or obj.nominated_node_name
+        elif isinstance(obj, Node):
+            yield obj.name
+
+
+def _back(attempt: Attempt, among: Iterable[Attempt]) -> View:
+    """Without this decision, and so without any that is certain to have come after it."""
+    return _of(each for each in among if each is attempt or attempt.precedes(each))
+
+
+def _forward(attempt: Attempt, among: Iterable[Attempt]) -> View:
+    """With this decision, and so with all that are certain to have come before it."""
+    return _of(each for each in among if each is attempt or each.precedes(attempt))
 
 
 def _ordered(

@@ -89,6 +89,13 @@ def test_a_missing_right_is_named_and_the_dashboards_series_are_there_from_the_s
     assert queried <= served
 
 
+def test_a_name_that_no_pod_has_gets_a_warning(cluster, berth):
+    cluster.create(pod("old", nodeName="a"))
+    process = berth(None, "--shadow", "default-schedulr")
+    (warning,) = eventually(lambda: process.logs(event="no pod names this scheduler"))
+    assert warning["named"] == [OTHER]
+
+
 @pytest.mark.parametrize("name", ["", "two words"])
 def test_a_name_that_is_none_does_not_start_a_scheduler(berth, name):
     process = berth(None, "--shadow", name, ready=False)

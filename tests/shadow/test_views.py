@@ -17,6 +17,7 @@ from scheduler.shadow.findings import Findings
 from scheduler.shadow.judge import Judge
 from scheduler.shadow.profiles import for_shadowing
 from tests.harness import objects
+from tests.shadow.bursts import BY_CPU, burst
 from tests.shadow.support import OTHER, PACKING
 
 
@@ -88,16 +89,33 @@ def test_bindings_in_any_order_are_judged_in_the_order_of_the_queue(seed):
         waiting.append(pod(f"p{number}", cpu))
         bound.append(pod(f"p{number}", cpu, on=best))
     dice.shuffle(bound)
-    by_cpu = {"scoringStrategy": {"type": "LeastAllocated", "resources": [{"name": "cpu"}]}}
-    config = {
-        "profiles": [
-            PACKING["profiles"][0] | {"pluginConfig": [{"name": "NodeResourcesFit", "args": by_cpu}]}
-        ]
-    }
 
-    found = play([objects.node(name, cpu=cpu) for name, cpu in sizes.items()], [*waiting, *bound], config)
+    found = play([objects.node(name, cpu=cpu) for name, cpu in sizes.items()], [*waiting, *bound], BY_CPU)
 
     assert (found["decisions"]["agree"], causes(found)) == (30, {})
+
+
+@pytest.mark.parametrize("seed", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 8))])
+@pytest.mark.parametrize(
+    ("per_second", "priorities"), [(120, 3), pytest.param(400, 8, marks=pytest.mark.slow)]
+)
+def test_late_bindings_of_several_priorities_among_deletions_make_no_difference(seed, per_second, priorities):
+    listed, watched, _ = burst(
+        seed, 150, binding_seconds=0.9, per_second=per_second, lag=0.05, priorities=priorities
+    )
+    assert play(listed, watched, BY_CPU)["decisions"] == {"agree": 150, "differ": 0, "refuse": 0}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("binding_seconds", "at_least"), [(0.02, 23), (0.3, 17)])
+def test_a_burst_hides_only_some_wrong_decisions_and_blames_no_other_pod(binding_seconds, at_least):
+    reported = 0
+    for seed in range(6):
+        listed, watched, wrong = burst(seed, 150, binding_seconds=binding_seconds, mistakes=5)
+        differing = {each["pod"] for each in play(listed, watched, BY_CPU)["differences"]}
+        assert differing <= wrong
+        reported += len(differing)
+    assert reported >= at_least
 
 
 def test_a_pod_that_left_while_the_binding_was_on_its_way_is_timing():
