@@ -80,6 +80,7 @@ class GangScheduler:
                 if refused := self._pods.precheck(pod) or self._pods.pre_enqueue(pod):
                     (refusal,) = refused.refusals
                     return self._refuse_all(gang, refusal.message, refusal.reason, refused.retry)
+            self._moves.resume(gang)
             packer, found = yield from self._plan(gang)
             if found.assignments and not found.after_evictions:
                 return (yield from self._place(packer, found))

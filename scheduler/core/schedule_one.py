@@ -220,8 +220,11 @@ class PodScheduler:
         if not (self._moves.might_help() or node_name) or group_of(pod):
             return None
         gang, refusal = Gang.of_one(pod), Refusal(pod, cycle.diagnosis.message)
+        self._moves.resume(gang)
         if not (self._cache.nodes.get(node_name) and self._moves.awaited_by(gang)):
             if (found := self._moves.plan(gang)) is None:
+                if self._moves.end_plan(gang):  # No PostFilter plugin need be there to clear it.
+                    self._cache.nominate(pod, "")
                 return None
             self._moves.start(gang, found.moves)
             displaced = nominate(self._cache, pod, found.assignments[0].node.name, ())

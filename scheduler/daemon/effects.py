@@ -71,7 +71,7 @@ class LiveEffects:
         self.preempting = Preempting(
             cache, self.scheduler.gangs, writer, self.binder, self.taints, self.recorder
         )
-        self._moving = Moving(self.scheduler.moves, writer, self.recorder)
+        self._moving = Moving(self.scheduler.moves, writer, self.recorder, metrics)
         cache.subscribe(self._on_event)
         cache.subscribe(self.recorder.on_event)
 

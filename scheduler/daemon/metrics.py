@@ -119,12 +119,17 @@ class Metrics(Observer, Collector):
             "Pods bound after the periodic flush woke them. Each is a missing hint.",
         )
         self.reclaimed = counter("berth_reclaimed_pods", "Pods chosen for eviction by a pod of another team.")
+        self.moves = counter(
+            "berth_moves", "Evictions of pods that were to move, by result.", "result"
+        ).labels
         self.kubelet_rejections = counter(
             "berth_kubelet_rejections", "Pods of berth's that a kubelet would not admit.", "reason"
         )
         self.loop_lag = histogram(
             "berth_loop_lag_seconds", "How late the event loop runs a timer.", _exponential(0.001, 2, 15)
         ).labels()
+        for result in ("evicted", "failed"):
+            self.moves(result)
         for profile in profiles:
             self.bind_errors.labels(profile)
             for result in ("scheduled", "unschedulable", "error"):

@@ -9,6 +9,7 @@ from scheduler.binder.evictions import request_eviction
 from scheduler.binder.recorder import Recorder
 from scheduler.binder.writer import Writer, code_of
 from scheduler.core.decisions import Decision
+from scheduler.daemon.metrics import Metrics
 from scheduler.framework import Pod
 from scheduler.gangs.gang import Gang
 from scheduler.kube.errors import KubeError, NotSent
@@ -19,10 +20,11 @@ _log = structlog.get_logger()
 
 
 class Moving:
-    def __init__(self, moves: Moves, writer: Writer, recorder: Recorder) -> None:
+    def __init__(self, moves: Moves, writer: Writer, recorder: Recorder, metrics: Metrics) -> None:
         self._moves = moves
         self._writer = writer
         self._recorder = recorder
+        self._metrics = metrics
 
     async def carry_out(self, decision: Decision, done: Callable[[bool], None]) -> None:
         """A plan helps only if all of it is carried out, so it is tried dry first and stops at a refusal."""
@@ -46,8 +48,10 @@ class Moving:
             if await request_eviction(self._writer, pod, dry_run=dry_run) and not dry_run:
                 _log.info("evicted to move", profile=waiter.scheduler_name, **keys)
                 self._recorder.moved(move, waiter)
+                self._metrics.moves("evicted").inc()
         except KubeError as error:
             _log.warning("cannot move", error=str(error), **keys)
+            self._metrics.moves("failed").inc()
             was_refused = dry_run or isinstance(error, NotSent) or 400 <= code_of(error) < 500
             self._moves.eviction_failed(pod, may_be_gone=not was_refused)
             return False

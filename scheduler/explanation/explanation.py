@@ -14,7 +14,13 @@ from scheduler.explanation import in_line
 from scheduler.explanation.cases import Case
 from scheduler.explanation.choosing import turn_to_first_refused
 from scheduler.explanation.edits import spell_amount
-from scheduler.explanation.moves import PlannedMove, described, moves_if_marked, waits_for_moves
+from scheduler.explanation.moves import (
+    PlannedMove,
+    described,
+    moves_if_marked,
+    notes_on_marks,
+    waits_for_moves,
+)
 from scheduler.explanation.reasons import Reason, every_reason
 from scheduler.explanation.reservations import said_of, waits_for_reserved_room, ways_into_reserved_room
 from scheduler.explanation.suggestions import Suggester, Suggestion, shortages
@@ -185,6 +191,7 @@ def _as_waiting(case: Case) -> Pod:
 def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
     """Fills in the core's own decision. That stays in the cache, so nothing may be read after it."""
     possible_moves = moves_if_marked(scheduler.scheduler, pod)
+    on_marks = notes_on_marks(scheduler.scheduler, pod)
     outcomes = {each.pod.uid: each for each in scheduler.schedule(pod)}
     result.gang = _gang_verdict(scheduler.last_decision, outcomes)
     if pod.uid not in outcomes:  # A member beyond its gang's minimum has its turn after the gang.
@@ -203,6 +210,8 @@ def _decide(scheduler: MemoryCluster, pod: Pod, result: Explanation) -> None:
     ]
     moves = scheduler.last_decision.moves if scheduler.last_decision else ()
     result.moves = described(scheduler.scheduler, moves) or possible_moves
+    if not moves and own and own.reason == "Unschedulable":
+        result.notes += on_marks
     if moves:
         result.verdict, result.node = "moves", scheduler.cache.nominated_node(pod) or None
     elif result.victims:

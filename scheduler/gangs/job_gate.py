@@ -15,6 +15,7 @@ from scheduler.gangs import jobs
 from scheduler.gangs.gang import INCOMPLETE
 from scheduler.gangs.podgroups import GANG_ANNOTATION
 from scheduler.model import wire
+from scheduler.model.job_failures import spare_evictions
 from scheduler.model.job_settings import JobSettings, job_settings
 from scheduler.model.resource import Json, Object, Resource
 
@@ -34,6 +35,7 @@ class Job(Object, kw_only=True):
     in_jobset: InJobSet | None = None
     gang: bool
     settings: JobSettings
+    spare_evictions: float
 
 
 class _Spec(wire.Wire):
@@ -68,6 +70,7 @@ def _decode(json: Json) -> Job:
         in_jobset=_in_jobset(json) if jobs.is_jobset(wire.decode_controller(meta.owner_references)) else None,
         gang=gang,
         settings=settings,
+        spare_evictions=spare_evictions(json),
     )
 
 

@@ -27,12 +27,15 @@ class Owners:
         found = [] if pod.settings is NO_SETTINGS else [pod.settings]
         if (ref := group_of(pod)) and (group := self._members.group(ref)):
             found += () if group.settings is NO_SETTINGS else (group.settings,)
+        if (job := self.job_of(pod)) and job.settings is not NO_SETTINGS:
+            found.append(job.settings)
+        return found
+
+    def job_of(self, pod: Pod) -> Job | None:
         if self._jobs and (owner := pod.controller) and owner.kind == JOBS.kind:
             job = self._jobs.get(owner.name, pod.namespace)
-            found += (
-                (job.settings,) if job and job.uid == owner.uid and job.settings is not NO_SETTINGS else ()
-            )
-        return found
+            return job if job and job.uid == owner.uid else None
+        return None
 
     def pods_affected_by(self, event: Event) -> Collection[Pod]:
         """Those whose `settings_of` may have changed with their Job or their PodGroup."""

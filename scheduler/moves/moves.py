@@ -8,8 +8,8 @@ Every plan ends with one more job placed and no pod lost, so moves cannot go rou
 cluster spoil a plan, the job gets only a few more.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from scheduler.cache.bounded import Bounded
@@ -27,11 +27,12 @@ from scheduler.model.victims import Move
 from scheduler.moves.marks import Marks
 from scheduler.moves.recent_total import RecentTotal
 from scheduler.moves.replacements import Replacements
-from scheduler.moves.restrictions import must_stay
+from scheduler.moves.restrictions import restriction_of
 from scheduler.moves.reviews import Reviews
 from scheduler.moves.search import Search, is_free_in_all, least_needed
 from scheduler.moves.settings import PLUGIN, RelocationArgs
 from scheduler.preemption.evaluator import evaluator_of
+from scheduler.preemption.rules import Check
 from scheduler.runtime.framework import Framework
 from scheduler.teams.team import TEAMS
 from scheduler.teams.teams import Teams
@@ -49,6 +50,7 @@ class _Started(NamedTuple):
     number: int = 0
     uids: frozenset[str] = frozenset()
     until: float = 0.0
+    has_ended: bool = False
 
 
 class Moves:
@@ -119,66 +121,101 @@ class Moves:
             return None
         return self._search(packer, self._cache.table.all(), lambda pod: self.marks.of(pod) is not False)
 
+    def marked_pods_that_stay(self, gang: Gang) -> dict[str, list[Pod]]:
+        """By their restriction, which is in words that follow "a pod that"."""
+        staying, checks = defaultdict(list), self._checks_for(gang.waiting[0])
+        for pod in (pod for name in self.marks.nodes() for pod in self._cache.pods_on(name).values()):
+            if self.marks.of(pod) and (why := self._restriction_of(pod, checks) or self._objection_to([pod])):
+                staying[why].append(pod)
+        return staying
+
+    def why_none_for(self, gang: Gang) -> str | None:
+        """Why no pod is moved for this job, whichever are marked."""
+        framework = self.frameworks[gang.waiting[0].scheduler_name]
+        if not any(step.plugin == PLUGIN for step in framework.steps["postFilter"]):
+            return f"the plugin {PLUGIN} is disabled"
+        if not all(pod.may_preempt for pod in gang.waiting):
+            return "it has preemptionPolicy Never"
+        if any(map(self._needs_extender, gang.waiting)):
+            return "an extender would be asked about it"
+        if self._latest(gang).number >= _MOST_PLANS:
+            return f"pods have been moved for it {_MOST_PLANS} times"
+        if self._cache.reservations.destination_of(gang.waiting[0]):
+            return "it replaces a pod that was moved"
+        return None
+
     def _packer_for(self, gang: Gang) -> Packer | None:
-        """None if no pod is to be moved for this job."""
-        cache, framework = self._cache, self.frameworks[gang.waiting[0].scheduler_name]
-        nominated = dict.fromkeys(map(cache.nominated_node, gang.waiting))
-        may_move_others = (
-            any(step.plugin == PLUGIN for step in framework.steps["postFilter"])
-            and self._latest(gang).number < _MOST_PLANS
-            and all(pod.may_preempt and not self._needs_extender(pod) for pod in gang.waiting)
-            and not cache.reservations.destination_of(gang.waiting[0])
-            and not any(
-                pod.uid in cache.evicting for name in nominated for pod in cache.pods_on(name).values()
-            )
-        )
-        if not may_move_others:
+        """None if no pod is to be moved for this job, or room is being made for it already."""
+        evicting = self._cache.evicting
+        if self.why_none_for(gang) or any(
+            pod.uid in evicting or (pod.terminating and pod.preempted) for pod in self._on_its_nodes(gang)
+        ):
             self._reviews.discard(gang.waiting[0].uid)
             return None
         return Packer(self.frameworks, self._shared, gang, {}, lambda pod: "")
 
+    def _on_its_nodes(self, gang: Gang) -> list[Pod]:
+        """The pods on the nodes to which the job is nominated."""
+        names = filter(None, dict.fromkeys(map(self._cache.nominated_node, gang.waiting)))
+        return [pod for name in names for pod in self._cache.pods_on(name).values()]
+
     def _search(self, packer: Packer, nodes: Nodes, is_marked: Callable[[Pod], bool]) -> Plan | None:
-        lead = packer.members[0]
-        args, evaluator = self._args[packer.framework.name], evaluator_of(self._shared)
-        # A rule with hints is about shares or gangs, which a move leaves as they are.
-        rules = (
-            each for each in evaluator.rules if not each.hints and each.profile in (None, lead.scheduler_name)
-        )
-        checks = [check for rule in rules if (check := rule.check_for(lead))]
+        args, checks = self._args[packer.framework.name], self._checks_for(packer.members[0])
+        most = min(args.max_moves_per_job, args.max_moves_per_minute)
         members = {pod.uid for pod in packer.members}
 
         def may_move(pod: Pod) -> bool:
-            is_candidate = pod.uid not in members and is_marked(pod) and not must_stay(self._shared, pod)
-            return is_candidate and not any(each.protects(pod) for each in checks) and self._may_move_now(pod)
+            return pod.uid not in members and is_marked(pod) and not self._restriction_of(pod, checks)
 
-        allows = partial(self._allows, min(args.max_moves_per_job, args.max_moves_per_minute))
+        def allows(pods: Sequence[Pod]) -> bool:
+            return len(pods) <= most and not self._objection_to(pods)
+
         return Search(packer, self.frameworks, nodes, may_move, allows).cheapest()
 
-    def _may_move_now(self, pod: Pod) -> bool:
+    def _checks_for(self, waiter: Pod) -> list[Check]:
+        """A victim rule with hints is about shares or gangs, which a move leaves as they are."""
+        rules, profiles = evaluator_of(self._shared).rules, (None, waiter.scheduler_name)
+        checks = (rule.check_for(waiter) for rule in rules if not rule.hints and rule.profile in profiles)
+        return [check for check in checks if check]
+
+    def _restriction_of(self, pod: Pod, checks: Sequence[Check]) -> str | None:
+        if restriction := restriction_of(self._shared, pod):
+            return restriction
+        if any(each.protects(pod) for each in checks):
+            return "is protected from preemption"
         # A user's filter may read any field, and only a pod that carries the mark itself is kept whole.
-        is_judged = pod.settings.movable or self.frameworks[pod.scheduler_name].judges_by_shape
-        if not is_judged or self._needs_extender(pod) or not self.can_be_replaced(pod):
-            return False
+        if not (pod.settings.movable or self.frameworks[pod.scheduler_name].judges_by_shape):
+            return "does not carry the mark itself, while its profile has a filter of your own"
+        if self._needs_extender(pod):
+            return "an extender would be asked about"
+        if not self.can_be_replaced(pod):
+            return "nothing would replace"
         min_runtime = self._teams.team_of(pod).spec.min_runtime
         safe_until = running_since(pod) + min_runtime if min_runtime else 0
         safe_until = max(safe_until, self._left_alone_until.get(pod.uid) or 0)
         if safe_until > self._clock.now():
             self._reviews.at(safe_until)
-        return safe_until <= self._clock.now()
+            return "has run for less than its team's minRuntime, or was moved a short while ago"
+        return None
 
     def _needs_extender(self, pod: Pod) -> bool:
         return any(extender.is_interested(pod) for extender in self.extenders)
 
-    def _allows(self, most: int, pods: Sequence[Pod]) -> bool:
-        budgets = evaluator_of(self._shared).disruption_budgets
-        if len(pods) > most or budgets is None or not budgets.store:
-            return len(pods) <= most
-        # The API server evicts no pod that several budgets cover. A budget's status may not show the
-        # latest moves yet.
-        if any(len(budgets.covering(pod)) > 1 for pod in pods):
-            return False
-        earlier = [pod for pod in self._replacements.moved_pods() if self._is_yet_to_go(pod)]
-        return budgets.violating([*earlier, *pods]).isdisjoint(pod.uid for pod in pods)
+    def _objection_to(self, pods: Sequence[Pod]) -> str | None:
+        """To evicting all of these. The status of a Job or of a budget may not show the latest moves yet."""
+        earlier, budgets = self._replacements.moved_pods(), evaluator_of(self._shared).disruption_budgets
+        if jobs := {job.uid: job for job in map(self._teams.owners.job_of, pods) if job}:
+            evictions = Counter(pod.controller.uid for pod in (*earlier, *pods) if pod.controller)
+            if any(evictions[uid] > job.spare_evictions for uid, job in jobs.items()):
+                return "has a Job that its eviction would fail, by backoffLimit or podFailurePolicy"
+        if budgets is None or not budgets.store:
+            return None
+        if any(len(budgets.covering(pod)) > 1 for pod in pods):  # The API server evicts no such pod.
+            return "has several PodDisruptionBudgets"
+        violating = budgets.violating([*filter(self._is_yet_to_go, earlier), *pods])
+        if any(pod.uid in violating for pod in pods):
+            return "has a PodDisruptionBudget that allows no eviction now"
+        return None
 
     def _is_yet_to_go(self, pod: Pod) -> bool:
         latest = self._cache.pods.get(pod.key)
@@ -198,10 +235,31 @@ class Moves:
         self._started.put(gang.identity, _Started(self._latest(gang).number + 1, uids, max(ends)))
         self._reviews.discard(gang.waiting[0].uid)
 
+    def resume(self, gang: Gang) -> None:
+        """Takes over an earlier leader's plan, which shows as evicted pods on the job's nominated nodes."""
+        args = self._args.get(gang.waiting[0].scheduler_name)
+        if args is None or not self.marks.nodes() or self._started.get(gang.identity):
+            return
+        evicted = (pod for pod in self._on_its_nodes(gang) if pod.terminating and pod.disrupted)
+        if moved := [pod for pod in evicted if not pod.preempted and self.marks.of(pod)]:
+            uids = frozenset(pod.uid for pod in moved)
+            self._cache.evicting.update(uids)
+            until = max(pod.deletion_deadline for pod in moved) + args.reservation_seconds
+            self._started.put(gang.identity, _Started(1, uids, until))
+
     def awaited_by(self, gang: Gang) -> int:
         """How many of the pods that were moved for the job are still there, until the time is up."""
         latest = self._latest(gang)
         return len(latest.uids & self._cache.evicting) if self._clock.now() < latest.until else 0
+
+    def end_plan(self, gang: Gang) -> bool:
+        """For a job that awaits no move and still lacks room. Whether its nomination is that of a plan."""
+        latest = self._started.get(gang.identity)
+        if latest is None or latest.has_ended:
+            return False
+        self._started.put(gang.identity, latest._replace(has_ended=True))
+        victims = self._cache.evicting - latest.uids  # It may have preempted since.
+        return victims.isdisjoint(pod.uid for pod in self._on_its_nodes(gang))
 
     def remark_for(self, gang: Gang) -> str:
         """For its refusal's message. It names no pod, since the reader may have no rights to see them."""

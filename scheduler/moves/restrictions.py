@@ -19,29 +19,37 @@ _OPT_OUTS: dict[str, Callable[[str], bool]] = {
 """Each counts as a label and as an annotation."""
 
 
-def must_stay(shared: SharedState, pod: Pod) -> bool:
-    return not _would_be_replaced(shared, pod) or _is_protected(pod) or _has_claims_of_its_own(shared, pod)
+def restriction_of(shared: SharedState, pod: Pod) -> str | None:
+    """In words that follow "a pod that"."""
+    return _no_replacement(shared, pod) or _protection(pod) or _claims_of_its_own(shared, pod)
 
 
-def _would_be_replaced(shared: SharedState, pod: Pod) -> bool:
-    """By one pod, which berth would schedule and can judge."""
+def _no_replacement(shared: SharedState, pod: Pod) -> str | None:
+    """It must be replaced by one pod, which berth would schedule and can judge."""
     cache = shared.cache
-    is_settled = not (cache.is_leaving(pod) or pod.disrupted or pod.uid in cache.assumed)
-    is_judged = pod.scheduler_name in cache.scheduler_names and not (pod.unreadable or pod.unsupported)
-    return is_settled and is_judged and pod.controller is not None and not is_daemon(pod)
+    if cache.is_leaving(pod) or pod.disrupted or pod.uid in cache.assumed:
+        return "is being bound, evicted or deleted"
+    if pod.controller is None:
+        return "has no controller"
+    if is_daemon(pod):
+        return "is static or belongs to a DaemonSet"
+    if pod.scheduler_name not in cache.scheduler_names:
+        return "names another scheduler"
+    return "has fields that berth cannot evaluate" if pod.unreadable or pod.unsupported else None
 
 
-def _is_protected(pod: Pod) -> bool:
-    opts_out = any(
-        key in source and refuses(source[key].lower())
-        for source in (pod.annotations, pod.labels)
-        for key, refuses in _OPT_OUTS.items()
-    )
-    return opts_out or pod.priority >= SYSTEM_CRITICAL or group_of(pod) is not None
+def _protection(pod: Pod) -> str | None:
+    for key, refuses in _OPT_OUTS.items():
+        if any(key in source and refuses(source[key].lower()) for source in (pod.annotations, pod.labels)):
+            return f"opts out with {key}"
+    if pod.priority >= SYSTEM_CRITICAL:
+        return "is system-critical"
+    return "is in a PodGroup" if group_of(pod) else None
 
 
-def _has_claims_of_its_own(shared: SharedState, pod: Pod) -> bool:
+def _claims_of_its_own(shared: SharedState, pod: Pod) -> str | None:
     """The replacement's claims do not exist yet, so nothing could be reserved for them."""
     devices = shared.devices_for(pod)
-    holds_devices = bool(pod.resource_claims or (devices and devices.holders.allocations_of(pod)))
-    return holds_devices or any(volume.source == "ephemeral" for volume in pod.volumes)
+    if pod.resource_claims or (devices and devices.holders.allocations_of(pod)):
+        return "holds devices through a ResourceClaim"
+    return "has an ephemeral volume" if any(each.source == "ephemeral" for each in pod.volumes) else None

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scheduler.simulation.objects import InputError
-from tests.moves.support import Moving, half_full
+from tests.moves.support import Moving, budget, half_full
 from tests.replay.support import gpu_node, places, replayed, runs
 from tests.simulation.running import command, save
 from tests.teams.support import gang, job, team
@@ -62,6 +62,22 @@ def test_explain_tells_of_moves_that_the_scheduler_has_begun(tmp_path):
     result = json.loads(command("explain", "big", "-f", file, "-o", "json").stdout)
     assert (result["verdict"], result["node"], result["suggestions"]) == ("moves", "b", [])
     assert "waiting for other pods to move" in command("explain", "big", "-f", file).stdout
+
+
+@pytest.mark.parametrize(
+    ("fields", "waiting", "words"),
+    [
+        ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}, {}, "through a ResourceClaim"),
+        ({"labels": {"app": "x"}}, {}, "allows no eviction now, so these stay"),
+        ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, {}, "movable: default/goes."),
+        ({}, {"preemptionPolicy": "Never"}, "because it has preemptionPolicy Never"),
+    ],
+)
+def test_explain_says_why_a_marked_pod_stays(tmp_path, fields, waiting, words):
+    file = save(tmp_path / "input", *half_full(**fields), budget("x", 0, app="x"), job("big", 8, **waiting))
+    result = json.loads(command("explain", "big", "-f", file, "-o", "json").stdout)
+    assert result["moves"] == []
+    assert [note for note in result["notes"] if words in note]
 
 
 @pytest.mark.parametrize("marks", [("true", ""), ("", "red")], ids=["column", "team"])

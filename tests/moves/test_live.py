@@ -23,11 +23,12 @@ def is_untouched(cluster, name):
 
 def test_a_pod_is_evicted_and_its_replacement_is_bound_while_it_terminates(cluster, berth):
     cluster.create(*half_full(terminationGracePeriodSeconds=600), job("big", 8))
-    under_the_charts_role(cluster, berth)
+    process = under_the_charts_role(cluster, berth)
     refused(cluster, "big", "Waiting for 1 pod(s) to move")
     eventually(lambda: not is_untouched(cluster, "goes"))
     reasons = [each.get("reason") for each in cluster.get({"pod": "goes"})["status"]["conditions"]]
     assert "EvictionByEvictionAPI" in reasons
+    eventually(lambda: process.metric("berth_moves_total", result="evicted") == 1)
 
     cluster.create(job("other", 4))
     refused(cluster, "other", "reserved for the replacement")
@@ -46,6 +47,7 @@ def test_if_the_server_refuses_one_eviction_no_pod_moves_and_nothing_stays_reser
     cluster.create(job("one", 4), job("two", 4))
     assert {bound(cluster, "one"), bound(cluster, "two")} == {"a", "b"}
     assert is_untouched(cluster, "free") and is_untouched(cluster, "held")
+    assert [process.metric("berth_moves_total", result=each) for each in ("evicted", "failed")] == [0, 1]
 
 
 def test_a_role_that_may_not_evict_is_ready_and_still_preempts(cluster, berth):

@@ -127,6 +127,61 @@ def test_a_job_marks_its_pods():
     assert world.moves == {"goes": "a"}
 
 
+def on_eviction(action):
+    return {
+        "podFailurePolicy": {"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+    }
+
+
+@pytest.mark.parametrize(
+    ("spec", "failed", "moves"),
+    [
+        ({}, 4, 2),
+        ({}, 5, 0),
+        ({"backoffLimit": 0}, 0, 0),
+        ({"backoffLimit": 1}, 0, 0),
+        ({"backoffLimit": 0, **on_eviction("Ignore")}, 0, 2),
+        (on_eviction("FailJob"), 0, 0),
+        ({"backoffLimitPerIndex": 0}, 0, 0),
+        ({"backoffLimitPerIndex": 1}, 9, 2),
+    ],
+    ids=str,
+)
+def test_no_plan_fails_a_job(spec, failed, moves):
+    metadata = {"name": "goes", "namespace": "default", "uid": "goes"}
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+    pods = [owned(f"goes.{name}", 2, "b", kind="Job") for name in "xy"]
+    assert len(Moving(owner | {"status": {"failed": failed}}, *half_full()[:3], *pods, BIG).moves) == moves
+
+
+@pytest.mark.parametrize("reason", ["EvictionByEvictionAPI", "PreemptionByScheduler"])
+@pytest.mark.parametrize("is_gang", [False, True], ids=["pod", "gang"])
+def test_after_a_restart_a_job_waits_for_the_pod_that_was_evicted_for_it(is_gang, reason):
+    world = Moving(*half_full()[:3], gpu_node("c"), owned("next", 4, "c"))
+    leaving = owned("goes", 4, "b", priority=9 if reason == "EvictionByEvictionAPI" else 0)
+    leaving["metadata"]["deletionTimestamp"] = datetime.fromtimestamp(
+        world.clock.now() + 600, UTC
+    ).isoformat()
+    leaving["status"] = {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": reason}]}
+    fields = {"priority": 5, "status": {"nominatedNodeName": "b"}}
+    world.apply(leaving, *(gang("big", 1, **fields) if is_gang else [job("big-0", 8, **fields)]))
+    world.wait(400)
+    assert (world.moves, world.evicted) == ({}, [])
+    world.end("goes")
+    world.wait(10)
+    assert world.node_of("big-0") == "b"
+
+
+def test_with_preemption_off_a_plan_that_was_called_off_keeps_no_node():
+    profile = {"plugins": {"postFilter": {"disabled": [{"name": "DefaultPreemption"}]}}}
+    world = Moving(*half_full(), BIG, profile=profile)
+    moves, goes = world.cluster.scheduler.moves, world.cache.pods.get("default/goes")
+    moves.eviction_failed(goes, may_be_gone=False)
+    moves.call_off(goes)
+    world.wait(400)
+    assert not world.cache.reservations
+
+
 @pytest.mark.parametrize(
     "limit", [team("red", namespaces=["red"], max={GPU: 4}), quota("red", None, {GPU: 4})]
 )
