@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -39,9 +40,7 @@ def rules(manifests):
 @pytest.fixture
 def queries(manifests):
     dashboard = json.loads(manifests["ConfigMap", "berth-dashboard"]["data"]["berth.json"])
-    panels = [
-        each for each in dashboard["panels"] if not each["title"].startswith("Shadow")
-    ]  # See tests/shadow.
+    panels = dashboard["panels"]
     return [(panel["title"], each["expr"]) for panel in panels for each in panel.get("targets", [])]
 
 
@@ -99,7 +98,7 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
         ready=False,
     )
     cluster.create(*(yaml.safe_load(path.read_text()) for path in (CHART / "definitions").iterdir()))
-    daemon = berth()
+    daemon, shadow = berth(), berth(None, "--shadow", "default-scheduler")
     controller_port = free_port()
     flags = [f"--kubeconfig={cluster.kubeconfig}", f"--metrics-listen=127.0.0.1:{controller_port}"]
     supervise(Process([BERTH, "controller", *flags], tmp_path / "controller.log"))
@@ -107,11 +106,14 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     # Discovery by pod annotations puts both schedulers in one job, so kube-scheduler is in berth's too.
     jobs = [
         scrape("berth", "berth-metrics", daemon.port),
+        scrape("shadow", "berth-shadow", shadow.port),
         scrape("controller", "berth-controller", controller_port),
         scrape("beside-berth", "berth-metrics", port, **tls),
         scrape("alone", "kube-scheduler", port, **tls),
     ]
     prometheus = supervise(Prometheus(tmp_path, jobs))
+    # A rate needs a sample from before the pod. The dashboard's variables list the jobs with `berth_leader`.
+    eventually(lambda: prometheus.query('berth_leader{job="berth-shadow"}'))
     cluster.create({"node": "node"}, {"pod": "too-big", "requests": {"cpu": 99}})
     cluster.create({"pod": "ours"}, {"pod": "theirs", "schedulerName": "default-scheduler"})
     custom = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "metadata": {"name": "team"}}
@@ -125,22 +127,29 @@ def test_every_query_finds_berths_series_and_none_of_kube_schedulers(
     theirs = 'rate(scheduler_schedule_attempts_total{job="$job", profile="default-scheduler"}[1m])'
     eventually(lambda: prometheus.query(theirs) and prometheus.query(theirs, job="kube-scheduler"))
     for title, expression in queries:
+        job = "berth-shadow" if title.startswith("Shadow") else "berth-metrics"
         if title not in EMPTY_WHEN_HEALTHY:
-            eventually(lambda expression=expression: prometheus.query(expression))
+            eventually(partial(prometheus.query, expression, job))
         assert prometheus.query(expression, job="kube-scheduler") == [], title
     attempts = prometheus.query(dict(queries)["Attempts"])
     assert {series["metric"]["profile"] for series in attempts} == {"berth"}
+
+    decisions = next(expression for title, expression in queries if title == "Shadow decisions")
+    eventually(lambda: prometheus.query(decisions.replace("$__rate_interval", "1h") + " > 0", "berth-shadow"))
 
     for series in "berth_controller_ready", "process_start_time_seconds":
         eventually(lambda series=series: prometheus.query(series + '{job="berth-controller"} > 0'))
 
     def no_alert_holds():  # A scrape that is late makes every series absent until the next.
         assert [rule["alert"] for rule in rules if prometheus.query(rule["expr"])] == []
+        of_shadow = {rule["alert"]: rule["expr"].replace("berth-metrics", "berth-shadow") for rule in rules}
+        del of_shadow["BerthNoLeader"]  # The chart leaves it out.
+        assert [alert for alert, expression in of_shadow.items() if prometheus.query(expression)] == []
         return True
 
     eventually(no_alert_holds)
     expressions = " ".join([rule["expr"] for rule in rules] + [expression for _, expression in queries])
     used = {name.removesuffix("_bucket") for name in re.findall(r"(\w+)\{", expressions)}
     assert used - {"berth_controller_ready"} <= set(
-        re.findall(r"^# TYPE (\w+)", daemon.get("/metrics")[1], re.MULTILINE)
+        re.findall(r"^# TYPE (\w+)", daemon.get("/metrics")[1] + shadow.get("/metrics")[1], re.MULTILINE)
     )
