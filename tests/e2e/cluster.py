@@ -41,12 +41,17 @@ class OneNodeCluster(Cluster):
     def is_installed(self):
         return "berth" in self.helm("list", "--short").stdout.split()
 
-    def install(self):
-        self.helm("install", "berth", self._chart, "--wait", "--timeout=3m", values=VALUES)
+    def install(self, **values):
+        self.helm("install", "berth", self._chart, "--wait", "--timeout=3m", values={**VALUES, **values})
 
     def upgrade(self, *, check=True, **values):
         flags = ("--wait", "--timeout=3m")
         return self.helm("upgrade", "berth", self._chart, *flags, values={**VALUES, **values}, check=check)
+
+    def leave_shadow_mode(self):
+        """As docs/shadow.md says."""
+        flags = ("--reset-then-reuse-values", "--set", "shadow=", "--wait", "--timeout=3m")
+        self.helm("upgrade", "berth", self._chart, *flags)
 
     def uninstall(self):
         self.helm("uninstall", "berth", "--wait", "--timeout=3m")

@@ -73,17 +73,25 @@ def history(cluster, tmp_path_factory):
     return PodHistory(cluster, tmp_path_factory.mktemp("history") / "pods.jsonl")
 
 
+@pytest.fixture
+def install_values():
+    """A test that sets them as a parameter gets a new release."""
+    return {}
+
+
 @pytest.fixture(autouse=True)
-def release(cluster, objects_before_install, history):
+def release(cluster, objects_before_install, history, install_values):
     """berth is installed when a test starts, and both records begin before the first install."""
+    if install_values and cluster.is_installed():
+        cluster.uninstall()
     if not cluster.is_installed():
-        cluster.install()
+        cluster.install(**install_values)
 
 
 @pytest.fixture
 def namespace(cluster, request):
     """The name of a new namespace. Its pods are gone before the next test needs their room."""
-    name = request.node.name.removeprefix("test_").replace("_", "-")[:40].rstrip("-")
+    name = request.node.originalname.removeprefix("test_").replace("_", "-")[:40].rstrip("-")
     _create_namespace(cluster, name)
     yield name
     cluster.kubectl("delete", "deployments,jobs", "--all", f"--namespace={name}")

@@ -1,5 +1,6 @@
 """What a new user does, from `helm install` to `helm uninstall`, beside kube-scheduler."""
 
+import json
 import os
 
 import pytest
@@ -74,6 +75,43 @@ def wait_until_nothing_is_left(cluster, objects_before_install):
         return True
 
     eventually(check)
+
+
+@pytest.mark.parametrize("install_values", [{"shadow": "default-scheduler"}], ids=["shadow"])
+def test_a_shadow_agrees_with_rights_that_only_read_and_can_then_schedule(cluster, namespace):
+    """It comes first, so that the cluster has none of the CRDs, which outlive a release."""
+    (shadow,) = cluster.list("Pod", namespace="berth")
+    port = shadow["spec"]["containers"][0]["ports"][0]["containerPort"]
+    route = f"/api/v1/namespaces/berth/pods/{shadow['metadata']['name']}:{port}/proxy/shadow"
+    account = f"system:serviceaccount:berth:{shadow['spec']['serviceAccountName']}"
+    rights = cluster.kubectl(
+        "auth", "can-i", "--list", "--no-headers", "--namespace=berth", f"--as={account}"
+    )
+    # Every account may create the reviews that ask about itself.
+    verbs = [
+        line.rpartition("[")[2].strip("] ")
+        for line in rights.splitlines()
+        if not line.startswith("selfsubject")
+    ]
+    assert set(" ".join(verbs).split()) == {"get", "list", "watch"}
+
+    cluster.create(deployment("web", namespace, replicas=3), pod("too-big", namespace, cpu="999"))
+
+    def has_compared_all():
+        found = json.loads(cluster.kubectl("get", f"--raw={route}"))
+        assert found["decisions"] == {"agree": 4, "differ": 0, "refuse": 0}, found
+        return True
+
+    eventually(has_compared_all)
+    assert {bound_by(cluster, each) for each in running(cluster, namespace, "web", 3)} == {
+        "default-scheduler"
+    }
+    assert cluster.list("Lease", "coordination.k8s.io/v1", namespace="berth") == []
+
+    cluster.leave_shadow_mode()
+
+    cluster.create(pod("after", namespace, schedulerName="berth"))
+    assert bound_by(cluster, *running(cluster, namespace, "after")) == "berth"
 
 
 def test_a_deployment_runs(cluster, namespace):
