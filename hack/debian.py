@@ -25,7 +25,7 @@ _PACKAGES = {
     "patchelf": "patchelf",
     "runc": "runc",
 }
-UNPACKED = TOOLS / "debian" / "root"
+UNPACKED = TOOLS.resolve() / "debian" / "root"
 _HOME = UNPACKED.parent / "home"
 
 
@@ -34,7 +34,7 @@ def programs() -> Path:
     directory = UNPACKED.parent / "bin"
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / "debian.lock"):
-        if not all((directory / name).exists() for name in _PACKAGES):
+        if not all(_is_current(directory / name) for name in _PACKAGES):
             print(f"unpacking {', '.join(_PACKAGES)} in {UNPACKED}", file=sys.stderr)
             shutil.rmtree(UNPACKED.parent, ignore_errors=True)
             directory.mkdir(parents=True)
@@ -98,6 +98,11 @@ def _prepare_buildah() -> None:
     subprocess.run([unpacked("patchelf"), *patch, unpacked("buildah")], check=True)
     # It needs a signature policy, which it looks for only in /etc and in the home directory.
     shutil.copytree(UNPACKED / "etc/containers", _HOME / ".config/containers")
+
+
+def _is_current(launcher: Path) -> bool:
+    """Launchers and buildah hold absolute paths, so those of a checkout that has moved are of no use."""
+    return launcher.exists() and f"export HOME={shlex.quote(str(_HOME))}\n" in launcher.read_text()
 
 
 def _write_launcher(path: Path) -> None:
