@@ -2,6 +2,8 @@
 
 import json
 import os
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -82,7 +84,6 @@ def test_a_shadow_agrees_with_rights_that_only_read_and_can_then_schedule(cluste
     """It comes first, so that the cluster has none of the CRDs, which outlive a release."""
     (shadow,) = cluster.list("Pod", namespace="berth")
     port = shadow["spec"]["containers"][0]["ports"][0]["containerPort"]
-    route = f"/api/v1/namespaces/berth/pods/{shadow['metadata']['name']}:{port}/proxy/shadow"
     account = f"system:serviceaccount:berth:{shadow['spec']['serviceAccountName']}"
     rights = cluster.kubectl(
         "auth", "can-i", "--list", "--no-headers", "--namespace=berth", f"--as={account}"
@@ -98,7 +99,9 @@ def test_a_shadow_agrees_with_rights_that_only_read_and_can_then_schedule(cluste
     cluster.create(deployment("web", namespace, replicas=3), pod("too-big", namespace, cpu="999"))
 
     def has_compared_all():
-        found = json.loads(cluster.kubectl("get", f"--raw={route}"))
+        with closing(HTTPConnection(shadow["status"]["podIP"], port, timeout=60)) as connection:
+            connection.request("GET", "/shadow")
+            found = json.load(connection.getresponse())
         assert found["decisions"] == {"agree": 4, "differ": 0, "refuse": 0}, found
         return True
 
@@ -110,6 +113,7 @@ def test_a_shadow_agrees_with_rights_that_only_read_and_can_then_schedule(cluste
 
     cluster.leave_shadow_mode()
 
+    eventually(lambda: cluster.berth_pods("check") == [])
     cluster.create(pod("after", namespace, schedulerName="berth"))
     assert bound_by(cluster, *running(cluster, namespace, "after")) == "berth"
 
