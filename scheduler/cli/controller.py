@@ -1,7 +1,9 @@
 """`berth controller`."""
 
 import asyncio
+import os
 import re
+import signal
 import ssl
 from pathlib import Path
 from typing import Annotated
@@ -50,6 +52,10 @@ def controller(
     host, port = address(listen)
     probes = None if metrics_listen is None else listening_socket(metrics_listen, "--metrics-listen")
     key_pair = _key_pair(cert_dir) if cert_dir else None
+
+    # kopf handles SIGTERM only once it has begun work, and a container's first process would ignore it.
+    # Until then nothing has been written, and an exception could be lost in one of kopf's tasks.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
     # kopf takes most of a second to import, which no other command should pay.
     from scheduler import logs
