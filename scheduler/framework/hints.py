@@ -41,6 +41,8 @@ class IndexedHint(Hint):
     """Given `old` and `new`: whether the change could matter to any pod."""
     same_namespace: bool = False
     """Only pods in the namespace of the changed object can be helped."""
+    same_node: bool = False
+    """Only pods that may go to the changed pod's node can be helped."""
     room: Callable[[Any, Any, str, Ints], Floats | float] | None = None
     """Given `old`, `new`, a resource and priorities: the most that a pod of each could get now."""
     team_room: Callable[[Any, str, Ints], Floats | float] | None = None

@@ -130,6 +130,13 @@ class Plugin:
     async def post_bind(self, state: CycleState, pod: Pod, node: Node) -> None:
         """The pod is bound."""
 
+    def _rules_out(self, pod: Pod, node: Node) -> bool:
+        """True only if this filter rejects the node, and a hint fires once it no longer does.
+
+        Experimental.
+        """
+        return False
+
     def _depends_on(self, pod: Pod, other: Pod) -> bool:
         """Whether this filter's verdict on `pod` can change when `other` comes or goes. Experimental."""
         return True

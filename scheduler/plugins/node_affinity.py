@@ -83,6 +83,9 @@ class NodeAffinity(Plugin):
             nodes.cached(("preferred", preferred), lambda some: _weights(preferred, some))
         )
 
+    def _rules_out(self, pod: Pod, node: Node) -> bool:
+        return not self._matches(pod, node)
+
     def _newly_matches(self, pod: Pod, old: Node | None, new: Node) -> bool:
         return self._matches(pod, new) and not (old and self._matches(pod, old))
 

@@ -121,9 +121,10 @@ class NodeResourcesFit(Plugin):
             Hint(DEVICE_CLASSES, Action.ADD | Action.UPDATE, self._may_be_served_by_devices),
             Hint(RESOURCE_SLICES, Action.ADD, self._may_be_served_by_devices),
         ]
+        freed = Action.DELETE | Action.UPDATE_POD_SCALE_DOWN
         return [
             *(by_devices if allocates_devices(self.handle) else []),
-            IndexedHint(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._made_room, room=self._room),
+            IndexedHint(PODS, freed, self._made_room, same_node=True, room=self._room),
             IndexedHint(
                 NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._grew_enough, room=self._room
             ),

@@ -40,6 +40,9 @@ class NodeUnschedulable(Plugin):
         if self._table.cordoned_count and not _tolerates_cordon(pod):
             yield nodes.cached("cordoned", _cordoned), _CORDONED
 
+    def _rules_out(self, pod: Pod, node: Node) -> bool:
+        return node.unschedulable and not _tolerates_cordon(pod)
+
 
 def _cordoned(nodes: Nodes) -> Mask:
     return np.array([node.unschedulable for node in nodes], np.bool_)

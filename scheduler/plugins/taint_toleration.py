@@ -52,6 +52,9 @@ class TaintToleration(Plugin):
         if self._table.tainted_count:
             yield has_untolerated_taint(nodes, pod.tolerations), _UNTOLERATED
 
+    def _rules_out(self, pod: Pod, node: Node) -> bool:
+        return not tolerates_all(pod.tolerations, node.taints)
+
     def score_nodes(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints | int:
         if not self._table.tainted_count:
             return MAX_SCORE

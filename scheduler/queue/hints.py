@@ -52,7 +52,13 @@ def asking(hint: Hint, policy: Policy, plugin: str, units: Iterable[Unit], event
 
 
 def _asked_about(unit: Unit, hint: Hint, event: Event) -> Iterable[Pod]:
-    return (event.new,) if hint.resource is OWN_POD else samples_of(unit)
+    if hint.resource is OWN_POD:
+        return (event.new,)
+    if isinstance(hint, IndexedHint) and hint.same_node:
+        # Only a plugin that has rejected the unit may rule the node out, since no other could wake it later.
+        plugins, node_name = unit.retry.plugins, event.old.node_name
+        return (pod for pod in samples_of(unit) if not unit.policy.rules_out(plugins, pod, node_name))
+    return samples_of(unit)
 
 
 def samples_of(unit: Unit) -> Sequence[Pod]:

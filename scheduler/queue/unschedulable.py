@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from scheduler.cache.events import Event
-from scheduler.framework import OWN_POD, Hint, Pod
+from scheduler.framework import Hint, Pod
 from scheduler.framework.hints import IndexedHint
 from scheduler.queue.hints import asking, concerns, event_label, samples_of
 from scheduler.queue.requests import RequestTable
@@ -31,6 +31,10 @@ class _Rejected:
         self.plugin = plugin
         self.units: dict[Unit, None] = {}
         self.by_namespace: dict[str, dict[Unit, None]] = {}
+        self.hints: dict[str, list[Hint]] = {}
+        """By the kind of object that they are about."""
+        for hint in policy.hints_of(plugin):
+            self.hints.setdefault(hint.resource.kind, []).append(hint)
         waits_for_room = any(map(_tells_room, policy.hints_of(plugin)))
         # The table knows only the built-in orders.
         self.requests = RequestTable(urgent, teams) if waits_for_room and not policy.order_changes else None
@@ -90,8 +94,8 @@ class UnschedulableUnits:
         woken: dict[Unit, None] = {}
         self.event_number += 1
         for rejected in self._by_plugin.values() if self._namespace_of else ():
-            for hint in rejected.policy.hints_of(rejected.plugin) if rejected.units else ():
-                if hint.resource is not OWN_POD and concerns(hint, event):
+            for hint in rejected.hints.get(event.resource.kind, ()) if rejected.units else ():
+                if concerns(hint, event):
                     woken.update(dict.fromkeys(self._woken_by_hint(rejected, hint, event)))
         return woken
 

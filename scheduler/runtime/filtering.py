@@ -85,9 +85,13 @@ class PodFilters:
 
     def _pre_filter(self) -> list[Step]:
         skipped, repeated = set(), []
-        for step in self._framework.steps["preFilter"]:
-            result = self._framework.call(step, self._state, self._pod)
-            self._framework.evaluations[step.plugin, "PreFilter"] += result is not Status.skip()
+        framework, skip = self._framework, Status.skip()
+        for step in framework.steps["preFilter"]:
+            result = framework.call(step, self._state, self._pod)
+            if result is skip:
+                skipped.add(step.plugin)
+                continue
+            framework.evaluations[step.plugin, "PreFilter"] += 1
             if result is None:
                 continue
             if not isinstance(result, Status):
@@ -101,7 +105,7 @@ class PodFilters:
             if result.code is Code.UNRESOLVABLE:
                 break
             repeated.append(_as_filter(step))  # Preemption must see whether evictions change this verdict.
-        return repeated + [step for step in self._framework.steps["filter"] if step.plugin not in skipped]
+        return repeated + [step for step in framework.steps["filter"] if step.plugin not in skipped]
 
     def _narrow(self, plugin: str, names: frozenset[str]) -> Status | None:
         self._names = names if self._names is None else self._names & names

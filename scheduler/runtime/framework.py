@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import traceback
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ import structlog
 from scheduler import config
 from scheduler.cache.store import Postponed
 from scheduler.framework import Code, GangKind, Handle, Hint, Plugin, Pod, Role, Status, Unstructured
-from scheduler.framework.experimental import Bounded
+from scheduler.framework.experimental import Bounded, Reads
 from scheduler.framework.shared_state import SharedState
 from scheduler.framework.status import as_text
 from scheduler.framework.status_error import StatusError
@@ -55,7 +55,7 @@ class Framework:
         self.on_failure: Callable[[str, BaseException], None] = lambda message, error: None
         self.on_result: Callable[[Step, tuple[Any, ...], Any], None] | None = None
         """These two let `scheduler.testing` listen in."""
-        self.evaluations: Counter[tuple[str, str]] = Counter()
+        self.evaluations: defaultdict[tuple[str, str], int] = defaultdict(int)
         """By plugin and extension point. Filter and Score count once for each node, as upstream's do."""
         self.shared = shared
         self._slow_logged_at: dict[tuple[str, str], float] = {}
@@ -77,6 +77,9 @@ class Framework:
                 if (step := step_for(name, self.plugins[name], point, built_in=name in registry.built_in))
             )
             for point, names in spec.plugins.items()
+        }
+        self._node_filters = {
+            step.plugin for step in self.steps["filter"] if step.built_in and step.reads is Reads.NODE
         }
         self.post_filter_hinters = frozenset(
             step.plugin for step in self.steps["postFilter"] if overrides(registry[step.plugin], "hints")
@@ -221,6 +224,13 @@ class Framework:
     def hints_of(self, plugin: str) -> Sequence[Hint]:
         """A rejection that is not a plugin's, such as an extender's, is retried on any change."""
         return self.hints.get(plugin, ANY_CHANGE)
+
+    def rules_out(self, plugins: frozenset[str], pod: Pod, node_name: str) -> bool:
+        """Whether one of these plugins keeps the pod off the node, however much room that has."""
+        node = self.shared.cache.nodes.get(node_name)
+        return node is not None and any(
+            self.plugins[name]._rules_out(pod, node) for name in plugins & self._node_filters
+        )
 
     def hint_failed(self, plugin: str, error: Exception) -> None:
         self.failed(plugin, "QueueingHint", error)

@@ -177,6 +177,47 @@ def test_freed_room_wakes_different_pods_one_at_a_time_and_in_order(limit):
     assert [each.pod.name for each in drain(scheduler)] == ["p003", "p004"]
 
 
+CLOSED_NODES = {
+    "selector": {"labels": {"pool": "other"}},
+    "taint": {"spec": {"taints": [{"key": "other", "effect": "NoSchedule"}]}},
+    "cordon": {"spec": {"unschedulable": True}},
+}
+
+
+@pytest.mark.parametrize("size", [1, 2], ids=["pod", "gang"])
+@pytest.mark.parametrize("closed_at_first", [True, False])
+@pytest.mark.parametrize("rule", CLOSED_NODES)
+def test_room_on_a_node_that_a_unit_may_not_use_waits_until_it_may(rule, closed_at_first, size):
+    closed = objects.node("n", **{"labels": {"pool": "ours"}} | CLOSED_NODES[rule])
+    opened, resident = (
+        objects.node("n", labels={"pool": "ours"}),
+        objects.pod("a", requests={"cpu": 4}, nodeName="n"),
+    )
+    too_small = objects.node("small", cpu=1, labels={"pool": "ours"})
+    labels = {"scheduling.x-k8s.io/pod-group": "g"} if size > 1 else {}
+    pods = [
+        objects.pod(f"p{n}", requests={"cpu": 2}, labels=labels, nodeSelector={"pool": "ours"})
+        for n in range(size)
+    ]
+    group = {
+        "apiVersion": "scheduling.x-k8s.io/v1alpha1",
+        "kind": "PodGroup",
+        "metadata": {"name": "g", "namespace": "default"},
+        "spec": {"minMember": size},
+    }
+    scheduler = offline(closed if closed_at_first else opened, too_small, resident, group, *pods)
+    drain(scheduler)
+    scheduler.apply(closed)
+
+    scheduler.delete(resident)
+    # A filter that has not rejected the unit could not wake it later, so it must first get to do that.
+    assert bool(drain(scheduler)) is not closed_at_first
+
+    scheduler.apply(opened)
+    drain(scheduler)
+    assert [pod.node_name for pod in scheduler.cache.pods] == ["n"] * size
+
+
 def test_one_refusal_speaks_for_all_replicas():
     resident = objects.pod("a", requests={"cpu": 4}, nodeName="n")
     scheduler = offline(
