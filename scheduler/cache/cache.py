@@ -329,7 +329,7 @@ class Cache:
     # Events
 
     def _emit_placement(self, old: Pod | None, new: Pod | None) -> None:
-        old, new = (pod if pod and pod.node_name else None for pod in (old, new))
+        old, new = _if_placed(old), _if_placed(new)
         if old and new and old.node_name != new.node_name:  # Somebody else bound a pod that berth assumed.
             self._emit(PODS, Action.DELETE, old, None)
             old = None
@@ -368,6 +368,10 @@ def _gives_up_room(old: Reservation, new: Reservation) -> bool:
 
 def _if_waiting(pod: Pod | None) -> Pod | None:
     return pod if pod and not pod.node_name else None
+
+
+def _if_placed(pod: Pod | None) -> Pod | None:
+    return pod if pod and pod.node_name else None
 
 
 def _same_node_requests_and_labels(old: Pod | None, new: Pod) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 
 from scheduler.cache.node_info import NodeInfo
+from scheduler.cache.status_changes import SkipsStatusChanges, counted_fields
 from scheduler.cache.store import WritableStore
 from scheduler.cache.table import NodeTable
 from scheduler.model.pod import Pod
@@ -41,6 +42,14 @@ class Placements:
 
     def replace(self, old: Pod | None, new: Pod | None) -> None:
         """Swap the stored version of a pod for another. Either may be None, waiting or placed."""
+        if (
+            old is not None
+            and new is not None
+            and new.node_name
+            and counted_fields(old) == counted_fields(new)
+        ):
+            self._refresh(old, new)
+            return
         left = None
         if old is not None and old.node_name:
             left = self._table.infos[old.node_name]
@@ -56,3 +65,12 @@ class Placements:
             self._pods.pop(old.key)
         if left is not None:
             self._table.release_if_unused(left)
+
+    def _refresh(self, old: Pod, new: Pod) -> None:
+        info, aggregates = self._table.infos[new.node_name], self._aggregates.values()
+        for aggregate in aggregates:
+            if not isinstance(aggregate, SkipsStatusChanges):
+                aggregate.remove(old, info)
+        self._pods.put(new)
+        for aggregate in aggregates:
+            (aggregate.refresh if isinstance(aggregate, SkipsStatusChanges) else aggregate.add)(new, info)

@@ -14,6 +14,7 @@ from scheduler.cache.namespace_set import NamespaceSet
 from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask
 from scheduler.cache.row_counts import DenseRowCounts, RowCounts
+from scheduler.cache.status_changes import SkipsStatusChanges
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector
 
@@ -68,7 +69,7 @@ class _Result:
         self.key_bytes = key_bytes
 
 
-class PodCounts:
+class PodCounts(SkipsStatusChanges):
     """An aggregate. Placing a pod costs the same however many queries there are.
 
     Pods with equal namespace and labels form a *group*, which a query judges once. A *cell* counts the

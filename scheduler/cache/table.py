@@ -13,6 +13,7 @@ from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask, Nodes, name_hash
 from scheduler.cache.reservation import demand
 from scheduler.cache.resource_columns import ResourceColumns
+from scheduler.cache.status_changes import SkipsStatusChanges
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import INT64_MAX
@@ -84,7 +85,7 @@ class _Changes:
         return self.columns.get(key) or self.columns.put(key, _Derived(), key_bytes(key))
 
 
-class NodeTable:
+class NodeTable(SkipsStatusChanges):
     """A name keeps its row for as long as it has a `NodeInfo`. Freed rows are used again."""
 
     def __init__(self) -> None:
@@ -281,6 +282,10 @@ class NodeTable:
     def remove(self, pod: Pod, node: NodeInfo) -> None:
         del node.pods[pod.uid]
         self._count(pod, node, -1)
+
+    def refresh(self, pod: Pod, node: NodeInfo) -> None:
+        node.pods[pod.uid] = pod
+        self.touch(node)  # Derived columns may read any field.
 
     def touch(self, info: NodeInfo) -> None:
         """Mark columns that read pods as stale in this row."""

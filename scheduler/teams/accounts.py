@@ -9,6 +9,7 @@ from scheduler.cache.cache import Cache
 from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.cache.nodes import Ints
 from scheduler.cache.reservation import Purpose, Reservation
+from scheduler.cache.status_changes import SkipsStatusChanges
 from scheduler.framework import NODES, PODS, Action, NodeInfo, Pod
 from scheduler.gangs.groups import changed_group
 from scheduler.gangs.owners import Owners
@@ -23,7 +24,7 @@ _NOBODY = Applicant("", "", "", False)
 _MAY_CHANGE_SIZES = Action.ADD | Action.UPDATE_NODE_ALLOCATABLE | Action.UPDATE_NODE_LABEL
 
 
-class Accounts:
+class Accounts(SkipsStatusChanges):
     """An account is a number that stands for one `Applicant`. It is an aggregate, and so follows trials."""
 
     def __init__(self, cache: Cache, owners: Owners, sizes: Sizes, before_change: Callable[[], None]) -> None:
@@ -137,7 +138,8 @@ class Accounts:
         self._before_change()
         account = self._placed[pod.uid] = self.number_of(pod)
         self._pods[pod.uid] = pod
-        self._places.setdefault(account, Counter())[node.name, pod.priority] += 1
+        places = self._places.get(account) or self._places.setdefault(account, Counter())
+        places[node.name, pod.priority] += 1
         if pod.terminating:
             self._terminating[pod.uid] = pod
         self.used.put(pod.uid, account, self._with_model(pod, node), self._sizes.claims(pod))
@@ -151,6 +153,11 @@ class Accounts:
             del places[place]
         self._terminating.pop(pod.uid, None)
         self.used.drop(pod.uid)
+
+    def refresh(self, pod: Pod, node: NodeInfo) -> None:
+        self._pods[pod.uid] = pod
+        if pod.terminating:
+            self._terminating[pod.uid] = pod
 
     def _with_model(self, pod: Pod, node: NodeInfo) -> Mapping[str, int]:
         amounts, model = self._sizes.requested(pod), node.node and node.node.labels.get(GPU_MODEL)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from scheduler.cache.cache import Cache
 from scheduler.cache.events import Event
+from scheduler.cache.status_changes import SkipsStatusChanges
 from scheduler.framework import NODES, Action, NodeInfo, Pod
 from scheduler.framework.devices import claim_keys
 from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
@@ -25,7 +26,7 @@ class Totals:
     nodes: Counter[str] = field(default_factory=Counter)
 
 
-class Usage:
+class Usage(SkipsStatusChanges):
     """An aggregate."""
 
     def __init__(self, cache: Cache, devices: Devices | None) -> None:
@@ -54,6 +55,9 @@ class Usage:
         self.terminating.discard(pod.uid)
         self._count(pod, -1)
         self._not_offered.pop(pod.uid, None)
+
+    def refresh(self, pod: Pod, node: NodeInfo) -> None:
+        self.pods[pod.uid] = pod
 
     def counted(self, key: str) -> Counter[str]:
         """A claim's devices, by class."""
