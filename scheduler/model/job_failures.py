@@ -8,26 +8,51 @@ from scheduler.model.resource import Json
 from scheduler.model.wire import Wire
 
 _DEFAULT_BACKOFF_LIMIT = 6
+_SIGNALLED = (137, 143)  # The exit codes after SIGKILL and SIGTERM.
 
 
-class _Pattern(Wire):
+class _ExitCodes(Wire):
+    operator: str = "In"
+    values: list[int] | None = None
+
+
+class _Condition(Wire):
     type: str = ""
     status: str = "True"
 
 
 class _Rule(Wire):
     action: str = ""
-    on_pod_conditions: list[_Pattern] | None = None
+    on_exit_codes: _ExitCodes | None = None
+    on_pod_conditions: list[_Condition] | None = None
+
+    def matches_eviction(self) -> bool:
+        if codes := self.on_exit_codes:
+            return any((code in (codes.values or ())) == (codes.operator == "In") for code in _SIGNALLED)
+        return _Condition("DisruptionTarget") in (self.on_pod_conditions or ())
 
 
 class _Policy(Wire):
     rules: list[_Rule] | None = None
 
 
-class _Spec(Wire):
+class FailureRules(Wire):
+    """A part of a Job's spec."""
+
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
     pod_failure_policy: _Policy | None = None
+
+    @property
+    def action_on_eviction(self) -> str:
+        rules = self.pod_failure_policy.rules or () if self.pod_failure_policy else ()
+        return next((rule.action for rule in rules if rule.matches_eviction()), "Count")
+
+    @property
+    def most_failures(self) -> float:
+        if self.backoff_limit is not None:
+            return self.backoff_limit
+        return _DEFAULT_BACKOFF_LIMIT if self.backoff_limit_per_index is None else math.inf
 
 
 class _Status(Wire):
@@ -35,26 +60,16 @@ class _Status(Wire):
 
 
 class _Job(Wire):
-    spec: _Spec = msgspec.field(default_factory=_Spec)
+    spec: FailureRules = msgspec.field(default_factory=FailureRules)
     status: _Status = msgspec.field(default_factory=_Status)
 
 
 def spare_evictions(json: Json) -> float:
     """One more would fail the Job, or one of its indexes. The failures of each index are not known."""
     job = msgspec.json.decode(json, type=_Job)
-    spec, action = job.spec, _action_on_eviction(job.spec.pod_failure_policy)
+    action = job.spec.action_on_eviction
     if action == "Ignore":
         return math.inf
-    if action != "Count" or spec.backoff_limit_per_index == 0:
+    if action != "Count" or job.spec.backoff_limit_per_index == 0:
         return 0
-    default = math.inf if spec.backoff_limit_per_index else _DEFAULT_BACKOFF_LIMIT
-    return (default if spec.backoff_limit is None else spec.backoff_limit) - (job.status.failed or 0)
-
-
-def _action_on_eviction(policy: _Policy | None) -> str:
-    for rule in policy.rules or () if policy else ():
-        if any(
-            (each.type, each.status) == ("DisruptionTarget", "True") for each in rule.on_pod_conditions or ()
-        ):
-            return rule.action
-    return "Count"
+    return job.spec.most_failures - (job.status.failed or 0)

@@ -127,6 +127,9 @@ def test_a_job_marks_its_pods():
     assert world.moves == {"goes": "a"}
 
 
+ANY_FAILURE = {"operator": "NotIn", "values": [0]}
+
+
 def on_eviction(action):
     return {
         "podFailurePolicy": {"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]}
@@ -142,6 +145,7 @@ def on_eviction(action):
         ({"backoffLimit": 1}, 0, 0),
         ({"backoffLimit": 0, **on_eviction("Ignore")}, 0, 2),
         (on_eviction("FailJob"), 0, 0),
+        ({"podFailurePolicy": {"rules": [{"action": "FailJob", "onExitCodes": ANY_FAILURE}]}}, 0, 0),
         ({"backoffLimitPerIndex": 0}, 0, 0),
         ({"backoffLimitPerIndex": 1}, 9, 2),
     ],

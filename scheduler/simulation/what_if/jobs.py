@@ -3,60 +3,26 @@
 from collections.abc import Sequence
 
 import msgspec
-from msgspec import field
 
-from scheduler.model.wire import Wire
+from scheduler.model.job_failures import FailureRules
 from scheduler.simulation.objects import Entry, Manifest, dig
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _FAILURES_OF_INDEX = "batch.kubernetes.io/job-index-failure-count"
-_SIGNALLED = (137, 143)  # The exit codes after SIGKILL and SIGTERM.
-
-
-class _ExitCodes(Wire):
-    operator: str = "In"
-    values: list[int] = field(default_factory=list)
-
-
-class _Condition(Wire):
-    type: str = ""
-    status: str = "True"
-
-
-class _Rule(Wire):
-    action: str = ""
-    on_exit_codes: _ExitCodes | None = None
-    on_pod_conditions: list[_Condition] = field(default_factory=list)
-
-    def matches_eviction(self) -> bool:
-        if codes := self.on_exit_codes:
-            return any((code in codes.values) == (codes.operator == "In") for code in _SIGNALLED)
-        return _Condition("DisruptionTarget") in self.on_pod_conditions
-
-
-class _Policy(Wire):
-    rules: list[_Rule] = field(default_factory=list)
-
-
-class _Spec(Wire):
-    backoff_limit: int | None = None
-    backoff_limit_per_index: int | None = None
-    pod_failure_policy: _Policy = field(default_factory=_Policy)
 
 
 def count_evictions(job: Entry, pods: Sequence[Entry]) -> tuple[list[Entry], str]:
     """Updates its status. Returns the pods that it would not replace, and why. Raises `InputError`."""
     try:
-        spec = msgspec.convert(job.spec, _Spec)
+        spec = msgspec.convert(job.spec, FailureRules)
     except msgspec.ValidationError as error:
         raise job.origin.error(f"{job}: {error}") from None
-    action = next((rule.action for rule in spec.pod_failure_policy.rules if rule.matches_eviction()), "Count")
+    action = spec.action_on_eviction
     if action == "Ignore":
         return [], ""
     status, per_index = dig(job.manifest, "status"), spec.backoff_limit_per_index
     failures = status.get("failed", 0) + len(pods)
-    limit = 6 if spec.backoff_limit is None and per_index is None else spec.backoff_limit
-    if action == "FailJob" or (limit is not None and failures > limit):
+    if action == "FailJob" or failures > spec.most_failures:
         _update(job, conditions=[{"type": "Failed", "status": "True"}])
         how = "fail by its podFailurePolicy" if action == "FailJob" else "pass its backoffLimit and fail"
         return list(pods), f"{job} would {how}"
