@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler.cli.imports import import_structlog_without_rich
 from scheduler.cli.options import FAILURE, Context, Kubeconfig, LogLevel, address, fail, listening_socket
 
 _LABEL = re.compile("[a-z0-9]([-a-z0-9]*[a-z0-9])?")
@@ -57,6 +58,7 @@ def controller(
     # Until then nothing has been written, and an exception could be lost in one of kopf's tasks.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
+    import_structlog_without_rich()
     # kopf takes most of a second to import, which no other command should pay.
     from scheduler import logs
     from scheduler.controller import operator

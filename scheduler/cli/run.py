@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from scheduler.cli.imports import import_structlog_without_rich
 from scheduler.cli.options import (
     FAILURE,
     ConfigFile,
@@ -143,6 +144,7 @@ def _with_daemon(
     log_level: str,
     options: Options,
 ) -> None:
+    import_structlog_without_rich()
     import structlog
     import uvloop
 
