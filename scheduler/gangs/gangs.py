@@ -143,6 +143,8 @@ class Gangs:
     def _wake_members(self, event: Event) -> None:
         """Not hints, which would be asked about every waiting member whenever any pod or group changes."""
         resource, _, old, new = event
+        if isinstance(new or old, Pod) and not ((old and group_of(old)) or (new and group_of(new))):
+            return
         if resource is PODS or resource is FINISHED_PODS:
             before, after = (pod and (groups_of(pod), pod.terminating, pod.disrupted) for pod in (old, new))
             if before != after or resource is FINISHED_PODS:

@@ -80,9 +80,9 @@ class TeamOrder(Heap[T]):
     def _first_account(self) -> tuple[int, int]:
         self._refresh()
         heads = self._heads
-        accounts = heads["urgent" if heads["urgent"].any() else "exists"].nonzero()[0]
+        accounts = heads["urgent" if np.count_nonzero(heads["urgent"]) else "exists"].nonzero()[0]
         ranks = self._teams.ranks(accounts, heads["priority"][accounts])
-        tied = accounts[ranks == (rank := ranks.min())]
+        tied = accounts[ranks == (rank := ranks[ranks.argmin()])]
         if len(tied) > _FEW:
             tied = tied[heads["priority"][tied] == heads["priority"][tied].max()]
             tied = tied[[heads["created"][tied].argmin()]]

@@ -1,6 +1,6 @@
 """The figures by which two policies are compared."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
@@ -64,11 +64,11 @@ def _is_daemon(pod: Pod) -> bool:
 def _zone_skew(nodes: list[tuple[Node, NodeInfo]]) -> int:
     """The most by which one workload's pods in one zone outnumber its pods in another."""
     zones = {node.labels[ZONE] for node, _ in nodes if ZONE in node.labels}
-    counts: dict[object, Counter[str]] = {}
+    counts: defaultdict[object, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
     for node, info in nodes:
         for pod in info.pods.values() if ZONE in node.labels else ():
             if not _is_daemon(pod):
-                counts.setdefault((pod.namespace, pod.controller), Counter())[node.labels[ZONE]] += 1
+                counts[pod.namespace, pod.controller][node.labels[ZONE]] += 1
     return max(
-        (max(each.values()) - min(each[zone] for zone in zones) for each in counts.values()), default=0
+        (max(each.values()) - min(each.get(zone, 0) for zone in zones) for each in counts.values()), default=0
     )

@@ -32,23 +32,31 @@ def team_ranks(tree: Tree, standings: Floats) -> Ints:
     return ranks[:-1]
 
 
-def team_standings(size: int, shares: Mapping[str, Share], accounts: Accounts, history: History) -> Floats:
+class Standings:
     """The part of its share that each team uses, adjusted for the past.
 
-    A team is judged by the scarcest resource that it waits for, a contended one if there is one.
+    A team is judged by the scarcest resource that it waits for, a contended one if there is one. Use changes
+    with every placement, but this object is good for as long as the shares and the history stay as they are.
     """
-    standings, undecided = np.zeros(size), np.ones(size, np.bool_)
-    for resource, share in sorted(shares.items(), key=lambda each: not each[1].is_contended):
-        used = accounts.used.column(resource)
-        rows = (undecided & (accounts.demand.column(resource) > used)).nonzero()[0]
-        if not len(rows):
-            continue
-        amount = np.maximum(share.amount[rows], 1e-9)
-        now = (used[rows] + accounts.promised.column(resource)[rows] + 1e-8) / amount
-        past = history.past_use(resource)[rows] / amount
-        missed = np.clip(
-            _MAKING_UP * history.missed(resource)[rows] / amount, -_FOR_WHAT_IT_MISSED, _FOR_WHAT_IT_MISSED
-        )
-        standings[rows] = now + _FOR_PAST_USE * past / (1 + past) - missed
-        undecided[rows] = False
-    return standings
+
+    def __init__(self, size: int, shares: Mapping[str, Share], history: History) -> None:
+        self._size = size
+        self._shares = shares
+        self._history_time = history.time
+        self._terms: list[tuple[str, Floats, Floats, Floats]] = []
+        for resource, share in sorted(shares.items(), key=lambda each: not each[1].is_contended):
+            amount = np.maximum(share.amount, 1e-9)
+            past, missed = history.past_use(resource) / amount, _MAKING_UP * history.missed(resource) / amount
+            missed = np.maximum(np.minimum(missed, _FOR_WHAT_IT_MISSED), -_FOR_WHAT_IT_MISSED)
+            self._terms.append((resource, amount, _FOR_PAST_USE * past / (1 + past), missed))
+
+    def rest_on(self, shares: Mapping[str, Share], history: History) -> bool:
+        return shares is self._shares and history.time == self._history_time
+
+    def of(self, accounts: Accounts) -> Floats:
+        standings = np.zeros(self._size)
+        for resource, amount, past, missed in reversed(self._terms):  # The first has the last word.
+            used = accounts.used.column(resource)
+            now = (used + accounts.promised.column(resource) + 1e-8) / amount
+            np.copyto(standings, now + past - missed, where=accounts.demand.column(resource) > used)
+        return standings

@@ -41,9 +41,8 @@ class QuotaStatus(Collector):
         return {resource: used[resource] for resource in (*quota.min, *quota.max)}
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is ELASTIC_QUOTAS or (
-            self._quotas.store and event.resource in (PODS, RESOURCE_CLAIMS)
-        ):
+        is_use = event.resource is PODS or event.resource is RESOURCE_CLAIMS
+        if event.resource is ELASTIC_QUOTAS or (is_use and self._quotas.store):
             namespace = (event.old or event.new).namespace
             if self._quotas.of(namespace):
                 self._writer.mark(namespace)

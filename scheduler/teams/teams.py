@@ -17,7 +17,7 @@ from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota
 from scheduler.model.resource import Resource
 from scheduler.teams.accounts import Accounts
 from scheduler.teams.history import History
-from scheduler.teams.order import team_ranks, team_standings
+from scheduler.teams.order import Standings, team_ranks
 from scheduler.teams.queues import KAI_QUEUES, VOLCANO_QUEUES, VOLCANO_ROOT, of_elastic_quotas
 from scheduler.teams.quotas import SYSTEM_CRITICAL
 from scheduler.teams.shares import Share, Shares
@@ -74,6 +74,7 @@ class Teams:
         self._shares = Shares(cache, self._tree, self._accounts, self.sizes)
         self.history = History(TeamSchedulingArgs().usage_half_life_seconds, shared.clock.now())
         self._most_accounts = _SPARE_ACCOUNTS
+        self._standings = Standings(0, {}, self.history)
         self._order_of: tuple[int, ...] = ()
         self._known_order: tuple[Floats, Ints] = np.zeros(0), np.zeros(0, np.int64)
 
@@ -181,7 +182,10 @@ class Teams:
         version = self.version, tallies.used.version, tallies.promised.version, tallies.demand.version
         if self._order_of[:1] != version[:1] or (self._order_of != version and not self._cache.in_trial):
             self.advance_history()
-            standings = team_standings(len(tree.teams), self.recent_shares(), tallies, self.history)
+            shares = self.recent_shares()
+            if not self._standings.rest_on(shares, self.history):
+                self._standings = Standings(len(tree.teams), shares, self.history)
+            standings = self._standings.of(tallies)
             self._order_of, self._known_order = version, (standings, team_ranks(tree, standings))
         return self._known_order
 
@@ -198,7 +202,7 @@ class Teams:
 
     def _on_event(self, event: Event) -> None:
         resource = event.resource
-        if isinstance(event.new or event.old, TeamObject | ElasticQuota):
+        if isinstance(event.new or event.old, (TeamObject, ElasticQuota)):
             if changes_a_team(event.old, event.new):
                 self.advance_history()
                 self._is_stale, self.version = True, self.version + 1

@@ -18,7 +18,7 @@ from scheduler.model.resource import Resource
 from scheduler.model.wire import Wire
 from scheduler.simulation.kinds import JOBS
 from scheduler.simulation.mentions import applied
-from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig
+from scheduler.simulation.objects import Entry, Manifest, Objects, controller_of, dig, is_active
 from scheduler.simulation.operators import jobsets, leader_worker_sets
 from scheduler.simulation.operators.children import (
     Children,
@@ -144,7 +144,7 @@ class Operators:
             self._ray_pods = Counter(
                 (pod.namespace, labels[ray.NAME], labels.get(ray.GROUP, ""))
                 for pod in self._objects.of(PODS)
-                if ray.NAME in (labels := dig(pod.metadata, "labels")) and _is_live(pod)
+                if ray.NAME in (labels := dig(pod.metadata, "labels")) and is_active(pod)
             )
         missing = max(wanted - self._ray_pods[workload.namespace, workload.name, group], 0)
         self._children.allow(workload, missing)
@@ -187,15 +187,10 @@ class _State(Wire):
     status: _Status = msgspec.field(default_factory=_Status)
 
 
-def _is_live(pod: Entry) -> bool:
-    is_over = dig(pod.manifest, "status").get("phase") in ("Succeeded", "Failed")
-    return not is_over and "deletionTimestamp" not in pod.metadata
-
-
 def _missing_owners(objects: Objects) -> Iterator[str]:
     table, missing = Table(), set[str]()
-    for entry in objects:
-        if entry.manifest["kind"] != PODS.kind or entry.spec.get("nodeName") or not _is_live(entry):
+    for entry in objects.of(PODS):
+        if entry.spec.get("nodeName") or not is_active(entry):
             continue
         pod = Pod(
             name="", labels=dig(entry.metadata, "labels"), annotations=dig(entry.metadata, "annotations")
