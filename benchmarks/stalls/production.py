@@ -43,7 +43,15 @@ def production(n: Scale) -> Scenario:
         churn_per_second=_CHURN,
         arrivals=[_replica(r, apps) for r in new],
         arrivals_per_second=50,
-        also_reports=["pods_per_second", "backlog_p50_ms", "backlog_p99_ms", "bind_p50_ms", "bind_p99_ms"],
+        also_reports=[
+            "pods_per_second",
+            "backlog_cpu_ms",
+            "others_cpu_ms",
+            "backlog_p50_ms",
+            "backlog_p99_ms",
+            "bind_p50_ms",
+            "bind_p99_ms",
+        ],
         with_tenth=False,
         deadline=90,
     )

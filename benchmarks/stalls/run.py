@@ -72,6 +72,7 @@ class _Run:
         self.probes: list[str] = []
         self.events = 0
         self.last_cpu = 0.0
+        self.backlog_cpu = 0.0, 0.0  # The scheduler's, and that of the others.
 
     async def figures(self) -> dict[str, float]:
         scenario = self.scenario
@@ -136,7 +137,9 @@ class _Run:
         """CPU ms a pod, up to its last Event."""
         scenario, outcomes = self.scenario, self.outcomes
         if scenario.arrivals:  # A backlog before them is not stuck, and a probe would only queue behind it.
+            before = self._cpu(), self._cpu_of_others()
             await self._until_all("binding the backlog", scenario.backlog, outcomes.bound)
+            self.backlog_cpu = self._cpu() - before[0], self._cpu_of_others() - before[1]
         awaited = scenario.arrivals[:: -scenario.watch_every] or scenario.backlog
         keys = set(map(key, awaited))
         arrivals = (objects.create(watched(pod) if key(pod) in keys else pod) for pod in scenario.arrivals)
@@ -167,6 +170,8 @@ class _Run:
         if backlog:
             bound = sum(key(pod) in self.outcomes.bound for pod in self.scenario.backlog)
             figures["pods_per_second"] = 1000 * bound / max(backlog)
+            for name, seconds in zip(("backlog_cpu_ms", "others_cpu_ms"), self.backlog_cpu, strict=True):
+                figures[name] = 1000 * seconds / len(backlog)
         for name, waits in (("backlog", backlog), ("bind", arrivals)):
             figures |= {f"{name}_p{rank}_ms": float(np.percentile(waits, rank)) for rank in (50, 99) if waits}
         return figures
@@ -267,6 +272,10 @@ class _Run:
         with contextlib.suppress(OSError):
             self.last_cpu = cpu_seconds(self.process)
         return self.last_cpu
+
+    def _cpu_of_others(self) -> float:
+        """Of those that share the cores with the scheduler."""
+        return cpu_seconds(self.plane.apiserver) + cpu_seconds(self.plane.etcd) + time.process_time()
 
     def _memory(self, name: str) -> dict[str, float]:
         return {name: memory_mib(self.process, "VmRSS")} if self._is_alive() else {}
