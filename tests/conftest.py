@@ -1,6 +1,7 @@
 """The fixtures that give a test a cluster and a running berth."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -20,6 +21,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # The servers, Helm and kubectl are written in Go, and would spend a fifth of their time on garbage.
+    os.environ.setdefault("GOGC", "400")
     config.addinivalue_line(
         "markers", "fresh_cluster(*flags): `cluster` is booted for this test, with these kube-apiserver flags"
     )

@@ -185,6 +185,8 @@ def test_a_looping_hint_is_asked_about_few_pods_and_wakes_them_all():
         offline.step()
     offline.apply(node("new", allocatable={"pods": 500}))
     assert 0 < len(asked) < 50
+    # Until the shortened deadline has passed, a busy machine could make the filter overrun too.
+    offline.frameworks["berth"].guards["Looping"]._clock = lambda: time.monotonic() + 60
     while offline.step():
         pass
     assert {each.node_name for each in offline.cache.pods} == {"new"}

@@ -7,10 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 from hack.berth import BERTH
-from hack.process import Process, free_port
+from hack.process import free_port
+from tests.harness.forked import ForkedProcess
 
 
-class Container(Process):
+class Container(ForkedProcess):
     """`listen`, on loopback, follows the pod's own flags: the last of a repeated flag wins."""
 
     def __init__(self, cluster, namespace, spec, directory, listen=None):

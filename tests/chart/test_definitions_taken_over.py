@@ -77,11 +77,7 @@ def release(cluster):
         ),
         # As Helm 3 installs.
         *(pytest.param(CHART, "--server-side=false", way, marks=pytest.mark.slow) for way in WAYS[2:]),
-        (FIRST_RELEASE, "--server-side=true", WAYS[0]),
-        *(
-            pytest.param(FIRST_RELEASE, "--server-side=true", way, marks=pytest.mark.slow)
-            for way in WAYS[1:3]
-        ),
+        *(pytest.param(FIRST_RELEASE, "--server-side=true", way, marks=pytest.mark.slow) for way in WAYS[:3]),
     ],
     ids=lambda value: getattr(value, "name", value),
 )

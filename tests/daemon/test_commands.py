@@ -2,29 +2,29 @@
 
 import json
 import socket
-import subprocess
 
 import pytest
 
 from hack.berth import BERTH
 from hack.controlplane import scheduler_config
 from hack.process import free_port
+from tests.harness.forked import ForkedProcess
 
 
 @pytest.fixture
-def command(cluster, tmp_path):
+def command(cluster, supervise, tmp_path):
     def run(verb, *flags, config=None, plugin_may_fail=False):
         text = config if isinstance(config, str) else json.dumps(scheduler_config(config), indent=2)
         (tmp_path / "config.yaml").write_text(text)
         given = ["--config", "config.yaml", "--kubeconfig", cluster.kubeconfig]
         arguments = [BERTH, verb, *given, "--listen", f"127.0.0.1:{free_port()}", *flags]
-        done = subprocess.run(
-            arguments, capture_output=True, text=True, cwd=tmp_path, timeout=120, check=False
-        )
+        (tmp_path / "log").unlink(missing_ok=True)
+        process = supervise(ForkedProcess(arguments, tmp_path / "log", cwd=tmp_path))
+        status, output = process.wait(120), process.output()
         # A plugin's traceback belongs in the log, whose lines are JSON.
-        lines = [line for line in done.stderr.splitlines() if not (plugin_may_fail and line.startswith("{"))]
+        lines = [line for line in output.splitlines() if not (plugin_may_fail and line.startswith("{"))]
         assert not any("Traceback" in line for line in lines)
-        return done.returncode, done.stdout + done.stderr
+        return status, output
 
     return run
 

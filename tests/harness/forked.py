@@ -1,4 +1,4 @@
-"""`berth run`, forked from a process that has imported it already. Imports are most of a short test's CPU."""
+"""`berth`, forked from a process that has imported it already. Imports are most of a short test's CPU."""
 
 import multiprocessing
 import os
@@ -6,11 +6,19 @@ import signal
 import subprocess
 
 from hack.berth import Berth
+from hack.process import Process
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # berth would set it only after NumPy's import.
 _FORK_SERVER = multiprocessing.get_context("forkserver")
 _FORK_SERVER.set_forkserver_preload(
-    [__name__, "scheduler.cli.app", "scheduler.daemon.daemon", "scheduler.loading", "uvloop"]
+    [
+        __name__,
+        "scheduler.cli.app",
+        "scheduler.controller.operator",
+        "scheduler.daemon.daemon",
+        "scheduler.loading",
+        "uvloop",
+    ]
 )
 
 
@@ -22,6 +30,10 @@ class Forked:
         return _Child(_FORK_SERVER.Process(target=_main, args=(args, env, cwd, group, self.log_path)))
 
 
+class ForkedProcess(Forked, Process):
+    pass
+
+
 class ForkedBerth(Forked, Berth):
     pass
 
@@ -30,7 +42,7 @@ def _main(args, env, cwd, group, log_path):
     from scheduler.cli.app import main
 
     os.setpgid(0, group)
-    os.chdir(cwd)
+    os.chdir(cwd or ".")
     os.environ.clear()
     os.environ.update(env)
     with log_path.open("ab") as log:

@@ -145,12 +145,13 @@ async def test_the_fence_is_asked_after_every_wait(cluster, relay, wait):
         is_open = False
 
     refusal = {"retry-after": 429, "reload": 401}.get(wait)
-    options = {"observe": close} if refusal else {"qps": 5, "burst": 1}
+    options = {"observe": close} if refusal else {}
     async with connect(relay.kubeconfig(), **options) as client:
         if refusal:
             relay.respond(refusal, times=1, retry_after=0)
         elif wait == "rate limit":
-            await asyncio.gather(client.request("GET", "/api"), client.request("GET", "/api"))
+            client._bucket = TokenBucket(5, 1, clock=lambda: 0)  # However slow the GET, no token comes back.
+            await client.request("GET", "/api")
         write = asyncio.create_task(create(client, fence=lambda: is_open))
         await asyncio.sleep(0)
         if not refusal:
