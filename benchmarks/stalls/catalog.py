@@ -226,11 +226,11 @@ def large_annotations(n: Scale) -> Scenario:
     return Scenario(
         cluster=o.nodes(n(100)),
         arrivals=pods,
-        arrivals_per_second=100,
+        arrivals_per_second=40,  # More would saturate an API server on two cores, and probes would time that.
         watch_every=25,
         afterwards=[o.delete(pod) for pod in pods],
         also_reports=["start_rss_mib", "final_rss_mib"],
-        deadline=90,
+        deadline=120,
     )
 
 
