@@ -84,6 +84,7 @@ class Browser:
         """Scrolls to an element, and gives the place at these parts of its width and height."""
         found = f"document.querySelector({json.dumps(selector)})"
         self.evaluate(f"{found}.scrollIntoView({{block: 'center'}})")
+        self._wait_until_drawn()  # The page hears of the scrolling only with the next frame.
         box = self.evaluate(f"{found}.getBoundingClientRect().toJSON()")
         return {"x": box["x"] + x * box["width"], "y": box["y"] + y * box["height"]}
 

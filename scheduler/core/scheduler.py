@@ -274,7 +274,10 @@ class Scheduler:
             self._effects.report_gang(decision.gang, refusals[0].message)
         self._effects.report(refusals, started)
         self.queue.wake("", [nominee for refusal in refusals for nominee in refusal.displaced])
-        if decision.writes or decision.moves or any(refusal.victims for refusal in refusals):
+        evicts = decision.moves or any(refusal.victims for refusal in refusals)
+        if evicts and self.line.turns.holds:  # A nominee may use that reserved room, and so may fit at once.
+            self.queue.wake("", unit.pods)
+        if evicts or decision.writes:
             # The unit stays in flight meanwhile, so that it starts no second round.
             self._effects.evict_and_write(
                 decision, lambda done: self.queue.requeue(unit, retry if done else Retry())

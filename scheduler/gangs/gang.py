@@ -52,6 +52,8 @@ class Gang:
 
     Empty once the gang has started, since waiting would then only hurt.
     """
+    was_nominated: bool = False
+    """When its decision began. Each trial then takes the members' nominations away."""
 
     @classmethod
     def of_one(cls, pod: Pod) -> "Gang":

@@ -96,7 +96,8 @@ class Gangs:
         placed, topology = list(members.placed(ref)), group.rules.topology
         home = members.homes(ref, topology).required(Scope(topology.levels)) if topology.required else None
         outstanding = {} if placed else members.outstanding(ref, group)
-        return Gang(ref, group, waiting, placed, home, members.quorum(ref, group), outstanding)
+        is_nominated = any(pod.uid in self._cache.nominations for pod in waiting)
+        return Gang(ref, group, waiting, placed, home, members.quorum(ref, group), outstanding, is_nominated)
 
     def goes_whole(self, ref: GroupRef) -> bool:
         """Whether the group has lost so many members to a preemption that the rest must follow."""

@@ -38,7 +38,7 @@ Outcome = tuple[list[Assignment], Victims]
 
 _DOMAINS_COMPARED = 8
 _SEARCHED_AFRESH = 16  # In a gang of up to this size, each member's search for victims covers every node.
-_FEW_VICTIMS = 8
+_FEW_VICTIMS = 12
 _MOST_ARRANGED = 1024  # Members times possible victims, where the gang is arranged again and again.
 
 

@@ -75,7 +75,10 @@ class Line:
             self._set_aside(job)  # Its pods or the network have changed it, which no PodGroup's event tells.
         job = self.jobs.get(gang.ref)
         if job is None or not self._is_current(job, gang):
+            kept_out_by = self._holds_against(gang.waiting[0])
             job = self._join(gang)
+            if self._holds_against(gang.waiting[0]) < kept_out_by:  # Its place in line ranks it ahead.
+                self._shared.waker.wake("", gang.waiting[:1], from_user=False)
         elif self._nodes_have_changed:
             self._fit_to_nodes(job, {})
         if self.turns.is_invited(job):
@@ -217,6 +220,11 @@ class Line:
             return False
         return self._may_backfill(pod, reservation) or self._ranks_ahead(pod, reservation)
 
+    def _holds_against(self, pod: Pod) -> set[Reservation]:
+        reservations = self._cache.reservations
+        held = (reservations.get(Purpose.STARVATION, hold.job.gang.ref) for hold in self.turns.holds.values())
+        return {each for each in held if each and reservations.keeps_out(each, pod)}
+
     def _may_backfill(self, pod: Pod, reservation: Reservation) -> bool:
         """Most pods end long before their limits, so backfill does delay the owner, and its team."""
         if reservation.start is None or self._limits.gone_by(pod) > reservation.start:
@@ -232,7 +240,9 @@ class Line:
             return True
         if job is not None and self.turns.is_invited(job):
             return True
-        ref = group_of(pod)
+        ref, deciding = group_of(pod), self._gangs.deciding
+        if deciding is not None and deciding.was_nominated and deciding.ref == ref:
+            return True
         group = self._gangs.members.group(ref) if ref else None
         if group is None or self._teams.team_of(pod).name != owner.team:
             return False

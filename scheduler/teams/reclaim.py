@@ -28,14 +28,13 @@ class Reclaim(BuiltInPolicy):
         self._quotas = quotas
         self._by_priority = (handle.profile, "postFilter", "DefaultPreemption") in handle._shared.enabled
         self._namespace = self._scarcest = ""
-        self._borrows: dict[str, bool] = {}
         self._borrowed: dict[str, Counter[str]] = {}
+        self._pods_version = 0
         self._held: dict[Hashable, Counter[str]] = {}
         self._owed: list[str] = []
 
     def begin(self, pod: Pod, owed: list[str]) -> None:
-        self._namespace, self._owed, self._borrows, self._borrowed = pod.namespace, owed, {}, {}
-        self._held = {}
+        self._namespace, self._owed, self._borrowed, self._held = pod.namespace, owed, {}, {}
         self._scarcest = max(owed, key=lambda name: (is_device(name), name == "cpu"))
 
     def highest_victim_priority(self, pod: Pod) -> int:
@@ -71,9 +70,15 @@ class Reclaim(BuiltInPolicy):
 
     def _holds_owed_device(self, victim: Pod) -> bool:
         devices = [(name, amount) for name, amount in self._held_by(victim).items() if is_device(name)]
-        if devices and victim.namespace not in self._borrowed:
-            self._borrowed[victim.namespace] = self._quotas.borrowed(victim.namespace)
-        return any(self._borrowed[victim.namespace][name] < amount for name, amount in devices)
+        return any(self._borrowed_by(victim.namespace)[name] < amount for name, amount in devices)
+
+    def _borrowed_by(self, namespace: str) -> Counter[str]:
+        """A gang's search goes on asking after the trial in which this policy began has been rolled back."""
+        if self._pods_version != self._cache.pods.version:
+            self._pods_version, self._borrowed = self._cache.pods.version, {}
+        if namespace not in self._borrowed:
+            self._borrowed[namespace] = self._quotas.borrowed(namespace)
+        return self._borrowed[namespace]
 
     def _held_by(self, victim: Pod) -> Mapping[str, int]:
         if not victim.resource_claims:
@@ -106,9 +111,8 @@ class Reclaim(BuiltInPolicy):
         namespace = victim.namespace
         if namespace == self._namespace or not self._quotas.of(namespace):
             return False
-        if namespace not in self._borrows:
-            self._borrows[namespace] = not self._quotas.borrowed(namespace).keys().isdisjoint(self._owed)
-        return self._borrows[namespace] or self._cache.is_leaving(victim)
+        borrows = not self._borrowed_by(namespace).keys().isdisjoint(self._owed)
+        return borrows or self._cache.is_leaving(victim)
 
     def _reclaimable_on(self, node_name: str) -> int:
         pods = (pod for pod in self._cache.pods_on(node_name).values() if not self._cache.is_leaving(pod))

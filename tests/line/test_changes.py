@@ -91,3 +91,16 @@ def test_what_a_backfilled_pod_will_give_back_is_not_kept_twice():
     world.apply(job("short", 4, limit="10m"))
     world.apply(job("long", 2, limit="9h"))
     assert (world.node_of("short"), world.node_of("long")) == ("a", "a")
+
+
+def test_a_gang_that_has_evicted_others_gets_their_room_although_it_was_reserved_since():
+    older = gang("older", 2, 2, priority=5, preemptionPolicy="Never")
+    world = World(
+        gpu_node("n"), job("low", 4, nodeName="n"), job("stays", 4, priority=5, nodeName="n"), *older
+    )
+    world.wait(1)
+    world.apply(*gang("evicts", 2, 2, priority=5))
+    world.wait(61)
+    assert world.leaving == ["low"] and world.cache.reservations.of_gangs
+    world.let_victims_go()
+    assert world.running() == {"evicts": 4, "stays": 4}

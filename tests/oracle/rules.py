@@ -105,9 +105,14 @@ class World:
                 every = itertools.product(self.nodes, repeat=needed)
                 yield from filter(self.is_coherent, (dict(zip(chosen, each, strict=True)) for each in every))
 
+    def asked_by(self, pods):
+        """A claim that the team holds already adds nothing to its use."""
+        before = self.bound(team=pods[0].team)
+        return use_of([*before, *pods]) - use_of(before)
+
     def within_max(self, pods):
-        quota, before = self.quotas.get(pods[0].team), self.bound(team=pods[0].team)
-        after, asked = use_of([*before, *pods]), use_of([*before, *pods]) - use_of(before)
+        quota, asked = self.quotas.get(pods[0].team), self.asked_by(pods)
+        after = use_of([*self.bound(team=pods[0].team), *pods])
         return not quota or all(after[name] <= most for name, most in quota.max.items() if asked[name])
 
     def is_coherent(self, placement):
@@ -154,7 +159,7 @@ class World:
 
         def is_within(chosen):
             after = use_of([*before, *chosen])
-            return all(after[name] <= quota.min[name] for name in use_of(chosen) if name in quota.min)
+            return all(after[name] <= quota.min[name] for name in self.asked_by(chosen) if name in quota.min)
 
         return bool(quota) and (all if surely else any)(map(is_within, itertools.combinations(pods, needed)))
 
@@ -169,7 +174,7 @@ class World:
 
     def owed_by_minimum(self, pods):
         listed = self.quotas[pods[0].team].min
-        return {name for name in use_of(pods) if name in listed}
+        return {name for name in self.asked_by(pods) if name in listed}
 
     def may_evict(self, preemptor, owed, victims, short):
         """`short` are the resources that the preemptor lacks."""

@@ -28,3 +28,18 @@ def test_where_devices_are_scarce_too(seeds):
 def test_no_forced_retry_achieves_anything(first):
     seen = sum((AgainstForcedRetries(seed).play() for seed in range(first, first + _SEEDS)), Counter())
     assert seen.keys() == {"pods", "gangs", "victims", "failed bindings", "reserved", "kept"}
+
+
+@pytest.mark.parametrize(
+    ("check", "seed"),
+    [
+        pytest.param(AgainstOracle, 172, id="nine possible victims, of which three do no harm"),
+        pytest.param(AgainstOracle, 196, id="a whole gang must go, where a spare member was tried first"),
+        pytest.param(AgainstOracle, 786, id="the reclaimer shares a claim that its team holds"),
+        pytest.param(AgainstForcedRetries, 233, id="a nomination opens reserved room"),
+        pytest.param(AgainstForcedRetries, 332, id="a nomination opens reserved room to minResources"),
+        pytest.param(AgainstForcedRetries, 486, id="joining the line opens reserved room"),
+    ],
+)
+def test_rare_histories(check, seed):
+    assert check(seed).play()

@@ -48,7 +48,9 @@ class History(World):
             )
             for each in self.teams.values()
         ]
-        super().__init__(*nodes, *manifests, preset="gpu" if seed % 2 else None)
+        # A reservation that times out may allow an eviction, so that must happen before the rest is judged.
+        args = {"Coscheduling": {"holdTimeoutSeconds": 20}}
+        super().__init__(*nodes, *manifests, preset="gpu" if seed % 2 else None, args=args)
 
     def play(self):
         dice, leaves = self.dice, [each.name for each in self.teams.values() if not each.children]
