@@ -48,6 +48,8 @@ class Api:
             if wanted["kind"] == "CustomResourceDefinition":
                 self._wait_until_served(wanted["spec"])
                 self._backdate(created)
+            if wanted["kind"] == "PriorityClass":
+                self._wait_until_admission_knows(created)
         return created
 
     def get(self, reference):
@@ -127,6 +129,22 @@ class Api:
             return True
 
         eventually(lambda: all(served(each["name"]) for each in definition["versions"] if each["served"]))
+
+    def _wait_until_admission_knows(self, priority_class):
+        """It reads a cache, which may lack the class, or still have an earlier test's of that name."""
+        trial = manifest({"pod": "dry-run", "priorityClassName": priority_class["metadata"]["name"]})
+
+        def knows():
+            try:
+                spec = self.request("POST", self._locate(trial)[0], trial, dryRun="All")["spec"]
+            except ApiError as error:
+                return "no PriorityClass" not in str(error)
+            return (spec["priority"], spec["preemptionPolicy"]) == (
+                priority_class["value"],
+                priority_class["preemptionPolicy"],
+            )
+
+        eventually(knows)
 
     def _backdate(self, definition):
         """For its first five seconds, the API server holds back each creation of a new kind for two."""
