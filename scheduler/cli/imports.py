@@ -1,4 +1,4 @@
-"""A quicker start for the commands that log JSON."""
+"""A quicker start for the commands that log in a format of their own."""
 
 import importlib
 import sys

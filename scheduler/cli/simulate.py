@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import typer
 
 from scheduler.cli.files import check_report
+from scheduler.cli.imports import import_structlog_without_rich
 from scheduler.cli.options import (
     FAILURE,
     ConfigFile,
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from scheduler.simulation.progress import Progress
 
 T = TypeVar("T")
+
+_SELDOM = 1_000_000, 50, 50  # For the garbage collector. A dump is millions of objects, all of which stay.
 
 Output = Annotated[
     Literal["text", "wide", "json"], typer.Option("--output", "-o", help="wide cuts no list short.")
@@ -63,6 +66,8 @@ def simulate(
     ] = False,
 ) -> None:
     """Place the pods of manifests or of a snapshot, with no cluster."""
+    gc.set_threshold(*_SELDOM)  # Before the imports, which make much that stays too.
+    import_structlog_without_rich()
     from scheduler.cli import simulate_report, terminal
     from scheduler.loading import load_registry
     from scheduler.simulation import kinds, reading
@@ -134,7 +139,7 @@ def offline_work(main_phase: str = "Scheduling {:,} of {:,} pods") -> Iterator["
 
     logs.configure("warning")
     structlog.configure(processors=[structlog.processors.format_exc_info, log_line])
-    gc.set_threshold(1_000_000, 50, 50)  # A dump is millions of objects, all of which stay.
+    gc.set_threshold(*_SELDOM)
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     shown = sys.stderr.isatty()
     bar = Bar(*columns, console=Console(stderr=True), transient=True, disable=not shown, refresh_per_second=4)

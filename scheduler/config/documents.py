@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 import yaml
 
 from scheduler.config.errors import FieldPath, show
-from scheduler.config.plain_json import read_plain
+from scheduler.config.plain_json import Compact, read_plain
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -92,7 +92,7 @@ def read_file(path: Path, limits: Limits) -> list[Document]:
     return read_documents(read_bytes(path, limits), str(path), limits)
 
 
-def read_large_json(path: Path, limits: Limits) -> Document | None:
+def read_large_json(path: Path, limits: Limits, compact: Compact) -> Document | None:
     """Without a copy of its text. None for any other file, and for any fault: `read_file` explains those."""
     try:
         if not _WORTH_MAPPING <= path.stat().st_size <= limits.size:
@@ -101,7 +101,7 @@ def read_large_json(path: Path, limits: Limits) -> Document | None:
             text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError:
         return None
-    value = read_plain(text, limits.depth)
+    value = read_plain(text, limits.depth, compact)
     return Document(value, str(path), text, 0) if value else None
 
 

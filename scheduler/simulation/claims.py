@@ -16,7 +16,7 @@ _LEGACY_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 def complete_claims(objects: Objects) -> None:
     for pod in objects.of(PODS):
-        if not pod.spec.get("nodeName") and not pod.refusal:
+        if not pod.node_name and not pod.refusal:
             _claim_ephemeral_volumes(objects, pod)
             _claim_devices(objects, pod)
     for claim in objects.of(RESOURCE_CLAIMS):
@@ -69,7 +69,7 @@ def _reserve_for_bound_pods(objects: Objects) -> None:
             *dig(pod.manifest, "status").get("resourceClaimStatuses", ()),
         )
         extended = dig(pod.manifest, "status", "extendedResourceClaimStatus")
-        for each in (*listed, extended) if pod.spec.get("nodeName") else ():
+        for each in (*listed, extended) if pod.node_name else ():
             claim = objects.get(RESOURCE_CLAIMS, each.get("resourceClaimName", ""), pod.namespace)
             if claim and dig(claim.manifest, "status", "allocation"):
                 status = claim.own()["status"]

@@ -1,6 +1,6 @@
 """From the objects of the input to the cluster that they would become, and into a scheduler."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterator
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -75,10 +75,10 @@ def existing_pods(objects: Objects) -> list[Entry]:
 
 def create(scheduler: MemoryCluster, entry: Entry, *, keeps_scheduler: bool = False) -> None:
     """Raises `InputError`."""
-    manifest, profiles = entry.manifest, scheduler.frameworks
-    is_pod = manifest["kind"] == PODS.kind
-    if is_pod and not keeps_scheduler and entry.spec.get("schedulerName") not in profiles:
-        manifest = manifest | {"spec": entry.spec | {"schedulerName": main_profile(profiles)}}
+    manifest, profiles = entry.outline, scheduler.frameworks
+    is_pod, spec = manifest["kind"] == PODS.kind, dig(manifest, "spec")
+    if is_pod and not keeps_scheduler and spec.get("schedulerName") not in profiles:
+        manifest = manifest | {"spec": spec | {"schedulerName": main_profile(profiles)}}
     try:
         scheduler.apply(manifest)
     except ValueError as error:
@@ -93,7 +93,7 @@ def _at_odds_with_their_group(objects: Objects, profiles: Container[str]) -> set
     groups: dict[tuple[str, str], dict[str, str]] = {}
     for pod in objects.of(PODS):
         if (
-            (group := pod.spec.get("schedulingGroup"))
+            (group := pod.field("spec", "schedulingGroup"))
             and (name := group.get("podGroupName"))
             and is_active(pod)
         ):
@@ -106,8 +106,8 @@ def _at_odds_with_their_group(objects: Objects, profiles: Container[str]) -> set
     return at_odds
 
 
-def main_profile(names: Iterable[str]) -> str:
-    return min(names, key=lambda name: name != DEFAULT_NAME)
+def main_profile(names: Collection[str]) -> str:
+    return DEFAULT_NAME if DEFAULT_NAME in names else next(iter(names))
 
 
 def _check_encoding(entry: Entry) -> None:
@@ -129,9 +129,9 @@ def _gaps(objects: Objects, nodes: list[Node]) -> Iterator[str]:
         yield f"No pod fits a node without `pods` in status.allocatable, such as {closed[0]}."
     pods, names = objects.of(PODS), {"", *(node.name for node in nodes)}
     unlabelled = [node.name for node in nodes if _HOSTNAME not in node.labels]
-    if unlabelled and any(_HOSTNAME.encode() in msgspec.json.encode(pod.spec) for pod in pods):
+    if unlabelled and any(_HOSTNAME.encode() in msgspec.json.encode(pod.outline.get("spec")) for pod in pods):
         yield f"Pods go by the label {_HOSTNAME}, which some nodes lack, such as {unlabelled[0]}."
-    if stray := next((pod for pod in pods if pod.spec.get("nodeName", "") not in names), None):
+    if stray := next((pod for pod in pods if pod.node_name not in names), None):
         yield f"Pods are bound to nodes that the input lacks, such as {stray.namespace}/{stray.name}."
 
 

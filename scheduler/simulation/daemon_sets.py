@@ -52,4 +52,4 @@ def daemon_node(pod: Entry) -> str:
     pinned = (
         name for term in terms for each in term.get("matchFields", ()) for name in each.get("values", ())
     )
-    return str(pod.spec.get("nodeName") or next(pinned, ""))
+    return str(pod.node_name or next(pinned, ""))

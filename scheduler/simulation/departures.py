@@ -11,7 +11,7 @@ from scheduler.simulation.objects import Cause, Entry, Eviction, Manifest, Objec
 def evict(objects: Objects, pods: Sequence[Entry], cause: Cause, *, replaced: bool) -> None:
     """A replacement waits for a node, under the name of the pod that it replaces."""
     for pod in pods:
-        if node := pod.spec.get("nodeName"):
+        if node := pod.node_name:
             objects.evictions.append(Eviction(pod.namespace, pod.name, node, cause, replaced))
         _delete_ephemeral_volumes(objects, pod)
         if replaced:

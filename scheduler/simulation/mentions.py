@@ -38,7 +38,7 @@ def reconcile(mentions: list[Entry], objects: Objects, cluster_sources: set[str]
     dumped, written = _only(dumps), _only(manifests)
     if dumped and written and written.manifest["kind"] != "Pod":
         merged = applied(dumped.manifest, written.manifest)
-        return dataclasses.replace(written, manifest=merged, before=dumped.manifest)
+        return dataclasses.replace(written, outline=merged, before=dumped.manifest)
     return written or dumped or mentions[0]
 
 
@@ -56,7 +56,7 @@ def canonical(manifest: Manifest) -> str:
 
 def _spec_as_saved(entry: Entry) -> str:
     """Only workloads and nodes: a kind that is saved in two API versions has two specs."""
-    kind = entry.manifest["kind"]
+    kind = entry.kind
     return canonical(scrubbed(entry.spec, built_in=True)) if kind == "Node" or is_workload(kind) else ""
 
 

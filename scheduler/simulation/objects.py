@@ -12,6 +12,7 @@ from scheduler.config.errors import FieldPath, spell
 from scheduler.model.kubernetes_version import DEFAULT_VERSION
 from scheduler.model.resource import Resource
 from scheduler.model.selectors import LabelSelector, Selector, to_selector
+from scheduler.simulation.packed_pods import PackedPod
 
 if TYPE_CHECKING:
     from scheduler.simulation.rollouts.plans import Plan
@@ -44,7 +45,8 @@ class Origin:
 class Entry:
     """Manifests share their parts, so a change replaces `manifest`, or follows `own`."""
 
-    manifest: Manifest
+    outline: Manifest
+    """The manifest, or a `PackedPod` until `manifest` is read. Passes over all pods avoid reading that."""
     origin: Origin
     stored: bool = False
     """It is a dump of an object that an API server has admitted."""
@@ -58,9 +60,34 @@ class Entry:
     """The pod that has this one's name until then."""
 
     @property
+    def manifest(self) -> Manifest:
+        if type(self.outline) is PackedPod:
+            self.outline = self.outline.unpacked()
+        return self.outline
+
+    @manifest.setter
+    def manifest(self, manifest: Manifest) -> None:
+        self.outline = manifest
+
+    @property
+    def kind(self) -> str:
+        kind: str = self.outline["kind"]
+        return kind
+
+    @property
     def metadata(self) -> Manifest:
-        metadata: Manifest = self.manifest["metadata"]
+        metadata: Manifest = self.outline["metadata"]
         return metadata
+
+    def field(self, part: Literal["spec", "status"], key: str) -> Any:
+        """To read, or None. It leaves a `PackedPod` packed."""
+        value = dig(self.outline, part).get(key)
+        return msgspec.json.decode(value) if type(value) is msgspec.Raw else value
+
+    @property
+    def node_name(self) -> str:
+        spec = self.outline.get("spec")
+        return (spec.get("nodeName") if spec else "") or ""
 
     @property
     def spec(self) -> Manifest:
@@ -68,22 +95,22 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return str(self.manifest["metadata"]["name"])
+        return str(self.outline["metadata"]["name"])
 
     @property
     def namespace(self) -> str:
-        return str(self.manifest["metadata"].get("namespace", ""))
+        return str(self.outline["metadata"].get("namespace", ""))
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     def __str__(self) -> str:
-        return f"{self.manifest['kind']} {self.key}"
+        return f"{self.kind} {self.key}"
 
     def own(self) -> Manifest:
         """The manifest, now free to be changed in place."""
-        self.manifest = msgspec.json.decode(msgspec.json.encode(self.manifest), type=Manifest)
+        self.manifest = msgspec.json.decode(msgspec.json.encode(self.outline), type=Manifest)
         return self.manifest
 
 
@@ -126,7 +153,7 @@ class Objects:
         return other
 
     def put(self, entry: Entry) -> None:
-        manifest, metadata = entry.manifest, entry.metadata
+        manifest, metadata = entry.outline, entry.metadata
         if "uid" not in metadata:
             metadata["uid"] = f"{manifest['kind']}/{entry.namespace}/{entry.name}"
         kind = manifest["apiVersion"], manifest["kind"]
@@ -134,7 +161,7 @@ class Objects:
         self._sorted.pop(kind, None)
 
     def remove(self, entry: Entry) -> None:
-        kind = entry.manifest["apiVersion"], entry.manifest["kind"]
+        kind = entry.outline["apiVersion"], entry.kind
         del self._kinds[kind][entry.namespace, entry.name]
         self._sorted.pop(kind, None)
 
@@ -185,15 +212,15 @@ def controller_of(entry: Entry) -> tuple[str, str]:
 
 def is_active(pod: Entry) -> bool:
     """It has not finished, and is not being deleted."""
-    is_over = dig(pod.manifest, "status").get("phase") in ("Succeeded", "Failed")
+    is_over = pod.field("status", "phase") in ("Succeeded", "Failed")
     return not is_over and "deletionTimestamp" not in pod.metadata
 
 
 def is_ready(pod: Entry) -> bool:
     """A bound pod is taken to be ready unless it says that it is not."""
-    conditions = dig(pod.manifest, "status").get("conditions") or ()
+    conditions = pod.field("status", "conditions") or ()
     denies = any(each.get("type") == "Ready" and each.get("status") != "True" for each in conditions)
-    return bool(pod.spec.get("nodeName")) and not denies
+    return bool(pod.node_name) and not denies
 
 
 def some(names: Sequence[str]) -> str:

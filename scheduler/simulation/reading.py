@@ -17,6 +17,7 @@ from scheduler.simulation import kinds
 from scheduler.simulation.broken_documents import ignored_note, read_skipping_broken
 from scheduler.simulation.mentions import canonical, reconcile
 from scheduler.simulation.objects import Entry, InputError, Manifest, Objects, Origin, dig
+from scheduler.simulation.packed_pods import PackedPod, packed_if_running
 from scheduler.simulation.schemas import conform
 from scheduler.simulation.unread import report_unread
 
@@ -60,7 +61,7 @@ def read(
             versions.setdefault((kind.group, kind.kind, entry.namespace, name), []).append(entry)
         else:
             unnamed.append((kind, entry))
-    cluster_sources = {entry.origin.document.source for entry in found if entry.manifest["kind"] == "Node"}
+    cluster_sources = {entry.origin.document.source for entry in found if entry.kind == "Node"}
     for each in versions.values():
         objects.put(reconcile(each, objects, cluster_sources))
     serials: Counter[tuple[str, str, str]] = Counter()
@@ -107,7 +108,7 @@ def _entries(
             own = read_skipping_broken(
                 sys.stdin.buffer.read(LIMITS.size + 1), source, LIMITS, is_read, faults
             )
-        elif large := read_large_json(file, LIMITS):
+        elif large := read_large_json(file, LIMITS, packed_if_running):
             own = [large]
         else:
             own = read_skipping_broken(read_bytes(file, LIMITS), source, LIMITS, is_read, faults)
@@ -208,7 +209,7 @@ def _select(
     other_versions: Counter[str] = Counter()
     slips: dict[tuple[str, str], Entry] = {}
     for entry in found:
-        api_version, name = entry.manifest["apiVersion"], entry.manifest["kind"]
+        api_version, name = entry.outline["apiVersion"], entry.kind
         kind = by_type.get((api_version, name))
         if kind is None:
             meant, group = _resembled(name, names), api_version.rpartition("/")[0]
@@ -258,9 +259,7 @@ def _resembled(kind: str, known: tuple[str, ...]) -> str | None:
 
 def _custom_scopes(found: list[Entry]) -> dict[tuple[str, str], bool]:
     """Whether each kind that the input defines is namespaced."""
-    specs = (
-        each.manifest.get("spec") for each in found if each.manifest["kind"] == "CustomResourceDefinition"
-    )
+    specs = (each.manifest.get("spec") for each in found if each.kind == "CustomResourceDefinition")
     return {
         (str(spec.get("group")), str(spec["names"].get("kind"))): spec.get("scope") != "Cluster"
         for spec in specs
@@ -270,13 +269,15 @@ def _custom_scopes(found: list[Entry]) -> dict[tuple[str, str], bool]:
 
 def _check(entry: Entry, kind: str | None) -> dict[str, str]:
     """Returns what `conform` does."""
-    written = entry.manifest.get("metadata")
+    written = entry.outline.get("metadata")
     entry.stored = isinstance(written, dict) and bool(written.get("uid") and written.get("creationTimestamp"))
+    slips = {}
     try:
-        slips = conform(entry.manifest, kind, entry.origin.document, stored=entry.stored)
+        if not isinstance(entry.outline, PackedPod):
+            slips = conform(entry.manifest, kind, entry.origin.document, stored=entry.stored)
     except FieldError as error:
         raise entry.origin.error(error.cause, error.path) from None
-    metadata = dig(entry.manifest, "metadata")
+    metadata = dig(entry.outline, "metadata")
     if not (metadata.get("name") or metadata.get("generateName")):
         raise entry.origin.error("required", ("metadata", "name"))
     if not entry.origin.document.is_plain_json:  # Through an alias, another object may have the same.

@@ -273,14 +273,14 @@ def conform(
     for the core to check. Returns the keys that look misspelt, each with the field that was meant.
     Raises `FieldError`.
     """
-    if stored and _is_in_order(manifest, kind):
+    if stored and is_in_order(manifest, kind):
         return {}
     source = _Source(document, stored, {})
     _conform_fields(manifest, {"metadata": _METADATA, **_SCHEMAS.get(kind or "", {})}, source)
     return source.slips
 
 
-def _is_in_order(manifest: dict[str, Any], kind: str | None) -> bool:
+def is_in_order(manifest: dict[str, Any], kind: str | None) -> bool:
     """Whether every field that has a shape is as the API server writes it. This is many times faster."""
     try:
         msgspec.convert(manifest, _strict_kind(kind))

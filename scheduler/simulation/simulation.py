@@ -128,7 +128,7 @@ class Simulation:
         for pod in [pod for pod in cache.pods if pod.terminating and pod.preempted]:
             self.scheduler.evict(pod)  # A victim of a preemption that was under way.
         for entry in existing_pods(objects):
-            if not entry.spec.get("nodeName"):
+            if not entry.node_name:
                 self._await_outcome(entry)
         for plan in objects.rollouts:
             self._rollouts.append(rollout := controller_for(plan, self._create, self._delete))
@@ -159,7 +159,7 @@ class Simulation:
         self._await_outcome(pod)
         if not pod.refusal:
             create(self.scheduler, pod)
-        if node := pod.spec.get("nodeName"):  # Its template names one, so no scheduler has a say.
+        if node := pod.node_name:  # Its template names one, so no scheduler has a say.
             self._outcomes[pod.key].node = node
             self._rollout_of[pod.key].observe(pod.key, is_placed=True)
 

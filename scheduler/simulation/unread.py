@@ -56,7 +56,7 @@ def report_unread(unread: Sequence[Entry], objects: Objects) -> None:
     quotas: list[str] = []
     owners: set[str] | None = None
     for entry in unread:
-        api_version, kind = entry.manifest["apiVersion"], entry.manifest["kind"]
+        api_version, kind = entry.manifest["apiVersion"], entry.kind
         if _is_misspelt_list(entry):
             objects.warn(
                 f"Passed over the {show(kind)} at {entry.origin.place()}, with all that it holds. "
@@ -104,7 +104,7 @@ def _is_misspelt_list(entry: Entry) -> bool:
 
 
 def _never_makes_pods(entry: Entry) -> bool:
-    group, kind = entry.manifest["apiVersion"].rpartition("/")[0], entry.manifest["kind"]
+    group, kind = entry.manifest["apiVersion"].rpartition("/")[0], entry.kind
     if kind in _ONLY_TEMPLATES or kind in _KINDS_WITHOUT_PODS or group.endswith(_GROUPS_WITHOUT_PODS):
         return True
     is_built_in = bool(_BUILT_IN_GROUP.fullmatch(group))

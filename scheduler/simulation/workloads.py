@@ -110,7 +110,7 @@ class Expansion:
 
     def _owned_by(self, workload: Entry, kind: str = "Pod") -> list[Entry]:
         owned = self._owned.get((workload.manifest["kind"], workload.namespace, workload.name), ())
-        return [each for each in owned if each.manifest["kind"] == kind]
+        return [each for each in owned if each.kind == kind]
 
     def _active(self, workload: Entry) -> list[Entry]:
         return list(filter(is_active, self._owned_by(workload)))

@@ -68,7 +68,7 @@ class Operators:
     def admit_pods(self) -> None:
         if self._objects.of(JOBSETS) or self._objects.of(LEADER_WORKER_SETS):
             for pod in self._objects.of(PODS):
-                if not pod.stored and not pod.spec.get("nodeName"):
+                if not pod.stored and not pod.node_name:
                     jobsets.admit(pod)
                     leader_worker_sets.admit(pod)
 
@@ -190,7 +190,7 @@ class _State(Wire):
 def _missing_owners(objects: Objects) -> Iterator[str]:
     table, missing = Table(), set[str]()
     for entry in objects.of(PODS):
-        if entry.spec.get("nodeName") or not is_active(entry):
+        if entry.node_name or not is_active(entry):
             continue
         pod = Pod(
             name="", labels=dig(entry.metadata, "labels"), annotations=dig(entry.metadata, "annotations")

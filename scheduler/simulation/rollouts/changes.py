@@ -25,7 +25,7 @@ class Changes:
         ):
             return pods
         if surplus is None:
-            surplus = in_order_of_deletion(pods)[: max(0, len(pods) - replicas)]
+            surplus = in_order_of_deletion(pods)[: len(pods) - replicas] if len(pods) > replicas else []
         return self.delete(workload, pods, surplus)
 
     def delete(self, workload: Entry, pods: list[Entry], unwanted: list[Entry]) -> list[Entry]:

@@ -98,7 +98,7 @@ def in_order_of_deletion(pods: list[Entry]) -> list[Entry]:
     seen: Counter[str] = Counter()
     ranked: list[tuple[tuple[int, ...], Entry]] = []
     for pod in sorted(pods, key=lambda pod: pod.metadata.get("creationTimestamp", "")):
-        node = pod.spec.get("nodeName", "")
+        node = pod.node_name
         seen[node] += 1
         ranked.append(((bool(node), is_ready(pod), _cost(pod.metadata), -seen[node], -len(ranked)), pod))
     return [pod for _, pod in sorted(ranked, key=lambda pair: pair[0])]

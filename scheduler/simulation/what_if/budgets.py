@@ -36,11 +36,9 @@ class Budgets:
         pods = _by_namespace(objects.of(PODS) if drained_nodes and self._entries else ())
         self._before = {entry.key: _covered(entry, pods) for entry in self._entries}
         covered = [pod for own in self._before.values() for pod in own]
-        self._was_ready = {pod.key: is_ready(pod) for pod in covered if pod.spec.get("nodeName")}
+        self._was_ready = {pod.key: is_ready(pod) for pod in covered if pod.node_name}
         # The eviction of a pod that has not started is never refused.
-        self._unstarted = {
-            pod.key for pod in covered if dig(pod.manifest, "status").get("phase") == "Pending"
-        }
+        self._unstarted = {pod.key for pod in covered if pod.field("status", "phase") == "Pending"}
 
     def judge(self, result: Result) -> tuple[list[BlockingBudget], list[str]]:
         """Those that would block the drain, and notes on those that would slow it."""

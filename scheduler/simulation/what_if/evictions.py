@@ -30,7 +30,7 @@ def drain(objects: Objects, nodes: Sequence[Entry]) -> None:
     names = {node.name for node in nodes}
     pods = _movable_pods(objects, names)
     for pod in objects.of(PODS):
-        is_leaving = pod.spec.get("nodeName") in names and not is_active(pod)
+        is_leaving = pod.node_name in names and not is_active(pod)
         if is_leaving and controller_of(pod)[0] == STATEFUL_SETS.kind:
             objects.remove(pod)  # Its controller replaces it only once it has gone.
     if local := [pod.key for pod in pods if any("emptyDir" in each for each in pod.spec.get("volumes", ()))]:
@@ -47,7 +47,7 @@ def evict_for_new_taints(objects: Objects) -> None:
     tainted = {node.name: node for node in objects.of(NODES) if _no_execute(node.manifest)}
     pods, left, is_edited = [], [], False
     for pod in objects.of(PODS) if tainted else ():
-        if (node := tainted.get(pod.spec.get("nodeName", ""))) and is_active(pod) and not _is_static(pod):
+        if (node := tainted.get(pod.node_name)) and is_active(pod) and not _is_static(pod):
             evicting = {each for each in _no_execute(node.manifest) if not _tolerates_for_ever(pod, each)}
             is_change = node.before or (pod.stored and not node.stored)
             if is_change and evicting.difference(_no_execute(node.before or {})):
@@ -80,7 +80,7 @@ def repack(objects: Objects) -> None:
 
 
 def _movable_pods(objects: Objects, nodes: Container[str]) -> list[Entry]:
-    running = (pod for pod in objects.of(PODS) if pod.spec.get("nodeName") in nodes and is_active(pod))
+    running = (pod for pod in objects.of(PODS) if pod.node_name in nodes and is_active(pod))
     return [pod for pod in running if not stays_with_node(pod)]
 
 

@@ -47,7 +47,7 @@ def rejected_by_kubelets(objects: Objects, cache: Cache) -> Iterator[str]:
     for entry in objects.of(PODS):
         if entry.stored or "status" in entry.manifest or not controller_of(entry)[0]:
             continue
-        pod = cache.pods.get(entry.key) if entry.spec.get("nodeName") else None
+        pod = cache.pods.get(entry.key) if entry.node_name else None
         if pod and (node := cache.nodes.get(pod.node_name)):
             requested = cache.table.infos[node.name].requested
             asked = (name for name, amount in pod.requests.items() if amount)
@@ -74,7 +74,7 @@ def volumes_held_by_old_pods(objects: Objects, result: Result) -> Iterator[str]:
     for plan in objects.rollouts:
         if plan.strategy.unavailable or not plan.new or not (node := node_of.get(plan.new[0].key)):
             continue
-        holders = (pod for pod in plan.old if pod.key not in evicted and pod.spec.get("nodeName"))
+        holders = (pod for pod in plan.old if pod.key not in evicted and pod.node_name)
         held = {name for pod in holders if pod.spec["nodeName"] != node for name in _claim_names(pod)}
         for name in sorted(held & _claim_names(plan.new[0])):
             if _attaches_to_one_node(objects, name, plan.workload.namespace):

@@ -120,4 +120,4 @@ def _pending_that_might_fit(result: Result, cache: Cache) -> int:
 
 def _nodes_in_use(objects: Objects) -> int:
     pods = (pod for pod in objects.of(PODS) if is_active(pod) and not evictions.stays_with_node(pod))
-    return len({pod.spec.get("nodeName") for pod in pods} - {None, ""})
+    return len({pod.node_name for pod in pods} - {""})

@@ -55,7 +55,7 @@ class NodeCopier:
             if value in own_names and _NAMES_ONE_NODE.fullmatch(key)
         }
         self._attached = [
-            *(each for each in objects.of(RESOURCE_SLICES) if each.spec.get("nodeName") == node.name),
+            *(each for each in objects.of(RESOURCE_SLICES) if each.node_name == node.name),
             *(each for each in objects.of(CSI_NODES) if each.name == node.name),
             *(
                 each
@@ -131,7 +131,7 @@ class NodeCopier:
     def _parts(self, name: str) -> Iterator[tuple[Entry, Manifest]]:
         yield self._node, self._bare_copy(name)
         for each in self._attached:
-            is_named_for_node = each.manifest["kind"] == CSI_NODES.kind
+            is_named_for_node = each.kind == CSI_NODES.kind
             copy = self._copy(each, name if is_named_for_node else f"{each.name}-{name}", name)
             if pool := dig(each.spec, "pool"):
                 copy["spec"] = copy["spec"] | {"pool": pool | {"name": f"{pool.get('name')}-{name}"}}
