@@ -16,7 +16,8 @@ from typing import Any, Generic
 from msgspec.structs import replace
 
 from scheduler.cache import events
-from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, RESERVATIONS, Action, Event
+from scheduler.cache.events import FINISHED_PODS, PENDING_PODS, RESERVATIONS, Action
+from scheduler.cache.listeners import Listeners
 from scheduler.cache.nodes import Ints
 from scheduler.cache.placements import Placements
 from scheduler.cache.reservation import Place, Purpose, Reservation
@@ -67,7 +68,8 @@ class Cache:
         self.nominations = self.reservations.nominations
         self._stores: dict[Resource[Any], WritableStore[Any]] = {NODES: self.nodes, PODS: self.pods}
         self._kept_fields: dict[Resource[Any], frozenset[str]] = {}
-        self._listeners: list[Callable[[Event], None]] = []
+        listeners = Listeners()
+        self.subscribe, self._emit = listeners.subscribe, listeners.emit
 
     # Setting up
 
@@ -92,10 +94,6 @@ class Cache:
     def keep(self, resource: Resource[Pod] | Resource[Node], paths: Iterable[str]) -> None:
         """Keep these dotted paths of the JSON of every node, or of every bound pod."""
         self._kept_fields[resource] = self._kept_fields.get(resource, frozenset()).union(paths)
-
-    def subscribe(self, listener: Callable[[Event], None], *, first: bool = False) -> None:
-        """The listener is called once the cache shows the change. State that hints read must come `first`."""
-        self._listeners = [listener, *self._listeners] if first else [*self._listeners, listener]
 
     def feeds(self) -> list[Feed[Any]]:
         return [self.feed(resource) for resource in self._stores]
@@ -168,7 +166,8 @@ class Cache:
             self._finish(old, pod)
             return
         if old is None or old.uid != pod.uid:
-            self.delete_pod(pod.key)
+            if old or self.finished:
+                self.delete_pod(pod.key)
             old = None
         elif old.resource_version == pod.resource_version and pod.resource_version:
             return
@@ -197,6 +196,11 @@ class Cache:
         """Apply the API server's next version of a pod, under an assumption if one still stands."""
         either = pod or stored
         assert either is not None
+        if stored is None and either.node_name and either.uid not in self.nominations:  # Most of a list.
+            self._placements.replace(None, pod)
+            self.table.infos[either.node_name].outside_changes += 1
+            self._emit(PODS, Action.ADD, None, pod)
+            return
         assumed = self.assumed.pop(either.uid, None)
         before, current = assumed or stored, pod
         if assumed and stored and pod and not pod.node_name:
@@ -352,11 +356,6 @@ class Cache:
         if not paths or old.json == new.json:
             return False
         return only_fields(old.json or b"{}", paths) != only_fields(new.json or b"{}", paths)
-
-    def _emit(self, resource: Resource[Any], action: Action, old: Any, new: Any) -> None:
-        event = Event(resource, action, old, new)
-        for listener in self._listeners:
-            listener(event)
 
 
 def _gives_up_room(old: Reservation, new: Reservation) -> bool:

@@ -19,7 +19,7 @@ class ExtendedResources:
         self.classes: dict[str, str] = {}
         """The name of the class, by resource. It is changed in place."""
         self._by_resource = cache.shared_index(cache.store(DEVICE_CLASSES), "resource", resource_names)
-        cache.subscribe(self._on_event, first=True)
+        cache.subscribe(self._on_event, to=[DEVICE_CLASSES], first=True)
 
     def _on_event(self, event: Event) -> None:
         if event.resource is not DEVICE_CLASSES:

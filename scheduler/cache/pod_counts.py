@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from scheduler.cache.bounded import Bounded, key_bytes
@@ -52,7 +53,7 @@ class WeightedQueries(NamedTuple):
         )
 
 
-class _Change(NamedTuple):
+class _Change(msgspec.Struct, gc=False):
     namespace: str
     labels: Mapping[str, str]
     terminating: bool

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from scheduler.cache.bounded import Bounded, key_bytes
 from scheduler.cache.node_info import NodeInfo
 from scheduler.cache.nodes import Ints, Mask, Nodes, name_hash
-from scheduler.cache.reservation import demand
 from scheduler.cache.resource_columns import ResourceColumns
 from scheduler.cache.status_changes import SkipsStatusChanges
 from scheduler.model.node import Node
@@ -295,8 +294,8 @@ class NodeTable(SkipsStatusChanges):
         # Totals are exact Python integers and only their copies in the columns saturate,
         # so removing an oversized pod restores the true total.
         row, totals = info.row, info.requested
-        for resource in pod.requests.keys() | ("pods",):
-            total = totals.pop(resource, 0) + sign * demand(pod, resource)
+        for resource, amount in {"pods": 1, **pod.requests}.items():
+            total = totals.pop(resource, 0) + sign * amount
             if total:
                 totals[resource] = total
             self._requested.set(resource, row, total if total < INT64_MAX else INT64_MAX)

@@ -17,6 +17,7 @@ from yarl import URL
 
 from scheduler.binder.bind_timeout import BindTimeout, longest_bind_timeout
 from scheduler.binder.writer import Writer
+from scheduler.cache.events import FINISHED_PODS
 from scheduler.config import Config
 from scheduler.daemon import plugin_metrics, scheduling
 from scheduler.daemon.background import keep_running
@@ -131,7 +132,7 @@ class Daemon:
         self._scheduler = scheduler = self._effects.scheduler
         own_pods = OwnPods(scheduler.cache.pods, election.resource_namespace)
         scheduler.preemption.rules.append(protecting("own-pods", own_pods.includes))
-        scheduler.cache.subscribe(partial(note_rejection, scheduler, metrics))
+        scheduler.cache.subscribe(partial(note_rejection, scheduler, metrics), to=[FINISHED_PODS])
         self._reflectors = [
             Reflector(client, feed.resource, feed, optional=feed.resource in scheduler.shared.optional_reads)
             for feed in scheduler.cache.feeds()

@@ -72,7 +72,7 @@ class LiveEffects:
             cache, self.scheduler.gangs, writer, self.binder, self.taints, self.recorder
         )
         self._moving = Moving(self.scheduler.moves, writer, self.recorder, metrics)
-        cache.subscribe(self._on_event)
+        cache.subscribe(self._on_event, to=[PENDING_PODS])
         cache.subscribe(self.recorder.on_event)
 
     def _has_backlog(self) -> bool:

@@ -118,9 +118,18 @@ def shared_instance(handle: Handle, kind: type[S], create: Callable[[], S]) -> S
     return handle._shared.instance(kind, create)
 
 
-def subscribe(handle: Handle, listener: Callable[[Event], None], *, first: bool = False) -> None:
-    """The listener hears of every lasting change, once the stores show it; if `first`, before hints."""
-    handle._cache.subscribe(listener, first=first)
+def subscribe(
+    handle: Handle,
+    listener: Callable[[Event], None],
+    *,
+    to: Iterable[Resource[Any]] = (),
+    first: bool = False,
+) -> None:
+    """The listener hears of lasting changes, once the stores show them; if `first`, before hints do.
+
+    `to` limits them to the kinds of these resources.
+    """
+    handle._cache.subscribe(listener, to=to, first=first)
 
 
 def is_assumed(handle: Handle, pod: Pod) -> bool:

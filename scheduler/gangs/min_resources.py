@@ -67,8 +67,8 @@ class MinResources:
     def on_event(self, event: Event) -> None:
         resource, action, old, new = event
         if resource is PODS or resource is PENDING_PODS or resource is FINISHED_PODS:
-            for ref in {group_of(pod) for pod in (old, new) if pod and action}:
-                if ref:
+            for pod in (old, new) if action else ():
+                if pod and (ref := group_of(pod)):
                     self.review_soon(ref)
         elif ref := changed_group(event):
             self.review_soon(ref)

@@ -21,6 +21,7 @@ NO_REPLY = "<error>"  # the code that `observe` gets when there is none, as in c
 
 _MAX_RETRIES = 10
 _MAX_RETRY_AFTER = 60
+_USUAL_NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
 
 
 def api_path(resource: Resource[Object]) -> str:
@@ -47,6 +48,8 @@ def named(name: str) -> dict[str, str]:
 
 
 def _segment(text: str) -> str:
+    if _USUAL_NAME.fullmatch(text):  # Several times faster than `quote`.
+        return text
     return quote(text, safe="") if text.strip(".") else text.replace(".", "%2E")
 
 

@@ -43,7 +43,7 @@ class _Volume(Wire):
     vsphere_volume: _Source = None
 
 
-_SOURCES = [(source.name, source.encode_name) for source in msgspec.structs.fields(_Volume)[2:]]
+_SOURCES = [source.encode_name for source in msgspec.structs.fields(_Volume)[2:]]
 _NO_SOURCE = (None,) * len(_SOURCES)
 
 
@@ -159,6 +159,8 @@ class _BarePod(Wire):
     status: _Outcome = field(default_factory=_Outcome)
 
 
+_UNSIZED = Sizing(bytes(ABSENT))
+
 _decode_whole = msgspec.json.Decoder(_Pod).decode
 _decode_bare = msgspec.json.Decoder(_BarePod).decode
 _decode_node_selector: Callable[[Raw], Selector] = shared(dict[str, str], Selector.of, EVERYTHING)
@@ -184,13 +186,15 @@ def decode_pod(json: Json) -> Pod:
 def _build(pod: _Pod, json: Json) -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     containers, init_containers = spec.containers or [], spec.init_containers or []
-    sidecars = [container for container in init_containers if container.restart_policy == "Always"]
+    sidecars = (
+        [each for each in init_containers if each.restart_policy == "Always"] if init_containers else []
+    )
     conditions = {condition.type: condition for condition in status.conditions or ()}
     resize, disruption = conditions.get("PodResizePending"), conditions.get("DisruptionTarget")
     sums = pod_requests(
         _sizings(containers, status.container_statuses, init=False),
-        _sizings(init_containers, status.init_container_statuses, init=True),
-        Sizing(bytes(spec.resources), False, bytes(status.resources), bytes(status.allocated_resources)),
+        _sizings(init_containers, status.init_container_statuses, init=True) if init_containers else (),
+        _pod_level_sizing(spec, status),
         _overhead(spec.overhead, status.node_allocatable_resource_claim_statuses),
         # Before 1.33 the verdict was a field of its own.
         (resize.reason if resize else status.resize) == "Infeasible",
@@ -272,6 +276,12 @@ def _sizings(
     return tuple(sizings)
 
 
+def _pod_level_sizing(spec: _Spec, status: _Status) -> Sizing:
+    if spec.resources is status.resources is status.allocated_resources is ABSENT:
+        return _UNSIZED
+    return Sizing(bytes(spec.resources), False, bytes(status.resources), bytes(status.allocated_resources))
+
+
 def _overhead(declared: Raw, claims: list[_ClaimedRoom] | None) -> bytes:
     if not claims:
         return bytes(declared)
@@ -288,12 +298,11 @@ def _overhead(declared: Raw, claims: list[_ClaimedRoom] | None) -> bytes:
 
 
 def _host_ports(containers: list[_Container]) -> tuple[HostPort, ...]:
-    ports = [
-        HostPort(port.host_ip or "0.0.0.0", port.protocol or "TCP", port.host_port)
-        for container in containers
-        for port in container.ports or ()
-        if port.host_port > 0
-    ]
+    ports = []
+    for container in containers:
+        for port in container.ports or ():
+            if port.host_port > 0:
+                ports.append(HostPort(port.host_ip or "0.0.0.0", port.protocol or "TCP", port.host_port))
     return tuple(ports)
 
 
@@ -305,13 +314,12 @@ def _pod_group_name(group: dict[str, Any]) -> str:
 
 
 def _volumes(volumes: list[_Volume]) -> tuple[Volume, ...]:
-    return tuple(
-        Volume(volume.name, source, spec)
-        for volume in volumes
-        if msgspec.structs.astuple(volume)[2:] != _NO_SOURCE  # Most are ConfigMaps and the like.
-        for attribute, source in _SOURCES
-        if (spec := getattr(volume, attribute)) is not None
-    )
+    found = []
+    for volume in volumes:
+        if (specs := msgspec.structs.astuple(volume)[2:]) != _NO_SOURCE:  # Most are ConfigMaps and the like.
+            named = zip(_SOURCES, specs, strict=True)
+            found += [Volume(volume.name, source, spec) for source, spec in named if spec is not None]
+    return tuple(found)
 
 
 def _volume_images(volumes: list[_Volume]) -> tuple[str, ...]:

@@ -42,7 +42,7 @@ class Sums(NamedTuple):
         return self.from_1_37 if version >= (1, 37) else self.until_1_36
 
 
-class Sizing(NamedTuple):
+class Sizing(msgspec.Struct, frozen=True, gc=False):
     """The JSON that sizes one container, or the pod as a whole."""
 
     spec: bytes
@@ -86,6 +86,11 @@ class _Reading(NamedTuple):
     init: list[tuple[_Nanos, bool]]
     """Each with whether it is a sidecar."""
 
+    def names(self, resources: _Nanos) -> bool:
+        """Whether every container has a request for each of these."""
+        containers = (*self.main, *(requests for requests, _ in self.init))
+        return all(requests.keys() >= resources.keys() for requests in containers)
+
     def peak(self, defaults: _Nanos) -> _Nanos:
         """The most that runs at once: a sidecar adds to everything that starts after it."""
         sidecars: _Nanos = {}
@@ -119,6 +124,9 @@ def pod_requests(
         [(each.largest(resize_infeasible) if each.sidecar else each.asked, each.sidecar) for each in init],
     )
     older = _total([largest_of_each], [], whole, extra)
+    has_status = any(each.allocated is not None or each.in_force is not None for each in (*main, *init, pod))
+    if not has_status and not resize_infeasible:
+        return Sums(older, older)
     readings, totals = _readings_from_1_37(main, init, pod, resize_infeasible)
     if not totals and all(reading == largest_of_each for reading in readings):
         return Sums(older, older)
@@ -153,7 +161,11 @@ def _total(readings: list[_Reading], totals: list[_Nanos], whole: _Nanos, overhe
         return {intern(resource): amount(resource, nanos) for resource, nanos in summed.items()}
 
     actual = total({}, whole)
-    defaults = {key: nanos for key, nanos in _SCORING_DEFAULTS.items() if not whole or key not in actual}
+    if not whole:
+        needs_defaults = not all(reading.names(_SCORING_DEFAULTS) for reading in readings)
+        scored = total(_SCORING_DEFAULTS, {}) if needs_defaults else actual
+        return Requests(actual, scored, scored)
+    defaults = {key: nanos for key, nanos in _SCORING_DEFAULTS.items() if key not in actual}
     return Requests(actual, total(defaults, whole), total(_SCORING_DEFAULTS, {}))
 
 

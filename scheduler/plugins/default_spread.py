@@ -14,7 +14,7 @@ class DefaultSelectors:
         self._selectors: dict[str, Selector] = {}
         for service in handle.watch(SERVICES):
             self._add(service)
-        subscribe(handle, self._on_event, first=True)
+        subscribe(handle, self._on_event, to=[SERVICES], first=True)
         self._controllers = {(each.api_version, each.kind): handle.watch(each) for each in CONTROLLERS}
 
     def selector(self, pod: Pod) -> Selector:

@@ -29,7 +29,7 @@ class NamespaceSelection:
         self._selected: Bounded[Selector, NamespaceSet] = Bounded(256, max_bytes=4 * 2**20)
         for namespace in handle.watch(NAMESPACES):
             self._add(namespace)
-        subscribe(handle, self._on_event, first=True)
+        subscribe(handle, self._on_event, to=[NAMESPACES], first=True)
 
     def matching(self, selector: Selector, also: frozenset[str]) -> NamespaceSet:
         found = self._selected.get(selector)

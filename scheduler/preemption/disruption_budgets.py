@@ -17,7 +17,7 @@ class DisruptionBudgets:
         self._selectors: SelectorIndex[str] = SelectorIndex()
         for budget in self.store:
             self._add(budget)
-        handle._cache.subscribe(self._on_event, first=True)
+        handle._cache.subscribe(self._on_event, to=[POD_DISRUPTION_BUDGETS], first=True)
         self.spent: Counter[str] = Counter()
         """By budget, the disruptions that earlier members of the gang being tried have caused."""
 

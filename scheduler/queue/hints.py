@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import islice
 
 from scheduler.cache.events import PENDING_PODS, Event
@@ -105,6 +106,10 @@ class InFlightEvents:
 
 def event_label(event: Event) -> str:
     """Such as `NodeAdd` or `AssignedPodUpdatePodLabel`, for the `event` label of metrics."""
-    kind = {PODS: "AssignedPod", PENDING_PODS: "UnschedulablePod"}.get(event.resource, event.resource.kind)
-    first = Action(event.action & -event.action)
+    return _label("AssignedPod" if event.resource is PODS else event.resource.kind, event.action)
+
+
+@cache
+def _label(kind: str, action: Action) -> str:
+    first = Action(action & -action)
     return kind + (first.name or "").replace("_OTHER", "").title().replace("_", "")

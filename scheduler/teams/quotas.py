@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from scheduler.cache.reservation import Purpose, Reservation, total_demand
-from scheduler.framework import Handle, Pod
+from scheduler.framework import NODES, Handle, Pod
 from scheduler.framework.devices import QUOTA_SUFFIX, claim_keys, uses_devices
 from scheduler.framework.experimental import allocates_devices
 from scheduler.gangs.gangs import Gangs
 from scheduler.gangs.podgroups import GroupRef, group_of
-from scheduler.model.device_claims import ResourceClaim
+from scheduler.model.device_claims import RESOURCE_CLAIMS, ResourceClaim
 from scheduler.model.quota import ELASTIC_QUOTAS, ElasticQuota
 from scheduler.teams.devices import Devices, class_named_by
 from scheduler.teams.usage import Totals, Usage
@@ -60,7 +60,7 @@ class Quotas:
 
     def _start_counting(self) -> Usage:
         usage = Usage(self._cache, self._devices)
-        self._cache.subscribe(usage.on_event, first=True)
+        self._cache.subscribe(usage.on_event, to=[NODES, RESOURCE_CLAIMS], first=True)
         return usage
 
     def used(self, namespace: str) -> Counter[str]:

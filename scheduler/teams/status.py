@@ -19,7 +19,7 @@ class QuotaStatus(Collector):
         self._writer = StatusWriter(handle, self._refresh)
         self.run = self._writer.run
         handle.need(ELASTIC_QUOTAS, "patch", subresource="status")
-        handle._cache.subscribe(self._on_event)
+        handle._cache.subscribe(self._on_event, to=[ELASTIC_QUOTAS, PODS, RESOURCE_CLAIMS])
         handle.metrics.register(self)
 
     def collect(self) -> Iterator[Metric]:

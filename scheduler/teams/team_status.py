@@ -55,7 +55,7 @@ class TeamStatusWriter:
         self._metrics = TeamMetrics(handle, teams)
         loss = "Teams get no status, and a restart forgets their past use"
         may_need(handle, TEAMS, "patch", subresource="status", otherwise=loss)
-        handle._cache.subscribe(self._on_event)
+        handle._cache.subscribe(self._on_event, to=[TEAMS])
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

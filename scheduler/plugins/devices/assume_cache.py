@@ -50,7 +50,7 @@ class AssumeCache:
         # A decision is known by its budget.
         self._trial_of: dict[str, Budget] = {}
         self._users_in_trial: Counter[Budget] = Counter()
-        subscribe(handle, self._on_event)
+        subscribe(handle, self._on_event, to=[RESOURCE_CLAIMS, PODS])
 
     def assumption(self, claim: ResourceClaim) -> AssumedAllocation | None:
         assumed = self._assumed.get(claim.key)

@@ -13,7 +13,7 @@ class ClaimWatch:
     def __init__(self, handle: Handle) -> None:
         self._claims = handle.watch(RESOURCE_CLAIMS)
         self._changed: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
-        subscribe(handle, self._on_event)
+        subscribe(handle, self._on_event, to=[RESOURCE_CLAIMS])
 
     async def until(self, key: str, holds: Callable[[ResourceClaim | None], bool]) -> None:
         """`holds` is asked now and after each change, and may raise to end the wait."""

@@ -37,7 +37,7 @@ class Holders:
         # These two are empty outside a trial.
         self._evicted: set[str] = set()
         self._released: dict[str, Allocation] = {}
-        subscribe(handle, self._on_event)
+        subscribe(handle, self._on_event, to=[RESOURCE_CLAIMS, PODS, PENDING_PODS])
 
     def allocations_of(self, pod: Pod) -> list[Allocation]:
         held = (self._assume_cache.held_under(key)[0] for key in dict.fromkeys(self._keys_of(pod.uid)))

@@ -21,7 +21,7 @@ from scheduler.model.device_slices import (
     NodeSelection,
     ResourceSlice,
 )
-from scheduler.model.device_taint_rules import DeviceTaintRule
+from scheduler.model.device_taint_rules import DEVICE_TAINT_RULE_VERSIONS, DeviceTaintRule
 from scheduler.plugins.devices.held_devices import HeldDevices
 from scheduler.plugins.devices.limits import StepLimit
 from scheduler.plugins.devices.pools import Generation, Pool, can_skip_operations, pools_of
@@ -57,7 +57,9 @@ class DeviceTracker:
         self.network_version = 0
         """Rises when network-attached devices come, go or change, but not when they are taken or freed."""
         self.held = HeldDevices()
-        subscribe(handle, self._on_event)
+        subscribe(
+            handle, self._on_event, to=[NODES, RESOURCE_SLICES, DEVICE_CLASSES, *DEVICE_TAINT_RULE_VERSIONS]
+        )
 
     @property
     def has_shared_devices(self) -> bool:
@@ -224,8 +226,9 @@ class DeviceTracker:
 
     def _forget(self, rows: list[int]) -> None:
         self.version += 1
-        self.changed_at()[rows] = self.version
+        changed_at = self.changed_at()
         for row in rows:
+            changed_at[row] = self.version
             self._pools.pop(row, None)
 
 

@@ -16,7 +16,7 @@ class WaitingPods:
         self._handle = handle
         self._by_claim: dict[str, dict[str, Pod]] = {}
         self._claims_of: dict[str, Collection[str]] = {}
-        subscribe(handle, self._on_event)
+        subscribe(handle, self._on_event, to=[RESOURCE_CLAIMS, PENDING_PODS])
 
     def watch_claims(self, pod: Pod, keys: Collection[str]) -> None:
         """Wake the pod when one of these claims is created or changes."""

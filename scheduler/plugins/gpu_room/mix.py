@@ -65,7 +65,7 @@ class MixLearner:
         self._news = 0
         self._enough_news = 1.0
         self._mix = Mix({})
-        subscribe(handle, self._on_event)
+        subscribe(handle, self._on_event, to=[PODS, PENDING_PODS])
 
     def mix(self) -> Mix:
         """The same object until enough new pods have come."""

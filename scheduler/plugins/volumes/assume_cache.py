@@ -87,7 +87,7 @@ class AssumeCache:
             self._add_to_pool(volume)
         for capacity in stores.capacities:
             self._on_capacity(Event(STORAGE_CAPACITIES, Action.ADD, None, capacity))
-        subscribe(stores.handle, self._on_event)
+        subscribe(stores.handle, self._on_event, to=[VOLUMES, CLAIMS, NODES, STORAGE_CAPACITIES, CSI_NODES])
 
     # Reading
 

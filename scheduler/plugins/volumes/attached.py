@@ -73,7 +73,9 @@ class AttachedVolumes:
         self._handle = handle = attachables.handle
         self._users = handle.aggregate(ClaimUsers)
         self._columns = LazyColumns(handle, self._describe)
-        subscribe(handle, self._on_event)
+        subscribe(
+            handle, self._on_event, to=[CLAIMS, VOLUMES, CSI_NODES, VOLUME_ATTACHMENTS, STORAGE_CLASSES]
+        )
 
     def add(self, pod: Pod, node: NodeInfo) -> None:
         if pod.volumes:

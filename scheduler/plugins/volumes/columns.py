@@ -23,7 +23,7 @@ class LazyColumns:
         self._columns: dict[Hashable, RowCounts] = {}
         self._rows: dict[int, Mapping[Hashable, int]] = {}
         self._stale = set(range(node_table(handle).size))
-        subscribe(handle, self._on_event)
+        subscribe(handle, self._on_event, to=[NODES])
 
     def touch(self, rows: Iterable[int]) -> None:
         self._stale.update(rows)
