@@ -15,6 +15,7 @@ from typing import cast
 import httptools
 
 _MAX_UNREAD = 2**19  # Of a stream. Beyond it the server is made to wait.
+_WORTH_JOINING = 2**14  # Copying a larger piece costs more than handing it over by itself.
 _NO_PARSER = httptools.HttpResponseParser(None)
 _DISCARD_UNSENT = struct.pack("ii", 1, 0)
 
@@ -72,10 +73,12 @@ class Connection(asyncio.BufferedProtocol):
         return self._take()
 
     async def some_of_body(self) -> bytes:
-        """What has arrived, which is nothing only at the end."""
+        """The next of what has arrived, which is nothing only at the end."""
         self._streaming = True
         while not (self._unread or self._complete):
             await self._wait_for_data()
+        if len(self._unread) > 1 and len(self._unread[0]) > _WORTH_JOINING:
+            return self._unread.pop(0)
         if self._paused and not self.transport.is_closing():
             self._paused = False
             self.transport.resume_reading()

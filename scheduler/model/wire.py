@@ -13,6 +13,7 @@ from scheduler.model.memo import memoized
 V = TypeVar("V")
 
 ABSENT = Raw(b"null")
+_LONG = 2**14  # Such a text seldom recurs, and would push the others out of `intern`.
 Quantities = dict[str, str | int | float]
 
 
@@ -45,7 +46,7 @@ intern: Callable[[str], str] = memoized(str, max_bytes=4 * 2**20)
 
 
 def _interned(strings: dict[str, str]) -> dict[str, str]:
-    return {intern(key): intern(value) for key, value in strings.items()}
+    return {intern(key): text if len(text) > _LONG else intern(text) for key, text in strings.items()}
 
 
 def _without_last_applied(annotations: dict[str, str]) -> dict[str, str]:

@@ -116,7 +116,8 @@ async def test_a_stream_that_closes_while_it_is_held_back_does_not_count_as_whol
         connection.transport.close()
         assert await connection.some_of_body()
         with pytest.raises(ConnectionError):
-            await connection.some_of_body()
+            while True:
+                assert await connection.some_of_body()
 
 
 def test_no_read_fills_the_inbox(plane, monkeypatch):
