@@ -93,6 +93,16 @@ def colour_at(page, x, y):
     }})()""")
 
 
+def test_a_tap_is_no_double_click(page, show):
+    show(four_hours(), screen=PHONE)
+    page.evaluate("byId('zoom-in').click(); addEventListener('mouseup', () => (window.isRepeated = true))")
+    zoomed = ranges(page, "use")
+    page.touch(within(page, "use", 0.4))
+    eventually(lambda: page.evaluate("window.isRepeated"))
+    assert ranges(page, "use") == zoomed
+    assert not page.evaluate("byId('tooltip').hidden")
+
+
 @SCREENS
 def test_each_chart_tells_what_happened_at_a_time(page, show, screen):
     show(four_hours(), screen=screen)

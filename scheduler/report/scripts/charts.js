@@ -26,6 +26,10 @@ function showLegend(id, entries) {
   byId(`${id}-legend`).replaceChildren(...entries.map(keyed));
 }
 
+function isTouchScreen() {
+  return matchMedia("(pointer: coarse)").matches;
+}
+
 function hideTooltip() {
   byId("tooltip").hidden = true;
 }
@@ -75,7 +79,7 @@ async function plot(id, traces, { xaxis, yaxis, ...layout }, describe, onZoom) {
       showlegend: false,
       hovermode: "x",
       // On a touch screen a drag scrolls the page, unless a chart asks for it.
-      dragmode: onZoom && !matchMedia("(pointer: coarse)").matches ? "zoom" : false,
+      dragmode: onZoom && !isTouchScreen() ? "zoom" : false,
       xaxis: { ...axis, tickangle: 0, ...xaxis },
       yaxis: { ...axis, ticklabelstandoff: 6, ...yaxis },
       ...layout,
@@ -85,7 +89,8 @@ async function plot(id, traces, { xaxis, yaxis, ...layout }, describe, onZoom) {
   if (!isNew) return;
   if (describe) followPointer(chart);
   if (!onZoom) return;
-  chart.on("plotly_doubleclick", () => onZoom());
+  // Plotly would take two taps anywhere for a double click, and even one that the browser repeats as a click.
+  chart.on("plotly_doubleclick", () => isTouchScreen() || onZoom());
   chart.on("plotly_relayout", (change) => {
     const range = (name) => (`${name}.range[0]` in change ? [0, 1].map((end) => change[`${name}.range[${end}]`]) : null);
     if (range("xaxis") || range("yaxis")) onZoom({ times: range("xaxis"), rows: range("yaxis") });
