@@ -27,7 +27,7 @@ class Admission:
 
     def admit(self, pod: Entry) -> None:
         """Sets the pod's `refusal` if it would be turned away. A pod that has a node is taken as a fact."""
-        if pod.stored and pod.node_name and "priority" in pod.outline["spec"]:
+        if pod.stored and pod.node_name and pod.field("spec", "priority") is not None:
             return
         spec = pod.own().setdefault("spec", {})
         containers = [*spec.get("initContainers", ()), *spec.get("containers", ())]

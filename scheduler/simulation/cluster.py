@@ -76,9 +76,9 @@ def existing_pods(objects: Objects) -> list[Entry]:
 def create(scheduler: MemoryCluster, entry: Entry, *, keeps_scheduler: bool = False) -> None:
     """Raises `InputError`."""
     manifest, profiles = entry.outline, scheduler.frameworks
-    is_pod, spec = manifest["kind"] == PODS.kind, dig(manifest, "spec")
-    if is_pod and not keeps_scheduler and spec.get("schedulerName") not in profiles:
-        manifest = manifest | {"spec": spec | {"schedulerName": main_profile(profiles)}}
+    is_pod = manifest["kind"] == PODS.kind
+    if is_pod and not keeps_scheduler and entry.field("spec", "schedulerName") not in profiles:
+        manifest = entry.with_scheduler(main_profile(profiles))
     try:
         scheduler.apply(manifest)
     except ValueError as error:

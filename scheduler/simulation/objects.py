@@ -12,7 +12,7 @@ from scheduler.config.errors import FieldPath, spell
 from scheduler.model.kubernetes_version import DEFAULT_VERSION
 from scheduler.model.resource import Resource
 from scheduler.model.selectors import LabelSelector, Selector, to_selector
-from scheduler.simulation.packed_pods import PackedPod
+from scheduler.simulation.packed_pods import PackedPod, Part
 
 if TYPE_CHECKING:
     from scheduler.simulation.rollouts.plans import Plan
@@ -79,15 +79,20 @@ class Entry:
         metadata: Manifest = self.outline["metadata"]
         return metadata
 
-    def field(self, part: Literal["spec", "status"], key: str) -> Any:
+    def field(self, part: Part, key: str) -> Any:
         """To read, or None. It leaves a `PackedPod` packed."""
-        value = dig(self.outline, part).get(key)
-        return msgspec.json.decode(value) if type(value) is msgspec.Raw else value
+        outline = self.outline
+        return outline.field(part, key) if type(outline) is PackedPod else dig(outline, part).get(key)
 
     @property
     def node_name(self) -> str:
-        spec = self.outline.get("spec")
-        return (spec.get("nodeName") if spec else "") or ""
+        return self.field("spec", "nodeName") or ""
+
+    def with_scheduler(self, name: str) -> Manifest:
+        """This pod's manifest with another `schedulerName`, only to be encoded."""
+        if type(self.outline) is PackedPod:
+            return self.outline.with_scheduler(name)
+        return self.manifest | {"spec": self.spec | {"schedulerName": name}}
 
     @property
     def spec(self) -> Manifest:

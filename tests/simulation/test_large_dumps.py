@@ -4,8 +4,10 @@ import json
 from unittest import mock
 
 import pytest
+from msgspec.json import encode
 
-from scheduler.simulation.packed_pods import PackedPod
+from scheduler.framework import PODS
+from scheduler.simulation.packed_pods import PackedPod, packed_if_running
 from tests.harness.objects import node, pod
 from tests.simulation.running import answer, command, dumped, manifest, running, save, workload
 
@@ -59,6 +61,17 @@ def test_only_the_pods_that_a_question_is_about_are_unpacked(tmp_path, unpacked)
     assert unpacked() == []
     answer(dump, "--drain", "b")
     assert unpacked() == ["web-old2"]
+
+
+def test_a_packed_pod_reads_like_any_other_and_can_be_given_to_berth():
+    written = dumped(pod("p", nodeName="a", schedulerName="other", hostNetwork=True)) | {"status": READY}
+    packed = packed_if_running(written)
+    assert isinstance(packed, PackedPod) and packed.unpacked() == written
+    for part in ("spec", "status"):
+        for key in (*written[part], "absent"):
+            assert packed.field(part, key) == written[part].get(key)
+    given = written | {"spec": written["spec"] | {"schedulerName": 'a "name"'}}
+    assert PODS.decode(encode(packed.with_scheduler('a "name"'))) == PODS.decode(encode(given))
 
 
 def test_a_running_pod_is_checked_like_any_other(tmp_path):
