@@ -11,6 +11,7 @@ from scheduler.framework.hints import IndexedHint
 from scheduler.queue.unit import Policy, Unit
 
 _MAX_IN_FLIGHT_EVENTS = 10_000
+_NAMES_IN_LABELS = {PODS.kind: "AssignedPod", PENDING_PODS.kind: "UnschedulablePod"}
 
 
 def wakes(unit: Unit, event: Event) -> bool:
@@ -106,10 +107,12 @@ class InFlightEvents:
 
 def event_label(event: Event) -> str:
     """Such as `NodeAdd` or `AssignedPodUpdatePodLabel`, for the `event` label of metrics."""
-    return _label("AssignedPod" if event.resource is PODS else event.resource.kind, event.action)
+    return _label(event.resource.kind, event.action)
 
 
 @cache
 def _label(kind: str, action: Action) -> str:
     first = Action(action & -action)
-    return kind + (first.name or "").replace("_OTHER", "").title().replace("_", "")
+    return _NAMES_IN_LABELS.get(kind, kind) + (first.name or "").replace("_OTHER", "").title().replace(
+        "_", ""
+    )
