@@ -166,8 +166,7 @@ class Cache:
             self._finish(old, pod)
             return
         if old is None or old.uid != pod.uid:
-            if old or self.finished:
-                self.delete_pod(pod.key)
+            self.delete_pod(pod.key)
             old = None
         elif old.resource_version == pod.resource_version and pod.resource_version:
             return

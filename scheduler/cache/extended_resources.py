@@ -22,8 +22,6 @@ class ExtendedResources:
         cache.subscribe(self._on_event, to=[DEVICE_CLASSES], first=True)
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is not DEVICE_CLASSES:
-            return
         for changed in filter(None, (event.old, event.new)):
             for resource in resource_names(changed):
                 if rivals := self._by_resource[resource]:

@@ -11,7 +11,7 @@ Listener = Callable[[Event], None]
 
 class _Subscription(NamedTuple):
     listener: Listener
-    kinds: frozenset[str]
+    resources: frozenset[Resource[Any]]
 
 
 class Listeners:
@@ -19,21 +19,22 @@ class Listeners:
 
     def __init__(self) -> None:
         self._subscriptions: list[_Subscription] = []
-        self._by_kind: dict[str, list[Listener]] = {}
+        self._by_resource: dict[Resource[Any], list[Listener]] = {}
 
     def subscribe(self, listener: Listener, *, to: Iterable[Resource[Any]] = (), first: bool = False) -> None:
-        """To the kinds of these resources, or else to all. State that hints read must come `first`."""
-        subscription = _Subscription(listener, frozenset(resource.kind for resource in to))
+        """To these resources, or else to all. State that hints read must come `first`."""
+        subscription = _Subscription(listener, frozenset(to))
         self._subscriptions.insert(0 if first else len(self._subscriptions), subscription)
-        self._by_kind.clear()
+        self._by_resource.clear()
 
     def emit(self, resource: Resource[Any], action: Action, old: Any, new: Any) -> None:
         """Once the cache shows the change."""
-        kind, event = resource.kind, Event(resource, action, old, new)
-        listeners = self._by_kind.get(kind)
+        event, listeners = Event(resource, action, old, new), self._by_resource.get(resource)
         if listeners is None:
-            listeners = self._by_kind[kind] = [
-                each.listener for each in self._subscriptions if kind in each.kinds or not each.kinds
+            listeners = self._by_resource[resource] = [
+                each.listener
+                for each in self._subscriptions
+                if resource in each.resources or not each.resources
             ]
         for listener in listeners:
             listener(event)

@@ -79,7 +79,7 @@ class LiveEffects:
         return self.scheduler.queue.has_active and not self.preempting.stopping.is_set()
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is PENDING_PODS and event.old is not None:
+        if event.old is not None:
             self.conditions.on_change(event.old, still_waiting=event.new is not None)
             if event.new is None or event.new.terminating:
                 self.binder.cancel(event.old.uid, "the pod no longer waits")

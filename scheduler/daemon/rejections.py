@@ -2,7 +2,7 @@
 
 import structlog
 
-from scheduler.cache.events import FINISHED_PODS, Event
+from scheduler.cache.events import Event
 from scheduler.core import Scheduler
 from scheduler.daemon.metrics import Metrics
 
@@ -22,7 +22,8 @@ _log = structlog.get_logger()
 
 
 def note_rejection(scheduler: Scheduler, metrics: Metrics, event: Event) -> None:
-    if event.resource is not FINISHED_PODS or event.old is None or (pod := event.new) is None:
+    """For events on `FINISHED_PODS`."""
+    if event.old is None or (pod := event.new) is None:
         return
     reason = pod.status_reason
     if (

@@ -127,7 +127,7 @@ def subscribe(
 ) -> None:
     """The listener hears of lasting changes, once the stores show them; if `first`, before hints do.
 
-    `to` limits them to the kinds of these resources.
+    `to` limits them to these resources.
     """
     handle._cache.subscribe(listener, to=to, first=first)
 

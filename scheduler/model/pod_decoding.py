@@ -186,9 +186,7 @@ def decode_pod(json: Json) -> Pod:
 def _build(pod: _Pod, json: Json) -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     containers, init_containers = spec.containers or [], spec.init_containers or []
-    sidecars = (
-        [each for each in init_containers if each.restart_policy == "Always"] if init_containers else []
-    )
+    sidecars = [container for container in init_containers if container.restart_policy == "Always"]
     conditions = {condition.type: condition for condition in status.conditions or ()}
     resize, disruption = conditions.get("PodResizePending"), conditions.get("DisruptionTarget")
     sums = pod_requests(

@@ -32,12 +32,11 @@ class DefaultSelectors:
         return selector & controller.selector if selector.requirements else controller.selector
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is SERVICES:
-            if event.old is not None:
-                self._selectors.pop(event.old.key, None)
-                self._services.remove(event.old.key)
-            if event.new is not None:
-                self._add(event.new)
+        if event.old is not None:
+            self._selectors.pop(event.old.key, None)
+            self._services.remove(event.old.key)
+        if event.new is not None:
+            self._add(event.new)
 
     def _add(self, service: PodOwner) -> None:
         if service.selector.requirements:

@@ -52,13 +52,12 @@ class NamespaceSelection:
         return NamespaceMask(self._numbering, mask.tobytes())
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is NAMESPACES:
-            self._selected.clear()
-            self._numbering = Numbering(self._numbers)
-            if event.old is not None:
-                self._index.remove(self._numbers.pop(event.old.name))
-            if event.new is not None:
-                self._add(event.new)
+        self._selected.clear()
+        self._numbering = Numbering(self._numbers)
+        if event.old is not None:
+            self._index.remove(self._numbers.pop(event.old.name))
+        if event.new is not None:
+            self._add(event.new)
 
     def _add(self, namespace: Object) -> None:
         number = self._numbers[namespace.name] = self._index.add(namespace.labels)

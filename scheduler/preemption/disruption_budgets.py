@@ -48,11 +48,10 @@ class DisruptionBudgets:
         return violating
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is POD_DISRUPTION_BUDGETS:
-            if event.new is None:
-                self._selectors.remove(event.old.key)
-            else:
-                self._add(event.new)
+        if event.new is None:
+            self._selectors.remove(event.old.key)
+        else:
+            self._add(event.new)
 
     def _add(self, budget: PodDisruptionBudget) -> None:
         self._selectors.add(budget.key, budget.selector, (budget.namespace,))

@@ -4,14 +4,15 @@ from collections import OrderedDict, deque
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import islice
+from typing import Any
 
 from scheduler.cache.events import PENDING_PODS, Event
 from scheduler.framework import OWN_POD, PODS, Action, Hint, Pod
 from scheduler.framework.hints import IndexedHint
+from scheduler.model.resource import Resource
 from scheduler.queue.unit import Policy, Unit
 
 _MAX_IN_FLIGHT_EVENTS = 10_000
-_NAMES_IN_LABELS = {PODS.kind: "AssignedPod", PENDING_PODS.kind: "UnschedulablePod"}
 
 
 def wakes(unit: Unit, event: Event) -> bool:
@@ -107,12 +108,11 @@ class InFlightEvents:
 
 def event_label(event: Event) -> str:
     """Such as `NodeAdd` or `AssignedPodUpdatePodLabel`, for the `event` label of metrics."""
-    return _label(event.resource.kind, event.action)
+    return _label(event.resource, event.action)
 
 
 @cache
-def _label(kind: str, action: Action) -> str:
+def _label(resource: Resource[Any], action: Action) -> str:
+    kind = {PODS: "AssignedPod", PENDING_PODS: "UnschedulablePod"}.get(resource, resource.kind)
     first = Action(action & -action)
-    return _NAMES_IN_LABELS.get(kind, kind) + (first.name or "").replace("_OTHER", "").title().replace(
-        "_", ""
-    )
+    return kind + (first.name or "").replace("_OTHER", "").title().replace("_", "")

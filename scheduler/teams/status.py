@@ -41,8 +41,7 @@ class QuotaStatus(Collector):
         return {resource: used[resource] for resource in (*quota.min, *quota.max)}
 
     def _on_event(self, event: Event) -> None:
-        is_use = event.resource is PODS or event.resource is RESOURCE_CLAIMS
-        if event.resource is ELASTIC_QUOTAS or (is_use and self._quotas.store):
+        if event.resource is ELASTIC_QUOTAS or self._quotas.store:
             namespace = (event.old or event.new).namespace
             if self._quotas.of(namespace):
                 self._writer.mark(namespace)

@@ -69,7 +69,7 @@ class TeamStatusWriter:
                         self._writer.mark(each.name)
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is TEAMS and event.new is None:
+        if event.new is None:
             self._writer.forget(event.old.name)
             self._written.pop(event.old.name, None)
 

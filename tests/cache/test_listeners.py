@@ -1,5 +1,5 @@
 from scheduler.cache.listeners import Listeners
-from scheduler.framework import NODES, PODS, Action
+from scheduler.framework import NODES, PODS, Action, resource
 
 
 def test_listeners_hear_of_their_kinds_in_order_even_if_they_subscribe_late():
@@ -22,3 +22,10 @@ def test_listeners_hear_of_their_kinds_in_order_even_if_they_subscribe_late():
         ("all", "Node"),
         ("nodes", "Node"),
     ]
+
+
+def test_a_kind_of_the_same_name_in_another_group_is_not_heard():
+    listeners, heard = Listeners(), []
+    listeners.subscribe(heard.append, to=[NODES])
+    listeners.emit(resource("example.com/v1", "Node", "nodes"), Action.ADD, None, None)
+    assert heard == []

@@ -22,7 +22,5 @@ class ClaimWatch:
             await changed.wait()
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is RESOURCE_CLAIMS and (
-            changed := self._changed.pop((event.new or event.old).key, None)
-        ):
+        if changed := self._changed.pop((event.new or event.old).key, None):
             changed.set()

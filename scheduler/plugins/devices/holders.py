@@ -123,11 +123,7 @@ class Holders:
     def _on_event(self, event: Event) -> None:
         if event.resource is RESOURCE_CLAIMS:
             self._review((event.new or event.old).key)
-        elif (
-            (event.resource is PODS or event.resource is PENDING_PODS)
-            and self._claims
-            and event.action in (Action.ADD, Action.DELETE)
-        ):
+        elif self._claims and event.action in (Action.ADD, Action.DELETE):
             for claim in self._by_consumer[(event.new or event.old).uid]:
                 self._review(claim.key)
 

@@ -76,9 +76,7 @@ class MixLearner:
         return self._mix
 
     def _on_event(self, event: Event) -> None:
-        resource, _, old, new = event
-        if resource is not PODS and resource is not PENDING_PODS:
-            return
+        old, new = event.old, event.new
         if new is None:
             if old.uid in self._known and self._pods.get(old.key) is None:
                 self._known.remove(old.uid)

@@ -40,7 +40,7 @@ class LazyColumns:
         return counts.column(self._table.size)[nodes.rows] if counts else np.zeros(len(nodes), np.int64)
 
     def _on_event(self, event: Event) -> None:
-        if event.resource is NODES and event.action is Action.ADD:  # Its row may have been another's.
+        if event.action is Action.ADD:  # Its row may have been another's.
             self.touch_node(event.new.name)
 
     def _refresh(self, row: int) -> None:

@@ -75,7 +75,7 @@ def volumes_held_by_old_pods(objects: Objects, result: Result) -> Iterator[str]:
         if plan.strategy.unavailable or not plan.new or not (node := node_of.get(plan.new[0].key)):
             continue
         holders = (pod for pod in plan.old if pod.key not in evicted and pod.node_name)
-        held = {name for pod in holders if pod.spec["nodeName"] != node for name in _claim_names(pod)}
+        held = {name for pod in holders if pod.node_name != node for name in _claim_names(pod)}
         for name in sorted(held & _claim_names(plan.new[0])):
             if _attaches_to_one_node(objects, name, plan.workload.namespace):
                 yield (
